@@ -1,0 +1,34 @@
+"""Glassformer: a Transformer you can see through."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from glassformer.errors import GlassformerError
+
+if TYPE_CHECKING:
+    from glassformer.explain.by_hand import attend
+    from glassformer.explain.trace import Trace
+    from glassformer.model import Model, load
+    from glassformer.nn import Spec, Transformer
+
+__all__ = ["GlassformerError", "Model", "Spec", "Trace", "Transformer", "attend", "load"]
+
+# Imported on first use, so that `glassformer --help` does not wait for PyTorch.
+_HOMES = {
+    "Model": "model",
+    "Spec": "nn",
+    "Trace": "explain.trace",
+    "Transformer": "nn",
+    "attend": "explain.by_hand",
+    "load": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'glassformer' has no attribute {name!r}")
+    return getattr(import_module(f"glassformer.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

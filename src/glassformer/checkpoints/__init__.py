@@ -1,0 +1,1 @@
+"""Finding, reading and writing checkpoints in the layout of `transformers`."""

@@ -1,0 +1,44 @@
+"""One table for each family of checkpoints: its config as a Spec, and its tensors' names as ours."""
+
+from glassformer.checkpoints.families.bart import BART, MARIAN
+from glassformer.checkpoints.families.bert import BERT, ROBERTA, XLM_ROBERTA
+from glassformer.checkpoints.families.distilbert import DISTILBERT
+from glassformer.checkpoints.families.family import Config, Family, unsupported
+from glassformer.checkpoints.families.gpt2 import GPT2
+from glassformer.checkpoints.families.llama import LLAMA, QWEN2, QWEN3
+from glassformer.checkpoints.families.t5 import T5
+from glassformer.errors import GlassformerError
+
+# By the model_type of config.json.
+FAMILIES = {
+    "bert": BERT,
+    "roberta": ROBERTA,
+    "xlm-roberta": XLM_ROBERTA,
+    "distilbert": DISTILBERT,
+    "gpt2": GPT2,
+    "llama": LLAMA,
+    "qwen2": QWEN2,
+    "qwen3": QWEN3,
+    "t5": T5,
+    "bart": BART,
+    "marian": MARIAN,
+}
+
+_NEVER_IMPLEMENTED = ("quantization_config", "pruned_heads", "add_cross_attention", "per_layer_config")
+
+
+def family_of(config: Config) -> Family:
+    """The config's family, provided that everything it asks for is implemented."""
+    family = FAMILIES.get(str(config.get("model_type")))
+    if family is None:
+        raise GlassformerError(
+            f"The architecture {config.get('model_type')!r} (model_type in config.json) is not supported. "
+            f"Choose a model of one of these families: {', '.join(f.name for f in FAMILIES.values())}."
+        )
+    for key in _NEVER_IMPLEMENTED:
+        if config.get(key):
+            raise unsupported(key, config[key])
+    for key, value in family.required.items():
+        if config.get(key) not in (None, value):
+            raise unsupported(key, config[key])
+    return family

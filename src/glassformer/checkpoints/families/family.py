@@ -1,0 +1,77 @@
+"""What a family's table holds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from glassformer.errors import GlassformerError
+from glassformer.nn.spec import Activation, Spec
+
+Config = Mapping[str, Any]  # config.json, on top of the family's defaults
+Fields = dict[str, Any]  # arguments of Spec
+# Our module or tensor -> theirs. "{n}" stands for a layer's number. Several of our modules that name one
+# of theirs are fused there, in this order.
+Names = dict[str, str]
+
+_ACTIVATIONS: dict[str, Activation] = {
+    **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_accurate"), "gelu-tanh"),
+    **dict.fromkeys(("silu", "swish"), "silu"),
+    "relu": "relu",
+    "tanh": "tanh",
+}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """One class of `transformers`: the family's stacks with a certain head."""
+
+    fields: Callable[[Config], Fields]
+    names: Names = field(default_factory=dict)
+    # Their tensor -> the tensor that it shares its values with, unless the config unties them.
+    ties: Names = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    tokenizer: str  # the tokenizer class, where the files name none
+    prefix: str  # begins the names of the stacks' tensors, unless the model was saved without a head
+    defaults: Config  # what a key that config.json leaves out means
+    fields: Callable[[Config], Fields]
+    names: Callable[[Spec], Names]
+    architectures: Mapping[str, Architecture]  # by the end of the class's name; the bare "Model" is last
+    required: Config = field(default_factory=dict)  # keys whose other values are not implemented
+    transposed: tuple[str, ...] = ()  # patterns of matrices stored as [inputs, outputs]
+    optional_row: str | None = None  # a bias stored as [1, outputs], or left out where it is all zeros
+    spare: tuple[str, ...] = ()  # patterns of trained tensors that may go unused; saving keeps them
+    derived: tuple[str, ...] = ()  # patterns of tensors that are computed, not trained
+    # Adjusts an architecture's ties to the config.
+    ties: Callable[[Config, Names], Names] = lambda config, ties: ties if config["tie_word_embeddings"] else {}
+
+
+HEADLESS = Architecture(lambda config: {"head": "none"})
+
+
+def activation(name: str) -> Activation:
+    if name not in _ACTIVATIONS:
+        raise unsupported("the activation", name)
+    return _ACTIVATIONS[name]
+
+
+def label_head(kind: str, config: Config, *, bias: bool = True, hidden: Activation | None = None) -> Fields:
+    names = config.get("id2label") or {str(n): f"LABEL_{n}" for n in range(config.get("num_labels", 2))}
+    labels = tuple(str(names[str(number)]) for number in range(len(names)))
+    return {"head": kind, "labels": labels, "head_bias": bias, "head_activation": hidden}
+
+
+def within(ours: str, theirs: str, names: Names) -> Names:
+    """`names` with a prefix on each side."""
+    return {ours + our_name: theirs + their_name for our_name, their_name in names.items()}
+
+
+def unsupported(option: str, value: object) -> GlassformerError:
+    return GlassformerError(
+        f"This checkpoint sets {option} to {value!r}, which changes its results and is not implemented. "
+        "Choose a checkpoint without it."
+    )

@@ -1,0 +1,85 @@
+"""The files of a checkpoint: their names, and reading JSON and weights from them."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from glassformer.errors import GlassformerError
+
+CONFIG = "config.json"
+# In order of preference.
+WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+VOCABULARIES = (
+    *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model"),
+    *("source.spm", "target.spm", "target_vocab.json"),
+)
+SETTINGS = (
+    *("generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("chat_template.jinja", "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
+    "[0-9]_*/config.json",  # one folder for each sentence-transformers module
+)
+# Patterns for all that goes with the weights and their config.
+COMPANIONS = ("tokenizer.json", *VOCABULARIES, *SETTINGS)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Blame a failure on the file. The parsers of these formats raise anything, down to plain Exception."""
+    try:
+        yield
+    except GlassformerError:
+        raise
+    except Exception as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise GlassformerError(
+            f"Cannot read {path}: {cause[:200]}. It may be damaged or cut short: download or copy it again."
+        ) from error
+
+
+def read_json(path: Path, kind: type = dict) -> Any:
+    """The file's content, or an empty `kind` if there is no such file."""
+    if not path.is_file():
+        return kind()
+    with reading(path):
+        content = json.loads(path.read_bytes())
+        if not isinstance(content, kind):
+            raise ValueError(f"it holds a {type(content).__name__}, not a {kind.__name__}")
+        return content
+
+
+def inside(folder: Path, name: str) -> Path:
+    """A path that a checkpoint names. It may not point out of its folder."""
+    if Path(name).anchor or ".." in Path(name).parts:
+        raise GlassformerError(f"{folder} refers to {name!r}, outside its folder. Use another checkpoint.")
+    return folder / name
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The one file of weights, or the shards that an index lists."""
+    path = next((folder / name for name in WEIGHTS if (folder / name).is_file()), None)
+    if path is None:
+        raise GlassformerError(f"{folder} has no weights. It needs model.safetensors or pytorch_model.bin.")
+    if path.suffix != ".json":
+        return [path]
+    with reading(path):
+        return [inside(folder, name) for name in sorted(set(read_json(path)["weight_map"].values()))]
+
+
+def read_weights(folder: Path) -> dict[str, Tensor]:
+    """Every tensor, memory-mapped: a page is read when it is first used."""
+    tensors: dict[str, Tensor] = {}
+    for path in weight_files(folder):
+        with reading(path):
+            if path.suffix == ".safetensors":
+                tensors |= load_file(path)
+            else:  # weights_only: a pickle's code never runs. Only PyTorch's zip format can be mapped.
+                found = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+                tensors |= {name: tensor.detach() for name, tensor in found.items()}
+    return tensors

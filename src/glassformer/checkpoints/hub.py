@@ -1,0 +1,93 @@
+"""From a model's name to a folder, downloading what is missing."""
+
+import os
+import re
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import huggingface_hub as hub
+from huggingface_hub import errors as hub_errors
+
+from glassformer.checkpoints import files
+from glassformer.checkpoints.families import family_of
+from glassformer.errors import GlassformerError
+
+
+def locate(name: str | os.PathLike[str]) -> Path:
+    """A folder as it is, else the hub's model of that name. A whole cached copy needs no network."""
+    name = os.fspath(name)
+    folder = Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on an unknown ~user
+    if name and os.path.exists(folder):  # noqa: PTH110 - Path.exists raises on an overlong name
+        if not (folder / files.CONFIG).is_file():
+            raise GlassformerError(f"{folder} is not a model. Give the folder that holds {files.CONFIG}.")
+        return folder.resolve()
+    try:
+        return _cached(name) or _download(name)
+    except hub_errors.HFValidationError as error:
+        raise GlassformerError(
+            f"There is no folder {name!r}, and it is no hub name either. Give a folder or a name such as "
+            "openai-community/gpt2."
+        ) from error
+    except GlassformerError:
+        raise
+    except Exception as error:  # the hub's client lets its HTTP library's errors through
+        raise GlassformerError(_why_not(name, error)) from error
+
+
+def _cached(name: str) -> Path | None:
+    config = hub.try_to_load_from_cache(name, files.CONFIG)
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    try:
+        listing = {entry.path for entry in hub.get_cached_repo_tree(name)}
+    except hub_errors.CachedRepoTreeNotFoundError:
+        # Another program fetched this file by file. If the model has no head, it may have left out the
+        # sentence-transformers settings, and only the hub can tell.
+        has_head = re.search("For[A-Z]|LMHead|MTModel", str(files.read_json(Path(config)).get("architectures")))
+        has_vocabulary = present & {"tokenizer.json", *files.VOCABULARIES}
+        if not has_vocabulary or not (has_head or "modules.json" in present or hub.is_offline_mode()):
+            return None
+        listing = present
+    is_whole = _companions(listing) <= present and not present.isdisjoint(files.WEIGHTS)
+    return folder if is_whole and all(path.is_file() for path in files.weight_files(folder)) else None
+
+
+def _download(name: str) -> Path:
+    listing = set(hub.HfApi().list_repo_files(name))
+    weights = next((file for file in files.WEIGHTS if file in listing), None)
+    if files.CONFIG not in listing or weights is None:
+        raise GlassformerError(
+            f"{name} has no {files.CONFIG} with safetensors or PyTorch weights beside it. "
+            "Choose a model in the layout of transformers."
+        )
+    config = Path(hub.hf_hub_download(name, files.CONFIG))
+    family_of(files.read_json(config))  # refuse an unknown architecture before fetching its gigabytes
+    wanted = {files.CONFIG, weights, *_companions(listing)}
+    if weights.endswith(".json"):
+        wanted |= set(files.read_json(Path(hub.hf_hub_download(name, weights)))["weight_map"].values())
+    return Path(str(hub.snapshot_download(name, allow_patterns=sorted(wanted))))
+
+
+def _companions(listing: Collection[str]) -> set[str]:
+    """tokenizer.json makes the older vocabulary files needless."""
+    patterns = ("tokenizer.json", *files.SETTINGS) if "tokenizer.json" in listing else files.COMPANIONS
+    return {file for file in listing if any(fnmatchcase(file, pattern) for pattern in patterns)}
+
+
+def _why_not(name: str, error: Exception) -> str:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, hub_errors.GatedRepoError):
+        return f"{name} is gated. Accept its terms on the hub, then sign in with `hf auth login`."
+    if status in (401, 403, 404):
+        return (
+            f"There is no folder {name!r}, and the hub offers no model of that name (HTTP {status}). "
+            "Check the spelling; for a private model, sign in with `hf auth login`."
+        )
+    cause = str(error).partition("\n")[0][:160].rstrip(".")
+    return (
+        f"There is no folder {name!r}, and downloading it failed: {cause}.\n"
+        "Check the network and the disk, set HF_ENDPOINT to a mirror, or give a downloaded folder."
+    )

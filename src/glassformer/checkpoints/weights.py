@@ -1,0 +1,122 @@
+"""Translating between a checkpoint's tensors and ours, in both directions, by a family's table."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from glassformer.checkpoints.families.family import Architecture, Config, Family, Names
+from glassformer.errors import GlassformerError
+from glassformer.nn import Spec, Transformer
+
+Weights = dict[str, Tensor]
+
+
+def skeleton(spec: Spec) -> Transformer:
+    """The network with shapes but no storage."""
+    with torch.device("meta"), _SkipInitialisation():
+        return Transformer(spec)
+
+
+class _SkipInitialisation(TorchFunctionMode):
+    """Drawing random numbers on the meta device makes PyTorch import its compiler, which takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return None if getattr(func, "__module__", "") == "torch.nn.init" else func(*args, **(kwargs or {}))
+
+
+def standard_names(family: Family, stored: Weights) -> Weights:
+    """The trained tensors, under the names that the family's table uses."""
+    head_names = [name for head in family.architectures.values() for name in head.names.values()]
+    top_level = {name.partition(".")[0] for name in (family.prefix, *head_names)}
+    renamed = {}
+    for name, tensor in stored.items():
+        name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.beta$", ".bias", name))
+        name = name if name.partition(".")[0] in top_level else family.prefix + name
+        if not _matches(name, family.derived):
+            renamed[name] = tensor
+    return renamed
+
+
+@dataclass(frozen=True)
+class WeightMap:
+    family: Family
+    parts: dict[str, dict[str, torch.Size]]  # their tensor -> the tensors of ours that it holds, in order
+    ties: Names
+
+    @classmethod
+    def of(cls, family: Family, architecture: Architecture, config: Config, spec: Spec) -> "WeightMap":
+        names = family.names(spec) | architecture.names
+        parts: dict[str, dict[str, torch.Size]] = {}
+        for ours, tensor in skeleton(spec).state_dict().items():
+            layer = re.search(r"\.(\d+)\.", ours)
+            pattern = ours.replace(layer[0], ".{n}.") if layer else ours
+            module, _, kind = pattern.rpartition(".")
+            theirs = names.get(pattern) or f"{names[module]}.{kind}"
+            parts.setdefault(theirs.format(n=layer and layer[1]), {})[ours] = tensor.shape
+        return cls(family, parts, family.ties(config, architecture.ties))
+
+    def missing(self, stored: Weights) -> list[str]:
+        present = self._with_ties(stored)
+        return [name for name in self.parts if name not in present and name != self.family.optional_row]
+
+    def ours(self, stored: Weights) -> tuple[Weights, Weights]:
+        """Our tensors as views of theirs, and their spare ones. Every tensor must be accounted for."""
+        unused = {name: stored[name] for name in stored if name not in {*self.parts, *self.ties.values()}}
+        if missing := self.missing(stored):
+            raise _mismatch("lack", missing)
+        if unexplained := [name for name in unused if not _matches(name, self.family.spare)]:
+            raise _mismatch("hold more than it explains:", unexplained)
+
+        stored, weights = self._with_ties(stored), {}
+        for name, parts in self.parts.items():
+            shapes = list(parts.values())
+            shape = (sum(part[0] for part in shapes), *shapes[0][1:])
+            tensor = stored[name] if name in stored else torch.zeros(1, *shape)
+            if tensor.shape != (expected := self._as_stored(name, torch.empty(shape, device="meta")).shape):
+                raise _mismatch("hold", [f"{name} of shape {list(tensor.shape)}, not {list(expected)}"])
+            if not tensor.is_floating_point() or tensor.element_size() < 2:
+                raise _mismatch("hold", [f"{name} as {tensor.dtype}, a quantised type"])
+            tensor = tensor.T if _matches(name, self.family.transposed) else tensor.reshape(shape)
+            weights |= dict(zip(parts, tensor.split([part[0] for part in shapes]), strict=True))
+        return weights, unused
+
+    def theirs(self, weights: Weights) -> Weights:
+        """Their tensors, in fp32 and each in memory of its own. A tied tensor is stored once."""
+        stored = {
+            name: self._as_stored(name, torch.cat([weights[ours].float() for ours in parts])).contiguous()
+            for name, parts in self.parts.items()
+        }
+        for copy, origin in self.ties.items():
+            if origin not in stored:
+                stored[origin] = stored.pop(copy)
+            elif torch.equal(stored[copy], stored[origin]):
+                del stored[copy]
+        return stored
+
+    def _as_stored(self, name: str, tensor: Tensor) -> Tensor:
+        if name == self.family.optional_row:
+            return tensor[None]
+        return tensor.T if _matches(name, self.family.transposed) else tensor
+
+    def _with_ties(self, stored: Weights) -> Weights:
+        """Tied tensors may be stored under either name. One that is stored is never replaced."""
+        origins = {origin: stored[copy] for copy, origin in reversed(self.ties.items()) if copy in stored} | stored
+        return {copy: origins[origin] for copy, origin in self.ties.items() if origin in origins} | origins
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _mismatch(verb: str, names: list[str]) -> GlassformerError:
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return GlassformerError(
+        f"The weights do not fit config.json: they {verb} {', '.join(names[:3])}{more}. "
+        "Check that both files come from the same model."
+    )

@@ -1,0 +1,32 @@
+"""The one exception that users meet, and the checks that raise it."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class GlassformerError(Exception):
+    """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise GlassformerError(f"{name} must be a whole number {allowed}, not {value!r}.")
+
+
+def check_number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> None:
+    if not isinstance(value, Real) or not math.isfinite(value) or not least <= float(value) <= most:
+        allowed = f" of at least {least}" if least > -math.inf else ""
+        allowed = f" from {least} to {most}" if most < math.inf else allowed
+        raise GlassformerError(f"{name} must be a finite number{allowed}, not {value!r}.")
+
+
+def check_positive(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise GlassformerError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        raise GlassformerError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")

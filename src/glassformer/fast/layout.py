@@ -1,0 +1,93 @@
+"""How things lie in memory: the agreement between the Python that plans and the kernels that run."""
+
+from enum import IntEnum
+
+import numpy as np
+
+# A matrix is stored in panels of this many outputs, [inputs, PANEL] each, so that a kernel reads straight
+# through memory. A page of the cache holds as many tokens, which makes its keys a panel too.
+PANEL = 64
+# In int8, this many inputs of an output share a scale. A few huge channels then spoil only their group.
+GROUP = 32
+GROUP_BYTES = 2 * PANEL + GROUP * PANEL  # a bf16 scale for each output, then the weights
+FLOAT = 4  # bytes
+
+
+class Storage(IntEnum):
+    FP32 = 0
+    BF16 = 1
+    INT8 = 2
+
+
+class Op(IntEnum):
+    MATMUL = 0
+    NORM = 1
+    ACTIVATE = 2
+    ROTATE = 3
+    STORE = 4
+    ATTEND = 5
+
+
+class Curve(IntEnum):
+    RELU = 0
+    GELU = 1
+    GELU_TANH = 2
+    SILU = 3
+    TANH = 4
+
+
+# Each instruction works on all rows of the work array. It uses the fields that it needs.
+INSTRUCTION = np.dtype(
+    [
+        ("op", np.int64),
+        ("source", np.int64),  # the first column to read
+        ("target", np.int64),  # the first column to write
+        ("size", np.int64),  # columns read, for each head where there are heads
+        ("heads", np.int64),
+        ("weight", np.int64),  # an address
+        ("bias", np.int64),  # an address, or 0
+        ("scale", np.float32),  # ATTEND
+        ("eps", np.float32),  # NORM
+        ("centre", np.bool_),  # NORM: take the mean off
+        ("storage", np.int64),  # MATMUL
+        ("panels", np.int64),  # MATMUL
+        ("add", np.bool_),  # MATMUL: add to the target, for a residual connection
+        ("curve", np.int64),  # ACTIVATE
+        ("gated", np.bool_),  # ACTIVATE: multiply by the next `size` columns
+        ("angles", np.int64),  # ROTATE: the first column of the cosines, which the sines follow
+        ("kv_heads", np.int64),  # STORE, ATTEND
+        ("layer", np.int64),  # STORE, ATTEND: which part of a page
+        ("cross", np.bool_),  # ATTEND: to the encoder's pages
+        ("causal", np.bool_),  # ATTEND
+        ("reach", np.int64),  # ATTEND: `bias` holds [heads, distances from -reach to reach]
+    ],
+    align=True,
+)
+
+# Attention works on runs of neighbouring rows that see the same pages.
+RUN = np.dtype(
+    [
+        ("row", np.int64),  # the first
+        ("rows", np.int64),
+        ("position", np.int64),  # of the first row in its text
+        ("page", np.int64),  # where the text's pages begin in the page table
+        ("keys", np.int64),  # tokens in those pages
+    ]
+)
+RUN_ROWS = 12
+
+
+def padded(size: int) -> int:
+    """`size` rounded up to whole panels."""
+    return (size + PANEL - 1) // PANEL * PANEL
+
+
+def panel_bytes(storage: int, inputs: int) -> int:
+    if storage == Storage.INT8:
+        return (inputs + GROUP - 1) // GROUP * GROUP_BYTES
+    return inputs * PANEL * (FLOAT if storage == Storage.FP32 else 2)
+
+
+def head_floats(head_size: int) -> int:
+    """One head's share of a page: keys [head size, PANEL], then values in panels, [PANEL, PANEL] each."""
+    return (head_size + (head_size + PANEL - 1) // PANEL * PANEL) * PANEL

@@ -1,0 +1,80 @@
+"""Copying weights into the layout that the kernels read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from glassformer.fast.layout import FLOAT, GROUP, PANEL, Storage, padded, panel_bytes
+
+_SLAB_BYTES = 64 << 20  # large enough for the system to back it with huge pages
+_CHUNK_WEIGHTS = 1 << 18  # packed at a time, so that the temporary copies stay small
+_ALIGNMENT = 64
+
+
+def aligned_bytes(count: int) -> np.ndarray:
+    """Uninitialised memory that starts on a cache line."""
+    raw = np.empty(count + _ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % _ALIGNMENT :][:count]
+
+
+class PackedWeights:
+    """Owns the memory whose addresses instructions hold."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.bytes = 0
+        self._slabs: list[np.ndarray] = []
+        self._free = np.empty(0, np.uint8)
+
+    def vector(self, values: Tensor) -> int:
+        """Keep numbers in fp32, followed by zeros up to a whole panel. Returns their address."""
+        room = self._take(padded(values.numel()) * FLOAT).view(torch.float32)
+        room.zero_()[: values.numel()] = values.flatten()
+        return room.data_ptr()
+
+    def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: float = 1.0) -> int:
+        """Pack matrices [outputs, inputs] as one, times `factor`. Returns its address."""
+        outputs, inputs = sum(len(part) for part in parts), parts[0].shape[1]
+        room = self._take(padded(outputs) // PANEL * panel_bytes(storage, inputs))
+        panels = room.view(-1, panel_bytes(storage, inputs))
+        chunk = padded(max(1, _CHUNK_WEIGHTS // inputs))
+        for first in range(0, outputs, chunk):
+            rows = _rows(parts, first, first + chunk).float() * factor
+            rows = F.pad(rows, (0, 0, 0, -len(rows) % PANEL))
+            _pack(rows.unflatten(0, (-1, PANEL)).mT, storage, panels[first // PANEL :][: len(rows) // PANEL])
+        return room.data_ptr()
+
+    def _take(self, count: int) -> Tensor:
+        if count > len(self._free):
+            self._free = aligned_bytes(max(count, _SLAB_BYTES))
+            self._slabs.append(self._free)
+        room, self._free = self._free[:count], self._free[count:]
+        self.bytes += count
+        return torch.from_numpy(room)
+
+
+def _rows(parts: Sequence[Tensor], start: int, end: int) -> Tensor:
+    """torch.cat(parts)[start:end], without copying the rest."""
+    pieces = []
+    for part in parts:
+        pieces.append(part[max(start, 0) : max(end, 0)])
+        start, end = start - len(part), end - len(part)
+    return torch.cat(pieces)
+
+
+def _pack(panels: Tensor, storage: Storage, room: Tensor) -> None:
+    """Write fp32 panels [panels, inputs, PANEL] to bytes [panels, bytes of a panel]."""
+    if storage != Storage.INT8:
+        dtype = torch.float32 if storage == Storage.FP32 else torch.bfloat16
+        room.view(dtype).view(panels.shape).copy_(panels)
+        return
+    groups = F.pad(panels, (0, 0, 0, -panels.shape[1] % GROUP)).unflatten(1, (-1, GROUP))
+    # Weights are divided by the scale as it is stored, so rounding the scale adds no error.
+    scales = (groups.abs().amax(dim=2) / 127).clamp(min=1e-20).bfloat16()  # [panels, groups, PANEL]
+    steps = (groups / scales[:, :, None].float()).round().clamp(-127, 127)
+    room = room.view(*scales.shape[:2], -1)
+    room[..., : 2 * PANEL].view(torch.bfloat16).copy_(scales)
+    room[..., 2 * PANEL :].view(torch.int8).unflatten(-1, (GROUP, PANEL)).copy_(steps)

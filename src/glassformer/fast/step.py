@@ -1,0 +1,128 @@
+"""The one compiled function: it runs a program over the rows of a work array, on every thread at once.
+
+Each instruction is cut into tasks. A thread claims tasks from a shared counter until none is left, waits
+for the others to finish theirs, and moves on. No thread waits for another to arrive, so a late or missing
+one only makes the step slower. The threads are Python's own; Numba's threading layer is never started.
+"""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from glassformer.engine import Floats
+from glassformer.fast.attention import attend, store
+from glassformer.fast.intrinsics import OPTIONS, address_of, borrow, increment, kernel, pause, read_counter
+from glassformer.fast.layout import INSTRUCTION, RUN, Op
+from glassformer.fast.matmul import matmul, matmul_tasks
+from glassformer.fast.rowwise import activate, normalise, rotate
+
+Records = NDArray[np.void]
+Integers = NDArray[np.int64]
+
+_TASK_ROWS = 8  # for the row-wise kernels
+_LINE = 8  # each counter has a cache line to itself
+
+
+@kernel
+def _work(
+    program: Records,
+    work: Floats,  # [rows, columns]
+    own_runs: Records,  # the rows, with the pages of their own texts
+    cross_runs: Records,  # the rows, with the pages of the encoder's output
+    pages: Integers,  # addresses
+    counters: Integers,  # [instructions, 2 · _LINE]: tasks claimed, tasks finished
+    threads: int,
+    scratch: Floats,  # this thread's own
+) -> None:
+    for index in range(len(program)):
+        step: Any = program[index]
+        runs = cross_runs if step.cross else own_runs
+        if step.op == Op.MATMUL:
+            tasks = matmul_tasks(step, len(work), threads)
+        elif step.op == Op.STORE or step.op == Op.ATTEND:  # noqa: SIM109 - Numba compares enums singly
+            tasks = len(runs) * step.kv_heads
+        else:
+            tasks = (len(work) + _TASK_ROWS - 1) // _TASK_ROWS
+
+        claimed, finished = address_of(counters[index]), address_of(counters[index, _LINE:])
+        while True:
+            task = increment(claimed)
+            if task >= tasks:
+                break
+            if step.op == Op.MATMUL:
+                matmul(step, work, task, threads)
+            elif step.op == Op.STORE:
+                store(step, work, runs[task % len(runs)], task // len(runs), pages)
+            elif step.op == Op.ATTEND:
+                attend(step, work, runs[task % len(runs)], task // len(runs), pages, scratch)
+            else:
+                for row in range(task * _TASK_ROWS, min(len(work), (task + 1) * _TASK_ROWS)):
+                    if step.op == Op.NORM:
+                        normalise(step, work[row])
+                    elif step.op == Op.ACTIVATE:
+                        activate(step, work[row])
+                    else:
+                        rotate(step, work[row])
+            increment(finished)
+        while read_counter(finished) < tasks:
+            pause()
+
+
+@cache
+def compiled() -> Callable[..., object]:
+    """Compile for this CPU, or load the result of an earlier time from Numba's cache on disk."""
+    # Numba notices changes to this file only. It also keys its cache by a function's closure.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    version = int.from_bytes(hashlib.sha256(sources).digest()[:7])
+
+    def entry(
+        program: Any, work: Any, own_runs: Any, cross_runs: Any, pages: Any, counters: Any, threads: Any, scratch: Any
+    ) -> int:
+        runs = borrow(own_runs), borrow(cross_runs)
+        _work(borrow(program), borrow(work), *runs, borrow(pages), borrow(counters), threads, borrow(scratch))
+        return version
+
+    instructions, runs = numba.from_dtype(INSTRUCTION)[::1], numba.from_dtype(RUN)[::1]
+    f32, i64 = numba.float32, numba.int64
+    signature = i64(instructions, f32[:, ::1], runs, runs, i64[::1], i64[:, ::1], i64, f32[::1])
+    return numba.njit(signature, nogil=True, cache=True, **OPTIONS)(entry)  # type: ignore[no-any-return]
+
+
+class _Team:
+    """A process's helper threads. Calls take turns: each already uses every core."""
+
+    def __init__(self) -> None:
+        self.turn = threading.Lock()
+        self.helpers = ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="glassformer")
+
+
+@cache
+def _team(process: int) -> _Team:
+    """Keyed by the process, because threads do not survive a fork."""
+    return _Team()
+
+
+def run(
+    program: Records, work: Floats, own_runs: Records, cross_runs: Records, pages: Integers, scratch: Floats
+) -> None:
+    """Run with one thread for each row of `scratch`."""
+    team = _team(os.getpid())
+    counters = np.zeros((len(program), 2 * _LINE), np.int64)
+    shared = (program, work, own_runs, cross_runs, pages, counters, len(scratch))
+    with team.turn:
+        step = compiled()
+        try:
+            for room in scratch[1:]:
+                team.helpers.submit(step, *shared, room)
+        finally:
+            # Even on Ctrl-C: once this returns all tasks are done, so no helper can touch a freed page.
+            step(*shared, scratch[0])

@@ -1,0 +1,37 @@
+"""The output head turns the last vectors into logits: scores that softmax makes into probabilities.
+
+next-token      at each token, a score for every token that might follow it
+masked-token    at each token, a score for every token that might stand in its place
+token-label     at each token, a score for every label (person, place, ...)
+sentence-label  at one token that has seen the whole text, a score for every label (good, bad, ...)
+"""
+
+import torch
+from torch import Tensor, nn
+
+from glassformer.nn.feed_forward import ACTIVATIONS
+from glassformer.nn.norm import make_norm
+from glassformer.nn.spec import Spec
+
+
+class Head(nn.Module):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.spec = spec
+        if spec.head_activation:
+            self.hidden = nn.Linear(spec.width, spec.width)
+            self.norm = make_norm(spec, spec.width) if spec.scores_tokens else nn.Identity()
+        self.output = nn.Linear(spec.width, spec.outputs, bias=spec.head_bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[..., W] -> [..., V]"""
+        if self.spec.head_activation:
+            x = self.norm(ACTIVATIONS[self.spec.head_activation](self.hidden(x)))
+        return self.output(x * self.spec.head_scale)
+
+
+def summary_token(x: Tensor, real: Tensor | None, causal: bool) -> Tensor:
+    """[B, T, W] -> [B, 1, W]: an encoder's first token, or a decoder's last, which alone has seen all."""
+    real = torch.ones_like(x[..., 0], dtype=torch.bool) if real is None else real
+    index = real.cumsum(dim=1).argmax(dim=1) if causal else real.int().argmax(dim=1)  # argmax takes the first
+    return x.take_along_dim(index[:, None, None], dim=1)

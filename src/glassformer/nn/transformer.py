@@ -1,0 +1,72 @@
+"""The whole model: an encoder, a decoder or both, and a head."""
+
+from torch import Tensor, nn
+
+from glassformer.errors import GlassformerError
+from glassformer.nn.cache import Cache
+from glassformer.nn.heads import Head, summary_token
+from glassformer.nn.spec import Spec
+from glassformer.nn.stack import Stack
+from glassformer.nn.taps import NO_TAPS, Taps
+
+
+class Transformer(nn.Module):
+    """An ordinary PyTorch module. It starts with random weights, ready to be trained."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.spec = spec
+        if spec.encoder_layers:
+            self.encoder = Stack(spec, "encoder")
+        if spec.decoder_layers:
+            self.decoder = Stack(spec, "decoder")
+        if spec.head != "none":
+            self.head = Head(spec)
+        self.apply(_initialise)
+        self.tie_weights()
+
+    @property
+    def last_stack(self) -> Stack:
+        return self.decoder if self.spec.decoder_layers else self.encoder
+
+    def tie_weights(self) -> None:
+        """Make one table serve wherever the Spec says that tokens share their vectors."""
+        if self.spec.kind == "encoder-decoder" and self.spec.shared_embeddings:
+            self.decoder.tokens.weight = self.encoder.tokens.weight
+        if self.spec.scores_tokens and self.spec.tied_head:
+            self.head.output.weight = self.last_stack.tokens.weight
+
+    def forward(
+        self,
+        ids: Tensor,  # [B, T]
+        target_ids: Tensor | None = None,  # [B, T]: what an encoder-decoder's decoder reads
+        *,
+        real: Tensor | None = None,  # like ids: False for padding
+        target_real: Tensor | None = None,  # like target_ids
+        cache: Cache | None = None,  # for a decoder alone: the tokens that came before `ids`
+        taps: Taps = NO_TAPS,
+    ) -> Tensor:
+        """Logits [B, T, V]. T is 1 for a sentence label. With no head, the last vectors [B, T, W]."""
+        if (target_ids is not None) != (self.spec.kind == "encoder-decoder"):
+            raise GlassformerError("Give target_ids to an encoder-decoder, and to no other kind of model.")
+        if cache is not None and self.spec.kind != "decoder":
+            raise GlassformerError("Only a decoder takes a cache. In an encoder-decoder, pass it to .decoder.")
+        if target_ids is None:
+            x = self.last_stack(ids, real=real, cache=cache, taps=taps)
+        else:
+            memory = self.encoder(ids, real=real, taps=taps)
+            x = self.decoder(target_ids, real=target_real, memory=memory, memory_real=real, taps=taps)
+            real = target_real
+        if self.spec.head == "none":
+            return x
+        if self.spec.head == "sentence-label":
+            x = summary_token(x, real, self.last_stack.causal)
+        return taps("logits", self.head(x))
+
+
+def _initialise(module: nn.Module) -> None:
+    """Small weights, so that a new model's first guesses are close to even."""
+    if isinstance(module, nn.Linear | nn.Embedding):
+        nn.init.normal_(module.weight, std=0.02)
+    if isinstance(module, nn.Linear) and module.bias is not None:
+        nn.init.zeros_(module.bias)

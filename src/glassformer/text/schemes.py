@@ -1,0 +1,140 @@
+"""How each tokenizer class of `transformers` prepares text.
+
+For these classes `transformers` keeps the vocabulary of a checkpoint's tokenizer.json but sets the steps
+around it from the class and tokenizer_config.json. Doing likewise gives the same ids.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
+
+from glassformer.text import vocabularies
+from glassformer.text.vocabularies import Settings
+
+_QWEN_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    files: tuple[str, ...]  # the vocabulary, where there is no tokenizer.json
+    read: Callable[[Path, Settings], Tokenizer]  # reads those files
+    set_steps: Callable[[Tokenizer, Settings], None]
+    defaults: Settings
+
+
+def _surround(tokenizer: Tokenizer, before: list[str], after: list[str]) -> None:
+    special = [(name, tokenizer.token_to_id(name)) for name in {*before, *after}]
+    tokenizer.post_processor = processors.TemplateProcessing([*before, "$A", *after], special_tokens=special)
+
+
+def _surround_as_asked(tokenizer: Tokenizer, settings: Settings) -> None:
+    if tokenizer.post_processor is None:  # a tokenizer.json's own word on this is final
+        before, after = (
+            [settings[f"{role}_token"]] if settings.get(f"add_{role}_token") else [] for role in ("bos", "eos")
+        )
+        _surround(tokenizer, before, after)
+
+
+def _bert(tokenizer: Tokenizer, settings: Settings) -> None:
+    tokenizer.normalizer = normalizers.BertNormalizer(
+        handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
+        strip_accents=settings.get("strip_accents"),
+        lowercase=settings.get("do_lower_case", True),
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    _surround(tokenizer, [settings["cls_token"]], [settings["sep_token"]])
+
+
+def _gpt2(tokenizer: Tokenizer, settings: Settings) -> None:
+    tokenizer.normalizer = None
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=bool(settings.get("add_prefix_space")))
+    tokenizer.decoder = decoders.ByteLevel()
+    _surround_as_asked(tokenizer, settings)
+
+
+def _roberta(tokenizer: Tokenizer, settings: Settings) -> None:
+    _gpt2(tokenizer, settings)
+    end, start = ((settings[role], tokenizer.token_to_id(settings[role])) for role in ("sep_token", "cls_token"))
+    prefix_space = bool(settings.get("add_prefix_space"))
+    tokenizer.post_processor = processors.RobertaProcessing(end, start, add_prefix_space=prefix_space)
+
+
+def _qwen2(tokenizer: Tokenizer, settings: Settings) -> None:
+    _gpt2(tokenizer, settings)
+    tokenizer.normalizer = normalizers.NFC()
+    words = pre_tokenizers.Split(Regex(_QWEN_WORDS), behavior="isolated")
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=bool(settings.get("add_prefix_space")), use_regex=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([words, as_bytes])
+
+
+def _llama(tokenizer: Tokenizer, settings: Settings) -> None:
+    if isinstance(tokenizer.decoder, decoders.ByteLevel):
+        return  # some checkpoints name this class but ship Llama 3's kind of tokenizer
+    prefix_space = settings.get("add_prefix_space") is not False
+    where = "never" if not prefix_space else "always" if settings.get("legacy") else "first"
+    tokenizer.normalizer = None
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=where, split=False)
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", left=int(prefix_space))])
+    _surround_as_asked(tokenizer, settings)
+
+
+def _mark_words(tokenizer: Tokenizer, prefix_space: bool) -> None:
+    """SentencePiece's way: its own table of replacements, then ▁ before each word."""
+    old = tokenizer.normalizer
+    steps = [old[index] for index in range(len(old))] if isinstance(old, normalizers.Sequence) else [old]
+    tokenizer.normalizer = next((step for step in steps if isinstance(step, normalizers.Precompiled)), None)
+    where = "always" if prefix_space else "never"
+    words = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace(prepend_scheme=where)]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(words)
+    tokenizer.decoder = decoders.Metaspace(prepend_scheme=where)
+
+
+def _t5(tokenizer: Tokenizer, settings: Settings) -> None:
+    _mark_words(tokenizer, prefix_space=True)
+    _surround(tokenizer, [], [settings["eos_token"]])
+
+
+def _xlm_roberta(tokenizer: Tokenizer, settings: Settings) -> None:
+    _mark_words(tokenizer, settings.get("add_prefix_space", True))
+    _surround(tokenizer, [settings["bos_token"]], [settings["eos_token"]])
+
+
+def _roles(**names: str) -> Settings:
+    return {f"{role}_token": name for role, name in names.items()}
+
+
+_END_OF_TEXT = "<|endoftext|>"
+_PAIR_FILES = ("vocab.json", "merges.txt")
+_BERT_ROLES = _roles(unk="[UNK]", sep="[SEP]", pad="[PAD]", cls="[CLS]", mask="[MASK]")
+_FAIRSEQ_ROLES = _roles(bos="<s>", eos="</s>", sep="</s>", cls="<s>", unk="<unk>", pad="<pad>", mask="<mask>")
+T5_ROLES = _roles(eos="</s>", unk="<unk>", pad="<pad>")
+
+_BERT = Scheme(("vocab.txt",), vocabularies.word_pieces, _bert, _BERT_ROLES)
+_ROBERTA = Scheme(_PAIR_FILES, vocabularies.byte_pairs, _roberta, _FAIRSEQ_ROLES)
+
+SCHEMES = {
+    "BertTokenizer": _BERT,
+    "DistilBertTokenizer": _BERT,
+    "RobertaTokenizer": _ROBERTA,
+    "BartTokenizer": _ROBERTA,
+    "XLMRobertaTokenizer": Scheme(
+        ("sentencepiece.bpe.model",), vocabularies.xlm_roberta_pieces, _xlm_roberta, _FAIRSEQ_ROLES
+    ),
+    "GPT2Tokenizer": Scheme(
+        _PAIR_FILES, vocabularies.byte_pairs, _gpt2, _roles(unk=_END_OF_TEXT, bos=_END_OF_TEXT, eos=_END_OF_TEXT)
+    ),
+    "Qwen2Tokenizer": Scheme(
+        _PAIR_FILES, vocabularies.byte_pairs, _qwen2, _roles(unk=_END_OF_TEXT, pad=_END_OF_TEXT, eos=_END_OF_TEXT)
+    ),
+    "LlamaTokenizer": Scheme(
+        ("tokenizer.model",), vocabularies.llama_pieces, _llama, _roles(unk="<unk>", bos="<s>", eos="</s>")
+    ),
+    "T5Tokenizer": Scheme(("spiece.model",), vocabularies.t5_pieces, _t5, T5_ROLES | {"extra_ids": 100}),
+}

@@ -1,0 +1,86 @@
+"""What the rest of the library needs of a tokenizer, whichever library cuts the text."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from glassformer.errors import GlassformerError
+from glassformer.text.labels import label_pieces
+
+Span = tuple[int, int]
+
+# What `clean_up_tokenization_spaces` in a tokenizer's settings asks for, in this order.
+_LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+# A loose space has at most three characters after it, so text before three non-spaces is settled.
+_SETTLED = re.compile(r".*[^ ]{3}", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: list[int]
+    labels: list[str]
+    offsets: list[Span]  # [start, end) in the text; (0, 0) for a token that the tokenizer added
+
+
+class Tokenizer(ABC):
+    special_ids: frozenset[int]
+    unknown_id: int | None = None
+    mask_id: int | None = None
+    end_id: int | None = None
+    tidy_spaces: bool = False
+
+    @abstractmethod
+    def split(self, text: str) -> tuple[list[int], list[Span]]:
+        """Ids and offsets, with whatever tokens the model expects before and after a text."""
+
+    @abstractmethod
+    def spell(self, token: int, *, first: bool = False) -> bytes:
+        """The bytes that a token adds to a text. The `first` of a text may lose a leading space."""
+
+    def piece(self, token: int) -> bytes:
+        """The bytes that stand for a token in a label."""
+        return self.spell(token)
+
+    def split_chat(self, rendered: str) -> list[int]:
+        """Ids for the output of a chat template, which has written every special token itself."""
+        raise GlassformerError("This model's tokenizer does not support chat. Use generate or translate.")
+
+    def ids(self, text: str) -> list[int]:
+        return self.split(text)[0]
+
+    def tokenize(self, text: str) -> Tokens:
+        ids, offsets = self.split(text)
+        return Tokens(ids, self.labels(ids), offsets)
+
+    def labels(self, ids: Sequence[int]) -> list[str]:
+        return label_pieces([self.piece(token) for token in ids])
+
+    def locate(self, ids: Sequence[int]) -> tuple[str, Tokens]:
+        """The text that a model wrote as `ids`, and where each token lies in it."""
+        ends = [len(self.decode(ids[: count + 1])) for count in range(len(ids))]
+        offsets = [
+            (0, 0) if token in self.special_ids else (start, max(end, start + 1))  # part of a character
+            for token, start, end in zip(ids, [0, *ends], ends, strict=False)
+        ]
+        return self.decode(ids), Tokens(list(ids), self.labels(ids), offsets)
+
+    def decode(self, ids: Sequence[int], *, continues: bool = False, finished: bool = True) -> str:
+        """The text of `ids`, without special tokens or broken characters.
+
+        `continues`: the text follows a prompt, so a leading space counts.
+        Not `finished`: more ids may come, so give only the part that they cannot change.
+        """
+        plain = [token for token in ids if token not in self.special_ids]
+        pieces = [self.spell(token, first=index == 0 and not continues) for index, token in enumerate(plain)]
+        return self._polish(b"".join(pieces).decode("utf-8", "ignore"), finished)
+
+    def _polish(self, text: str, finished: bool) -> str:
+        if not self.tidy_spaces:
+            return text
+        if not finished:
+            settled = _SETTLED.match(text)
+            text = settled.group() if settled else ""
+        for loose in _LOOSE_SPACES:
+            text = text.replace(loose, loose.strip())
+        return text
