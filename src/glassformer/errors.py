@@ -1,8 +1,11 @@
-"""The one exception that users meet, and the checks that raise it."""
+"""Telling the user: the one exception, the checks that raise it, and the logger for notices."""
 
+import logging
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
+
+log = logging.getLogger("glassformer")
 
 
 class GlassformerError(Exception):

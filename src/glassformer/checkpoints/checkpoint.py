@@ -50,6 +50,10 @@ class Checkpoint:
         generation = {"decoder_start_token_id": config.get("decoder_start_token_id"), **generation}
         return cls(folder, own_config, generation, spec, weights, spare, weight_map, tokenizers, sentence)
 
+    @property
+    def family(self) -> Family:
+        return self.weight_map.family
+
     def network(self, device: torch.device, dtype: torch.dtype = torch.float32) -> Transformer:
         """The reference model. Weights that are stored as `dtype` stay mapped on the CPU."""
         network = skeleton(self.spec)
@@ -75,7 +79,7 @@ class Checkpoint:
         spare = {name: tensor.float().contiguous().clone() for name, tensor in self.spare.items()}
         tensors = spare | self.weight_map.theirs(self.weights)
         if self.spec.head == "none":
-            tensors = {name.removeprefix(self.weight_map.family.prefix): tensors[name] for name in tensors}
+            tensors = {name.removeprefix(self.family.prefix): tensors[name] for name in tensors}
         save_file(tensors, folder / files.WEIGHTS[0], metadata={"format": "pt"})
 
         config = {key: value for key, value in self.config.items() if key != "torch_dtype"} | {"dtype": "float32"}

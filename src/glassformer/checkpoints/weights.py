@@ -67,13 +67,15 @@ class WeightMap:
 
     def ours(self, stored: Weights) -> tuple[Weights, Weights]:
         """Our tensors as views of theirs, and their spare ones. Every tensor must be accounted for."""
-        unused = {name: stored[name] for name in stored if name not in {*self.parts, *self.ties.values()}}
+        used = {*self.parts, *self.ties.values()}
+        unused = {name: tensor for name, tensor in stored.items() if name not in used}
         if missing := self.missing(stored):
             raise _mismatch("lack", missing)
         if unexplained := [name for name in unused if not _matches(name, self.family.spare)]:
             raise _mismatch("hold more than it explains:", unexplained)
 
-        stored, weights = self._with_ties(stored), {}
+        stored = self._with_ties(stored)
+        weights: Weights = {}
         for name, parts in self.parts.items():
             shapes = list(parts.values())
             shape = (sum(part[0] for part in shapes), *shapes[0][1:])

@@ -1,5 +1,6 @@
 """The engine of the fast path: it lays texts out as rows, and runs programs over them."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -13,7 +14,7 @@ from glassformer.fast.embedding import Embedding
 from glassformer.fast.layout import FLOAT, RUN, RUN_ROWS, Storage
 from glassformer.fast.packing import PackedWeights, aligned_bytes
 from glassformer.fast.pages import PagedText
-from glassformer.fast.program import Program, Weights, head_program, memory_program, stack_program
+from glassformer.fast.program import Part, Program, Weights, write_program
 from glassformer.nn.spec import Spec, StackName
 
 PASS_ROWS = 576  # tokens that go through the layers together: their work array stays in the last cache
@@ -28,13 +29,11 @@ class FastEngine:
     def __init__(self, spec: Spec, weights: Weights, precision: str) -> None:
         self.spec = spec
         self.packed = PackedWeights(Storage[precision.upper()])
+        self._weights = weights
         self._specs = {name: spec.of_stack(name) for name in spec.stacks}
         self._embeddings = {name: Embedding(self._specs[name], name, weights) for name in spec.stacks}
-        self._programs = {name: stack_program(spec, name, weights, self.packed) for name in spec.stacks}
-        if spec.kind == "encoder-decoder":
-            self._memory_program = memory_program(spec, weights, self.packed)
-        if spec.head != "none":
-            self._head_program = head_program(spec, weights, self.packed)
+        self._programs: dict[Part, Program] = {}
+        self._packing = threading.Lock()
 
     def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
         for batch in batches([len(ids) for ids in inputs], PASS_ROWS):
@@ -69,8 +68,8 @@ class FastEngine:
         memories = [self.new_text() for _ in sources]
         for batch in batches([len(ids) for ids in sources], PASS_ROWS):
             spans = _extend(memories[batch], sources[batch])
-            work = _work_array(self._memory_program, np.concatenate(self._encode(sources[batch])))
-            self._run(self._memory_program, work, spans)
+            program = self._program("memory")
+            self._run(program, _work_array(program, np.concatenate(self._encode(sources[batch]))), spans)
         return memories
 
     def decode(
@@ -79,7 +78,9 @@ class FastEngine:
         """Add tokens to texts. Returns the decoder's output for each text's new tokens."""
         # A full piece has a pass to itself, so no pass holds two pieces of one text.
         pieces = [
-            (row, ids[first : first + PASS_ROWS]) for row, ids in enumerate(tokens) for first in range(0, len(ids), PASS_ROWS)
+            (row, ids[first : first + PASS_ROWS])
+            for row, ids in enumerate(tokens)
+            for first in range(0, len(ids), PASS_ROWS)
         ]
         outputs: list[list[Floats]] = [[] for _ in tokens]
         for batch in batches([len(ids) for _, ids in pieces], PASS_ROWS):
@@ -91,7 +92,15 @@ class FastEngine:
 
     def head(self, x: Floats) -> Floats:
         """[rows, width] -> [rows, outputs]"""
-        return self._run(self._head_program, _work_array(self._head_program, x))
+        program = self._program("head")
+        return self._run(program, _work_array(program, x))
+
+    def _program(self, part: Part) -> Program:
+        """A part's weights are packed when it first runs, so an embedding never pays for the head."""
+        with self._packing:
+            if part not in self._programs:
+                self._programs[part] = write_program(part, self.spec, self._weights, self.packed)
+            return self._programs[part]
 
     def _encode(self, inputs: Sequence[Ids]) -> list[Floats]:
         return self._run_stack("encoder", inputs, [PagedText(self.spec, layers=1) for _ in inputs], [])
@@ -99,7 +108,7 @@ class FastEngine:
     def _run_stack(
         self, name: StackName, tokens: Sequence[Ids], texts: Sequence[PagedText], cross: Sequence[Span]
     ) -> list[Floats]:
-        program, embedding = self._programs[name], self._embeddings[name]
+        program, embedding = self._program(name), self._embeddings[name]
         spans = _extend(texts, tokens)
         ids = np.array([token for new in tokens for token in new])
         positions = np.array([position for text, rows in spans for position in range(text.length - rows, text.length)])

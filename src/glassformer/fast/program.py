@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from glassformer.nn.positions import distance_buckets
 from glassformer.nn.spec import Activation, Spec, StackName
 
 Weights = Mapping[str, Tensor]
+Part = Literal["encoder", "memory", "decoder", "head"]
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ class _Writer:
 
 
 class _StackWriter(_Writer):
+    """Embedded tokens -> the stack's output."""
+
     def __init__(self, spec: Spec, name: StackName, weights: Weights, packed: PackedWeights) -> None:
         super().__init__(spec := spec.of_stack(name), weights, packed)
         self.name, self.causal = name, name == "decoder"
@@ -168,12 +171,15 @@ class _StackWriter(_Writer):
         return self.packed.vector(self.weights[f"{self.name}.relative_bias.weight"][buckets].T)
 
 
-def stack_program(spec: Spec, name: StackName, weights: Weights, packed: PackedWeights) -> Program:
-    """Embedded tokens -> the stack's output."""
-    return _StackWriter(spec, name, weights, packed).write()
+def write_program(part: Part, spec: Spec, weights: Weights, packed: PackedWeights) -> Program:
+    if part == "memory":
+        return _memory_program(spec, weights, packed)
+    if part == "head":
+        return _head_program(spec, weights, packed)
+    return _StackWriter(spec, part, weights, packed).write()
 
 
-def memory_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Program:
+def _memory_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Program:
     """The encoder's output -> every decoder layer's cross-attention keys and values, in the cache."""
     writer = _Writer(spec := spec.of_stack("decoder"), weights, packed)
     keys = writer.reserve(2 * spec.kv_heads * spec.head_size)
@@ -184,7 +190,7 @@ def memory_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Progr
     return writer.finish(writer.x, 0)
 
 
-def head_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Program:
+def _head_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Program:
     """The last stack's output -> logits."""
     writer = _Writer(spec, weights, packed)
     source = writer.x

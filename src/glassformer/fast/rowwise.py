@@ -113,4 +113,4 @@ def rotate(step: Any, row: Floats) -> None:
     for start in range(step.target, step.target + step.heads * step.size, step.size):
         first, second = row[start:], row[start + half :]
         for i in range(half):
-            first[i], second[i] = first[i] * cos[i] - second[i] * sin[i], second[i] * cos[i] + first[i] * sin[i]
+            first[i], second[i] = (first[i] * cos[i] - second[i] * sin[i], second[i] * cos[i] + first[i] * sin[i])

@@ -16,9 +16,11 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 from glassformer.engine import Floats
+from glassformer.errors import log
 from glassformer.fast.attention import attend, store
 from glassformer.fast.intrinsics import OPTIONS, address_of, borrow, increment, kernel, pause, read_counter
 from glassformer.fast.layout import INSTRUCTION, RUN, Op
@@ -48,7 +50,7 @@ def _work(
         runs = cross_runs if step.cross else own_runs
         if step.op == Op.MATMUL:
             tasks = matmul_tasks(step, len(work), threads)
-        elif step.op == Op.STORE or step.op == Op.ATTEND:  # noqa: SIM109 - Numba compares enums singly
+        elif step.op == Op.STORE or step.op == Op.ATTEND:
             tasks = len(runs) * step.kv_heads
         else:
             tasks = (len(work) + _TASK_ROWS - 1) // _TASK_ROWS
@@ -94,7 +96,20 @@ def compiled() -> Callable[..., object]:
     instructions, runs = numba.from_dtype(INSTRUCTION)[::1], numba.from_dtype(RUN)[::1]
     f32, i64 = numba.float32, numba.int64
     signature = i64(instructions, f32[:, ::1], runs, runs, i64[::1], i64[:, ::1], i64, f32[::1])
-    return numba.njit(signature, nogil=True, cache=True, **OPTIONS)(entry)  # type: ignore[no-any-return]
+    with event.install_listener("numba:compile", _CompileNotice()):
+        return numba.njit(signature, nogil=True, cache=True, **OPTIONS)(entry)
+
+
+class _CompileNotice(event.Listener):
+    given = False
+
+    def on_start(self, _event: object) -> None:
+        if not self.given:
+            log.info("Compiling the kernels for this CPU. This happens once, and takes some seconds.")
+        self.given = True
+
+    def on_end(self, _event: object) -> None:
+        """Nothing more to say."""
 
 
 class _Team:

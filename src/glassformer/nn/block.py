@@ -45,9 +45,7 @@ class Block(nn.Module):
         look_around = partial(self.self_attention, bias=around.bias, angles=around.angles, cache=around.cache)
         x = self._add(x, look_around, self.self_norm, taps.under("self"))
         if around.memory is not None:
-            consult = partial(
-                self.cross_attention, memory=around.memory, bias=around.memory_bias, cache=around.cache
-            )
+            consult = partial(self.cross_attention, memory=around.memory, bias=around.memory_bias, cache=around.cache)
             x = self._add(x, consult, self.cross_norm, taps.under("cross"))
         x = self._add(x, self.ffn, self.ffn_norm, taps.under("ffn"))
         return taps("output", x)

@@ -36,6 +36,4 @@ class Cache:
         """Forget all but the first `length` tokens of a model that has no cross-attention."""
         if self.real is not None:
             self.real = self.real[:, :length]
-        self.entries = {
-            attention: (k[:, :, :length], v[:, :, :length]) for attention, (k, v) in self.entries.items()
-        }
+        self.entries = {attention: (k[:, :, :length], v[:, :, :length]) for attention, (k, v) in self.entries.items()}

@@ -27,8 +27,13 @@ class Scheme:
     defaults: Settings
 
 
+def _numbered(tokenizer: Tokenizer, names: list[str]) -> list[tuple[str, int]]:
+    added = {token.content: number for number, token in tokenizer.get_added_tokens_decoder().items()}
+    return [(name, added[name]) for name in names]
+
+
 def _surround(tokenizer: Tokenizer, before: list[str], after: list[str]) -> None:
-    special = [(name, tokenizer.token_to_id(name)) for name in {*before, *after}]
+    special = _numbered(tokenizer, [*before, *after])
     tokenizer.post_processor = processors.TemplateProcessing([*before, "$A", *after], special_tokens=special)
 
 
@@ -60,7 +65,7 @@ def _gpt2(tokenizer: Tokenizer, settings: Settings) -> None:
 
 def _roberta(tokenizer: Tokenizer, settings: Settings) -> None:
     _gpt2(tokenizer, settings)
-    end, start = ((settings[role], tokenizer.token_to_id(settings[role])) for role in ("sep_token", "cls_token"))
+    end, start = _numbered(tokenizer, [settings["sep_token"], settings["cls_token"]])
     prefix_space = bool(settings.get("add_prefix_space"))
     tokenizer.post_processor = processors.RobertaProcessing(end, start, add_prefix_space=prefix_space)
 

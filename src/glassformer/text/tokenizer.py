@@ -56,14 +56,14 @@ class Tokenizer(ABC):
     def labels(self, ids: Sequence[int]) -> list[str]:
         return label_pieces([self.piece(token) for token in ids])
 
-    def locate(self, ids: Sequence[int]) -> tuple[str, Tokens]:
-        """The text that a model wrote as `ids`, and where each token lies in it."""
+    def locate(self, ids: Sequence[int]) -> tuple[str, list[int], list[Span]]:
+        """The text that a model wrote as `ids`, the ids, and where each lies in the text."""
         ends = [len(self.decode(ids[: count + 1])) for count in range(len(ids))]
         offsets = [
             (0, 0) if token in self.special_ids else (start, max(end, start + 1))  # part of a character
             for token, start, end in zip(ids, [0, *ends], ends, strict=False)
         ]
-        return self.decode(ids), Tokens(list(ids), self.labels(ids), offsets)
+        return self.decode(ids), list(ids), offsets
 
     def decode(self, ids: Sequence[int], *, continues: bool = False, finished: bool = True) -> str:
         """The text of `ids`, without special tokens or broken characters.

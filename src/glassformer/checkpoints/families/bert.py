@@ -78,9 +78,7 @@ _TOKEN_LABELS = Architecture(lambda config: label_head("token-label", config), {
 _MASKED_TOKENS = Architecture(
     lambda config: {"head": "masked-token", "head_activation": activation(config["hidden_act"]), "head_bias": True},
     within(
-        "head.",
-        "cls.predictions.",
-        {"hidden": "transform.dense", "norm": "transform.LayerNorm", "output": "decoder"},
+        "head.", "cls.predictions.", {"hidden": "transform.dense", "norm": "transform.LayerNorm", "output": "decoder"}
     ),
     ties={
         "cls.predictions.decoder.weight": "bert.embeddings.word_embeddings.weight",
@@ -137,6 +135,4 @@ ROBERTA = replace(
     spare=("roberta.pooler.*", "lm_head.*"),
 )
 
-XLM_ROBERTA = replace(
-    ROBERTA, name="XLM-R", tokenizer="XLMRobertaTokenizer", defaults=_DEFAULTS | {"pad_token_id": 1}
-)
+XLM_ROBERTA = replace(ROBERTA, name="XLM-R", tokenizer="XLMRobertaTokenizer", defaults=_DEFAULTS | {"pad_token_id": 1})

@@ -56,8 +56,10 @@ DISTILBERT = Family(
         "tie_word_embeddings": True,
     },
     fields=_fields,
-    names=lambda spec: within("encoder.", "distilbert.embeddings.", _EMBEDDINGS)
-    | within("encoder.blocks.{n}.", "distilbert.transformer.layer.{n}.", _BLOCK),
+    names=lambda spec: (
+        within("encoder.", "distilbert.embeddings.", _EMBEDDINGS)
+        | within("encoder.blocks.{n}.", "distilbert.transformer.layer.{n}.", _BLOCK)
+    ),
     architectures={
         "ForMaskedLM": Architecture(
             lambda config: {

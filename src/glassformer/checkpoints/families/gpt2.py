@@ -58,8 +58,10 @@ GPT2 = Family(
         "eos_token_id": 50256,
     },
     fields=_fields,
-    names=lambda spec: within("decoder.", "transformer.", {"tokens": "wte", "positions": "wpe", "output_norm": "ln_f"})
-    | within("decoder.blocks.{n}.", "transformer.h.{n}.", _BLOCK),
+    names=lambda spec: (
+        within("decoder.", "transformer.", {"tokens": "wte", "positions": "wpe", "output_norm": "ln_f"})
+        | within("decoder.blocks.{n}.", "transformer.h.{n}.", _BLOCK)
+    ),
     architectures={
         "LMHeadModel": Architecture(
             lambda config: {"head": "next-token"},

@@ -103,8 +103,10 @@ LLAMA = Family(
     defaults=_DEFAULTS | {"eos_token_id": 2},
     required={"rope_interleaved": False},
     fields=_fields,
-    names=lambda spec: {"decoder.tokens": "model.embed_tokens", "decoder.output_norm": "model.norm"}
-    | within("decoder.blocks.{n}.", "model.layers.{n}.", _BLOCK),
+    names=lambda spec: (
+        {"decoder.tokens": "model.embed_tokens", "decoder.output_norm": "model.norm"}
+        | within("decoder.blocks.{n}.", "model.layers.{n}.", _BLOCK)
+    ),
     architectures={
         "ForCausalLM": Architecture(
             lambda config: {"head": "next-token"},

@@ -1,0 +1,88 @@
+"""The `info` command."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Argument
+
+from glassformer.cli.defaults import DEFAULTS
+from glassformer.cli.options import Json, ModelName
+from glassformer.cli.output import print_json, print_table
+
+_VERBS = {
+    "next-token": ["predict", "generate"],
+    "masked-token": ["fill"],
+    "sentence-label": ["classify"],
+    "token-label": ["entities"],
+}
+
+
+def info(
+    name: Annotated[str | None, Argument(metavar="[MODEL]", help="A folder or a hub name.")] = None,
+    *,
+    model: ModelName = None,
+    json: Json = False,
+) -> None:
+    """Describe a model or, given none, this installation."""
+    name = name or model
+    facts = _about_installation() if name is None else _about_model(name)
+    if json:
+        print_json(facts)
+        return
+    details = facts.pop("spec", {})
+    defaults = facts.pop("defaults", {})
+    print_table((), ((key, _plain(value)) for key, value in facts.items()), "<<")
+    print()
+    if details:
+        print_table(
+            ("Spec", ""), ((key, _plain(value)) for key, value in details.items() if value not in (None, ())), "<<"
+        )
+    else:
+        rows = [(verb, pair["english"], pair["chinese"] or "none") for verb, pair in defaults.items()]
+        print_table(("without -m", "for English", "for Chinese"), rows, "<<<")
+
+
+def _about_installation() -> dict[str, Any]:
+    from importlib.metadata import version
+
+    import torch
+
+    from glassformer.checkpoints.families import FAMILIES
+
+    return {
+        "glassformer": version("glassformer"),
+        "torch": torch.__version__,
+        "numba": version("numba"),
+        "device": "cuda" if torch.cuda.is_available() else "cpu",
+        "threads": torch.get_num_threads(),
+        "families": [family.name for family in FAMILIES.values()],
+        "defaults": {verb: {"english": english, "chinese": chinese} for verb, (english, chinese) in DEFAULTS.items()},
+    }
+
+
+def _about_model(name: str) -> dict[str, Any]:
+    from glassformer.checkpoints.weights import skeleton
+    from glassformer.model import load
+
+    checkpoint = load(name, device="cpu").checkpoint
+    spec, verbs = checkpoint.spec, _VERBS.get(str(checkpoint.spec.head), [])
+    if "generate" in verbs:
+        verbs = [
+            *verbs,
+            *(["translate"] if spec.encoder_layers else ["chat"] * bool(checkpoint.tokenizers.chat_template)),
+        ]
+    return {
+        "model": name,
+        "folder": str(checkpoint.folder),
+        "family": checkpoint.family.name,
+        "kind": spec.kind,
+        "parameters": sum(parameter.numel() for parameter in skeleton(spec).parameters()),
+        "commands": [*verbs, "embed", "search", "explain"],
+        "spec": asdict(spec),
+    }
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(value)
+    return f"{value:,}" if type(value) is int else str(value)

@@ -1,0 +1,46 @@
+"""Which model a command uses when it is given none."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from glassformer.cli.output import notice
+from glassformer.errors import GlassformerError
+from glassformer.text.script import has_chinese
+
+if TYPE_CHECKING:
+    from glassformer.model import Model
+
+_WRITERS = ("openai-community/gpt2", "Qwen/Qwen2.5-0.5B")
+_READERS = ("google-bert/bert-base-uncased", "google-bert/bert-base-chinese")
+_EMBEDDERS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+
+# For text without Chinese characters, and for text with them.
+DEFAULTS: dict[str, tuple[str, str | None]] = {
+    "predict": _WRITERS,
+    "generate": _WRITERS,
+    "translate": ("google-t5/t5-small", "Helsinki-NLP/opus-mt-zh-en"),
+    "chat": ("HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen2.5-0.5B-Instruct"),
+    "fill": _READERS,
+    "classify": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", None),
+    "entities": ("dslim/bert-base-NER", None),
+    "embed": _EMBEDDERS,
+    "search": _EMBEDDERS,
+    "explain": _READERS,
+}
+
+
+def open_model(verb: str, name: str | None, texts: Sequence[str], precision: str, device: str) -> "Model":
+    from glassformer.model import load
+    from glassformer.tasks.inputs import check_text
+
+    check_text(texts[0])  # before a download that it would waste
+    if name is None:
+        name = DEFAULTS[verb][any(map(has_chinese, texts))]
+        if name is None:
+            raise GlassformerError(
+                f"No default model can {'classify' if verb == 'classify' else 'find entities in'} Chinese. "
+                "Name one with -m, or make one:\n"
+                f"glassformer train {verb} FILE --from {_READERS[1]} --out DIR"
+            )
+        notice(f"Using {name}. Choose another with -m.")
+    return load(name, precision=precision, device=device)

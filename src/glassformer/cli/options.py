@@ -1,0 +1,55 @@
+"""Arguments that several commands share, and reading the text that they point to."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from glassformer.errors import GlassformerError
+
+Text = Annotated[
+    str | None, Argument(metavar="[TEXT]", help="With neither TEXT nor --file, standard input is one text.")
+]
+File = Annotated[
+    Path | None, Option("--file", metavar="F", help="A file with one text on each line; - is standard input.")
+]
+ModelName = Annotated[
+    str | None,
+    Option("--model", "-m", metavar="MODEL", help="A folder or a hub name. `glassformer info` lists the defaults."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Precision = Annotated[str, Option(metavar="fp32|bf16|int8", help="How the weights are kept.")]
+Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:1, ...")]
+Top = Annotated[int, Option(metavar="N", help="How many to show.")]
+
+MaxTokens = Annotated[int | None, Option(metavar="N", help="The most new tokens.")]
+MinTokens = Annotated[int | None, Option(metavar="N", help="The fewest new tokens.")]
+Beams = Annotated[int | None, Option(metavar="N", help="Follow this many texts and keep the best.")]
+Temperature = Annotated[float, Option(metavar="T", help="Above 0, draw tokens by chance.")]
+TopK = Annotated[int | None, Option(metavar="K", help="Draw from the K likeliest tokens.")]
+TopP = Annotated[float | None, Option(metavar="P", help="Draw from the likeliest tokens that add up to P.")]
+Penalty = Annotated[float | None, Option(metavar="R", help="Above 1, discourage tokens that have occurred.")]
+Stop = Annotated[list[str] | None, Option(metavar="S", help="End before this string. May be repeated.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Makes sampling repeatable.")]
+
+
+def read_texts(text: str | None, file: Path | None) -> list[str]:
+    """One text, or the lines of a file."""
+    from glassformer.data.text_files import read_text, split_lines
+
+    if file is None:
+        return [_standard_input().rstrip("\n") if text is None else text]
+    if text is not None:
+        raise GlassformerError("Give TEXT or --file, not both.")
+    if str(file) == "-":
+        return split_lines(_standard_input(), "Standard input")
+    return split_lines(read_text(file), str(file))
+
+
+def _standard_input() -> str:
+    from glassformer.data.text_files import decode
+
+    if sys.stdin.isatty():
+        print("Type the text, then Ctrl-D (on Windows, Ctrl-Z and Enter).", file=sys.stderr)
+    return decode(sys.stdin.buffer.read(), "Standard input")

@@ -1,0 +1,81 @@
+"""Printing. Text from users and models is shown as text: it is never markup or a terminal's command."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rich.cells import cell_len
+
+from glassformer.errors import log
+
+BAR_WIDTH = 20
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Control characters spelled out as escapes, except those in `keep`."""
+    return _CONTROLS.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
+
+
+def notice(message: str) -> None:
+    print(printable(message, keep="\n"), file=sys.stderr, flush=True)
+
+
+class NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage())
+
+
+def print_json(result: Any) -> None:
+    text = json.dumps(
+        result, default=lambda item: item.tolist() if hasattr(item, "tolist") else asdict(item), ensure_ascii=False
+    )
+    print(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def print_pieces(pieces: Iterable[str]) -> str:
+    """Show a text as it is written. Returns the whole."""
+    whole = ""
+    held: list[str] = []
+
+    def wait_for_line_end(record: logging.LogRecord) -> bool:
+        held.extend([record.getMessage()] if whole else [])
+        return not whole
+
+    log.addFilter(wait_for_line_end)
+    try:
+        for piece in pieces:
+            print(printable(piece, keep="\n\t"), end="", flush=True)
+            whole += piece
+    finally:
+        log.removeFilter(wait_for_line_end)
+    print(flush=True)
+    for message in held:
+        notice(message)
+    return whole
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:
+    """`align` has < or > for each column. Widths are counted in terminal cells, two for a Chinese character."""
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows) if row]
+    widths = [max(cell_len(line[column]) for line in lines) for column in range(len(align))]
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [cell + gap if side == "<" else gap + cell for cell, gap, side in zip(line, gaps, align, strict=True)]
+        print("  ".join(cells).rstrip())
+
+
+def bar(share: float) -> str:
+    """A bar for a number from 0 to 1, in eighths of a cell."""
+    full, eighths = divmod(round(min(1.0, share) * BAR_WIDTH * 8) if share > 0 else 0, 8)
+    return "█" * full + " ▏▎▍▌▋▊▉"[eighths].strip()
+
+
+def token(label: str) -> str:
+    """A token's label with its outer spaces made visible."""
+    return re.sub(r"^ +| +$", lambda match: "␣" * len(match[0]), label)

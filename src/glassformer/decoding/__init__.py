@@ -1,0 +1,1 @@
+"""Choosing tokens: greedy, sampling and beams, over any engine."""

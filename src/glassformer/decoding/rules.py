@@ -1,0 +1,62 @@
+"""A text being written, and the rules that narrow its next token."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from glassformer.decoding.settings import Settings
+from glassformer.engine import Floats, Ids
+
+
+@dataclass(frozen=True)
+class Job:
+    """One text to write."""
+
+    prompt: Ids  # what the decoder reads first
+    source: Ids | None  # what the encoder reads
+    max_tokens: int
+    min_tokens: int
+    settings: Settings
+    has_stop_string: Callable[[Ids], bool]
+
+    def ends(self, new: Ids) -> bool:
+        """Whether the text is complete with these new tokens."""
+        return self.ends_itself(new) or len(new) >= self.max_tokens
+
+    def ends_itself(self, new: Ids) -> bool:
+        return new[-1] in self.settings.end_tokens or self.has_stop_string(new)
+
+    def restrict(self, scores: Floats, new: Ids) -> None:
+        """Change the scores [vocabulary] for the token after `new`, in place."""
+        settings, text = self.settings, [*self.prompt, *new]
+        if settings.repetition_penalty != 1:
+            seen = scores[text]
+            scores[text] = np.where(seen < 0, seen * settings.repetition_penalty, seen / settings.repetition_penalty)
+
+        banned = _completions(text, text, settings.no_repeat) + _completions(text, self.source or (), settings.no_copy)
+        banned += [run[-1] for run in settings.banned if _completions(text, run, len(run))]
+        if len(new) < self.min_tokens:
+            banned += settings.end_tokens
+        scores[banned] = -np.inf
+
+        for forced, due in (
+            (settings.forced_first, len(text) == 1),
+            (settings.forced_last, len(new) == self.max_tokens - 1),
+        ):
+            if forced and due:
+                scores[:] = -np.inf
+                scores[list(forced)] = 0
+
+        scores[list(settings.suppressed)] = -np.inf
+        first_free_choice = int(len(self.prompt) == 1 and bool(settings.forced_first))
+        if len(new) == first_free_choice:
+            scores[list(settings.suppressed_first)] = -np.inf
+
+
+def _completions(text: list[int], other: Sequence[int], size: int) -> list[int]:
+    """The tokens that would make `text` end in a run of `size` tokens which occurs in `other`."""
+    if not size or len(text) < size - 1:
+        return []
+    ending, other = text[len(text) - size + 1 :], list(other)
+    return [other[at + size - 1] for at in range(len(other) - size + 1) if other[at : at + size - 1] == ending]

@@ -1,0 +1,47 @@
+"""Writing one token after another: the likeliest, or one drawn by chance."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from glassformer.decoding.rules import Job
+from glassformer.decoding.scores import best
+from glassformer.decoding.settings import Settings
+from glassformer.engine import Floats, Session
+
+
+def write_stepwise(session: Session, jobs: Sequence[Job], logits: Floats) -> Iterator[list[list[int]]]:
+    """Yields every job's new tokens after each step. `logits` [jobs, vocabulary] follow the prompts."""
+    written: list[list[int]] = [[] for _ in jobs]
+    # Each text has its own generator, so what it draws does not depend on its batch.
+    generators = [np.random.default_rng(job.settings.seed) for job in jobs]
+    active = list(range(len(jobs)))  # the job of each row
+    while True:
+        for index, scores in zip(active, logits, strict=True):
+            jobs[index].restrict(scores, written[index])
+            written[index].append(choose(scores, jobs[index].settings, generators[index]))
+        yield written
+        rows = [row for row, index in enumerate(active) if not jobs[index].ends(written[index])]
+        if not rows:
+            return
+        if len(rows) < len(active):
+            session.select(rows)
+            active = [active[row] for row in rows]
+        logits = session.feed([written[index][-1:] for index in active])
+
+
+def choose(scores: Floats, settings: Settings, generator: np.random.Generator) -> int:
+    likeliest = int(scores.argmax())
+    if not settings.temperature or not np.isfinite(scores[likeliest]):
+        return likeliest
+    tokens = best(scores, settings.top_k) if settings.top_k else np.arange(len(scores))
+    with np.errstate(over="ignore"):  # a tiny temperature sends the others to -inf, as it should
+        odds = np.exp((scores[tokens] - scores[likeliest]).astype(np.float64) / settings.temperature)
+    if settings.top_p < 1:
+        ranked = np.sort(odds)[::-1].cumsum()
+        needed = int(np.searchsorted(ranked, settings.top_p * ranked[-1])) + 1
+        kept = best(odds, needed)
+        tokens, odds = tokens[kept], odds[kept]
+    odds[odds < settings.min_p] = 0  # the likeliest token's odds are 1
+    cumulative = odds.cumsum()
+    return int(tokens[np.searchsorted(cumulative, generator.random() * cumulative[-1], side="right")])

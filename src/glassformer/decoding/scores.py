@@ -1,0 +1,26 @@
+"""Arithmetic on a row of logits, in NumPy: PyTorch's idle threads would spin on the token step's cores."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glassformer.engine import Floats
+
+
+def log_softmax(logits: Floats) -> Floats:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return shifted
+
+
+def softmax(logits: Floats) -> Floats:
+    return np.exp(log_softmax(logits))
+
+
+def best(scores: NDArray[np.floating], count: int) -> NDArray[np.intp]:
+    """The indices of the highest scores, best first. Of equals, the earlier comes first."""
+    candidates = np.arange(len(scores))
+    if len(scores) > 16 * count:
+        # The maximum of each of `count` parts reaches the lowest of those maxima, so all the best do too.
+        floor = scores[: len(scores) // count * count].reshape(count, -1).max(axis=1).min()
+        candidates = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]

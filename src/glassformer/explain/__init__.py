@@ -1,0 +1,1 @@
+"""Seeing inside: traces, edits, the heads that matter, and attention by hand."""

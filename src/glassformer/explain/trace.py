@@ -1,0 +1,70 @@
+"""A trace: the values that passed the taps in one run of the model."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+import torch
+from torch import Tensor
+
+from glassformer.errors import GlassformerError
+from glassformer.explain.edits import Edits
+from glassformer.explain.tap_names import check_patterns, tap_shapes
+from glassformer.nn import Spec, Taps, Transformer
+from glassformer.nn.spec import StackName
+from glassformer.text.tokenizer import Tokens
+
+MOST_BYTES = 8 * 10**9
+
+
+class Trace(Mapping[str, Tensor]):
+    """Tap name -> fp32 tensor on the CPU, with no batch axis, in the order they were computed."""
+
+    def __init__(
+        self, spec: Spec, values: dict[str, Tensor], texts: dict[StackName, str], tokens: dict[StackName, Tokens]
+    ) -> None:
+        self.spec = spec
+        self.texts = texts  # what each stack read
+        self.tokens = tokens
+        self._values = values
+
+    @property
+    def labels(self) -> dict[StackName, list[str]]:
+        """Each stack's tokens, readable."""
+        return {stack: tokens.labels for stack, tokens in self.tokens.items()}
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"Trace({len(self)} taps, labels={self.labels})"
+
+
+def record(
+    network: Transformer,
+    texts: dict[StackName, str],
+    tokens: dict[StackName, Tokens],
+    keep: str | Sequence[str] | None,
+    edits: Edits,
+) -> Trace:
+    spec = network.spec
+    patterns = ["*"] if keep is None else [keep] if isinstance(keep, str) else list(keep)
+    check_patterns(spec, patterns)
+    shapes = tap_shapes(spec, {stack: len(tokens[stack].ids) for stack in tokens})
+    size = 4 * sum(math.prod(shapes[name]) for name in shapes if any(fnmatchcase(name, p) for p in patterns))
+    if size > MOST_BYTES:
+        raise GlassformerError(
+            f"This trace would take {size / 1e9:.0f} GB; the limit is {MOST_BYTES / 1e9:.0f}. "
+            'Shorten the text, or keep fewer taps, as with keep="*.0.self.weights".'
+        )
+    taps, device = Taps(patterns, edits), next(network.parameters()).device
+    with torch.no_grad():
+        network(*(torch.tensor([tokens[stack].ids], device=device) for stack in spec.stacks), taps=taps)
+    values = {name: value[0].to("cpu", torch.float32) for name, value in taps.recorded.items()}
+    return Trace(spec, values, texts, tokens)

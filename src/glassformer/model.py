@@ -1,0 +1,191 @@
+"""load() and Model: the face of the library. The arithmetic is elsewhere."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, Unpack
+
+import torch
+from torch import Tensor
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.hub import locate
+from glassformer.decoding.settings import Options
+from glassformer.engine import Engine
+from glassformer.errors import GlassformerError, check_choice
+from glassformer.explain.edits import Edits, for_batch_of_one
+from glassformer.explain.trace import Trace, record
+from glassformer.nn import Spec, Taps, Transformer
+from glassformer.nn.spec import Kind
+from glassformer.reference import EditedEngine, ReferenceEngine
+from glassformer.tasks.chat import ChatMemory, conversation_ids
+from glassformer.tasks.inputs import check_text, text_ids
+from glassformer.tasks.labels import Entity, Label, classify, entities
+from glassformer.tasks.lists import as_list, one_or_many
+from glassformer.tasks.meaning import Match, embed, search
+from glassformer.tasks.teacher_forcing import readings
+from glassformer.tasks.tokens import Candidate, fill, predict
+from glassformer.tasks.writing import Writer
+from glassformer.text.chat_template import Message
+from glassformer.text.tokenizer import Tokens
+
+PRECISIONS = ("fp32", "bf16", "int8")
+
+Text = str | Sequence[str]
+Result = TypeVar("Result")
+
+
+def load(name: str | os.PathLike[str], *, precision: str = "fp32", device: str | torch.device = "auto") -> "Model":
+    """Open a checkpoint by its folder or its name on the hub.
+
+    `precision` is how weights are kept for inference: "fp32", "bf16" or "int8".
+    `device` "auto" means CUDA if there is one, else the CPU; int8 always runs on the CPU.
+    """
+    check_choice("precision", precision, PRECISIONS)
+    chosen = _choose_device(device, precision)
+    return Model(Checkpoint.read(locate(name)), os.fspath(name), precision, chosen)
+
+
+class Model:
+    """A loaded checkpoint. Threads may share one.
+
+    Where a method takes `text`, a list gives a list of results. `edits` maps a tap's name or pattern to
+    a function from tensor to tensor; a call with edits runs on the reference path.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, name: str, precision: str, device: torch.device) -> None:
+        self.name = name
+        self.precision = precision
+        self.device = device
+        self.checkpoint = checkpoint  # for the layers above; not part of the public interface
+        self._chat_memory = ChatMemory()
+        self._parts: dict[str, Any] = {}
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, kind={self.kind!r}, precision={self.precision!r}, device='{self.device}')"
+
+    @property
+    def spec(self) -> Spec:
+        return self.checkpoint.spec
+
+    @property
+    def kind(self) -> Kind:
+        return self.spec.kind
+
+    @one_or_many
+    def tokenize(self, text: list[str]) -> list[Tokens]:
+        """The tokens: `.ids`, readable `.labels`, and `.offsets` into the text."""
+        return [self.checkpoint.tokenizers.source.tokenize(check_text(one)) for one in text]
+
+    @one_or_many
+    def logits(self, text: list[str], *, target: Text | None = None, edits: Edits | None = None) -> list[Tensor]:
+        """A tensor [tokens, vocabulary or labels]. An encoder-decoder with no `target` writes its own."""
+        if self.spec.head == "none":
+            raise GlassformerError("This model has no head, so it gives no logits. Use embed or trace.")
+        engine = self._engine(edits)
+        read = readings(self.checkpoint, engine, text, None if target is None else as_list(target))
+        inputs, *targets = ([tokens[stack].ids for _, tokens in read] for stack in self.spec.stacks)
+        return [torch.from_numpy(rows.copy()) for rows in engine.logits(inputs, *targets)]
+
+    @one_or_many
+    def predict(self, text: list[str], *, top: int = 5, edits: Edits | None = None) -> list[list[Candidate]]:
+        """The likeliest next tokens, each with `.token` and `.probability`."""
+        return predict(self.checkpoint, self._engine(edits), text, top)
+
+    @one_or_many
+    def fill(self, text: list[str], *, top: int = 5, edits: Edits | None = None) -> list[list[list[Candidate]]]:
+        """For each [MASK], a list like that of `predict`."""
+        return fill(self.checkpoint, self._engine(edits), text, top)
+
+    @one_or_many
+    def generate(self, text: list[str], *, edits: Edits | None = None, **options: Unpack[Options]) -> list[str]:
+        """The new text only.
+
+        Options: max_tokens, min_tokens, beams, temperature, top_k, top_p, repetition_penalty, stop, seed.
+        One that is left out follows the checkpoint, except that only a given temperature makes it sample.
+        """
+        writer = Writer(self.checkpoint, self._engine(edits), options)
+        return [writer.text(new) for new in writer.write(text_ids(self.checkpoint, text))]
+
+    def stream(self, text: Text | Sequence[Message], *, edits: Edits | None = None, **options: Unpack[Options]) -> Any:
+        """Pieces that join to the result of `generate` or, for a list of messages, of `chat`."""
+        items = as_list(text)
+        if any(isinstance(item, Mapping) for item in items):
+            return self._reply(items, edits, options)
+        writer = Writer(self.checkpoint, self._engine(edits), options)
+        streams = [writer.stream(ids) for ids in text_ids(self.checkpoint, items)]
+        return streams[0] if isinstance(text, str) else streams
+
+    def chat(self, messages: str | Sequence[Message], *, edits: Edits | None = None, **options: Unpack[Options]) -> str:
+        """The reply to [{"role": "user", "content": ...}, ...]. Takes the options of `generate`."""
+        return "".join(self._reply(messages, edits, options))
+
+    @one_or_many
+    def classify(self, text: list[str], *, edits: Edits | None = None) -> list[list[Label]]:
+        """Every label, best first, each with `.label` and `.score`."""
+        return classify(self.checkpoint, self._engine(edits), text)
+
+    @one_or_many
+    def entities(self, text: list[str], *, edits: Edits | None = None) -> list[list[Entity]]:
+        """The names in the text, each with `.text`, `.label`, `.start`, `.end` and `.score`."""
+        return entities(self.checkpoint, self._engine(edits), text)
+
+    def embed(self, text: Text, *, edits: Edits | None = None) -> Tensor:
+        """[width], or [texts, width] for a list."""
+        vectors = torch.from_numpy(embed(self.checkpoint, self._engine(edits), as_list(text)))
+        return vectors[0] if isinstance(text, str) else vectors
+
+    def search(self, query: str, texts: Sequence[str], *, top: int = 5, edits: Edits | None = None) -> list[Match]:
+        """The texts nearest in meaning, best first, each with `.index`, `.text` and `.score`."""
+        return search(self.checkpoint, self._engine(edits), query, as_list(texts), top)
+
+    @one_or_many
+    def trace(
+        self, text: list[str], *, target: Text | None = None, keep: Text | None = None, edits: Edits | None = None
+    ) -> list[Trace]:
+        """Every value on the way to the answer, or those whose names match a pattern in `keep`."""
+        read = readings(self.checkpoint, self._engine(edits), text, None if target is None else as_list(target))
+        changes = for_batch_of_one(self.spec, edits or {})
+        return [record(self._network(), *reading, keep, changes) for reading in read]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model in fp32, in the layout of `transformers`."""
+        self.checkpoint.write(Path(folder).expanduser())
+
+    def _reply(self, messages: str | Sequence[Message], edits: Edits | None, options: Options) -> Iterator[str]:
+        ids = conversation_ids(self.checkpoint, messages)
+        return self._chat_memory.reply(Writer(self.checkpoint, self._engine(edits), options, chat=True), ids)
+
+    def _engine(self, edits: Edits | None) -> Engine:
+        if edits:
+            return EditedEngine(self._network(), Taps(edits=for_batch_of_one(self.spec, edits)))
+        if self.device.type != "cpu":
+            return self._once("engine", lambda: ReferenceEngine(self._network()))
+        from glassformer.fast.engine import FastEngine  # Numba takes a while to import
+
+        return self._once("engine", lambda: FastEngine(self.spec, self.checkpoint.weights, self.precision))
+
+    def _network(self) -> Transformer:
+        dtype = torch.bfloat16 if self.precision == "bf16" and self.device.type != "cpu" else torch.float32
+        return self._once("network", lambda: self.checkpoint.network(self.device, dtype))
+
+    def _once(self, name: str, build: Callable[[], Result]) -> Result:
+        with self._lock:
+            if name not in self._parts:
+                self._parts[name] = build()
+            return self._parts[name]
+
+
+def _choose_device(device: str | torch.device, precision: str) -> torch.device:
+    if device == "auto":
+        return torch.device("cuda" if precision != "int8" and torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+        torch.zeros(1, device=chosen).item()
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        raise GlassformerError(f"PyTorch cannot use the device {device!r} here. Use cpu, or auto.") from error
+    if precision == "int8" and chosen.type != "cpu":
+        raise GlassformerError(f"int8 runs on the CPU only. On {chosen}, use bf16.")
+    return chosen

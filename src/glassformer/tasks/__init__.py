@@ -1,0 +1,1 @@
+"""The jobs that a model does: text in, an answer out, through any engine."""

@@ -1,0 +1,72 @@
+"""Chat: a conversation goes through the checkpoint's template, and its cache is kept for the next turn."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.decoding.rules import Job
+from glassformer.engine import Engine, Ids, Session
+from glassformer.errors import GlassformerError
+from glassformer.tasks.inputs import check_ids, check_text, describe
+from glassformer.tasks.writing import Writer
+from glassformer.text.chat_template import ChatTemplate, Message
+
+
+def require_template(checkpoint: Checkpoint) -> ChatTemplate:
+    template, spec = checkpoint.tokenizers.chat_template, checkpoint.spec
+    if template is None or spec.kind != "decoder" or spec.head != "next-token":
+        raise GlassformerError(
+            f"This model is {describe(spec)}{'' if template else ' and no chat template'}, so it cannot chat. "
+            "Use a decoder that was tuned for it, such as HuggingFaceTB/SmolLM2-135M-Instruct."
+        )
+    return template
+
+
+def conversation_ids(checkpoint: Checkpoint, messages: str | Sequence[Message]) -> list[int]:
+    template = require_template(checkpoint)
+    if isinstance(messages, str):
+        return conversation_ids(checkpoint, [{"role": "user", "content": messages}])
+    if not isinstance(messages, Sequence) or not messages or not all(map(_is_message, messages)):
+        raise GlassformerError('Give the messages as a list such as [{"role": "user", "content": "Hello"}].')
+    check_text(messages[-1]["content"], "The last message")
+    check_text("".join(message["content"] for message in messages), "The conversation")
+    ids = checkpoint.tokenizers.source.split_chat(check_text(template.render(messages), "The template's output"))
+    check_ids(checkpoint.spec, "decoder", ids, "The conversation")
+    return ids
+
+
+def _is_message(message: object) -> bool:
+    return isinstance(message, Mapping) and all(isinstance(message.get(key), str) for key in ("role", "content"))
+
+
+class ChatMemory:
+    """The cache of the latest conversation. A turn reads only the tokens that are not in it."""
+
+    def __init__(self) -> None:
+        # A turn takes the cache out and puts it back when it is done, so two threads never share it.
+        self._latest: deque[tuple[Engine, Session, Ids]] = deque(maxlen=1)
+
+    def reply(self, writer: Writer, ids: Ids) -> Iterator[str]:
+        return writer.pieces(self._drafts(writer, writer.job(ids)))
+
+    def _drafts(self, writer: Writer, job: Job) -> Iterator[Ids]:
+        session, known = self._take(writer.engine, job.prompt)
+        new: Ids = ()
+        for (new,) in writer.steps([job], session, session.feed([job.prompt[known:]])):
+            yield new
+        session.select([0])
+        read = new[:-1] if job.settings.beams == 1 else ()  # beams have only the prompt in common
+        self._latest.append((writer.engine, session, [*job.prompt, *read]))
+
+    def _take(self, engine: Engine, prompt: Ids) -> tuple[Session, int]:
+        """A session, and how many tokens of the prompt it has read. One is left over, to give logits."""
+        try:
+            owner, session, read = self._latest.pop()
+        except IndexError:
+            return engine.session(1), 0
+        if owner is not engine:
+            return engine.session(1), 0
+        known = sum(takewhile(bool, (old == new for old, new in zip(read, prompt[:-1], strict=False))))
+        session.rewind(known)
+        return session, known

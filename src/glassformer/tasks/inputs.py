@@ -1,0 +1,99 @@
+"""Checking that a model can do what is asked, and that a text can go in."""
+
+from collections.abc import Sequence
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.errors import GlassformerError, log
+from glassformer.nn.spec import HeadKind, Spec, StackName
+from glassformer.text.tokenizer import Span
+
+MOST_CHARACTERS = 1_000_000  # longer texts are refused unread
+
+# Each head: what it does, and what has one.
+_JOBS = {
+    "next-token": ("write text", "a decoder such as openai-community/gpt2, or an encoder-decoder"),
+    "masked-token": ("fill in [MASK]", "an encoder with a masked-token head, such as google-bert/bert-base-chinese"),
+    "sentence-label": (
+        "classify",
+        "a model with a sentence-label head, such as distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    ),
+    "token-label": ("find entities", "an encoder with a token-label head, such as dslim/bert-base-NER"),
+}
+
+
+def describe(spec: Spec) -> str:
+    head = "no head" if spec.head == "none" else f"a {spec.head} head"
+    return f"{'a' if spec.kind == 'decoder' else 'an'} {spec.kind} with {head}"
+
+
+def require_head(spec: Spec, head: HeadKind) -> None:
+    if spec.head != head:
+        job, remedy = _JOBS[head]
+        raise GlassformerError(f"This model is {describe(spec)}, so it cannot {job}. Use {remedy}.")
+
+
+def check_text(text: object, name: str = "The text") -> str:
+    if not isinstance(text, str):
+        raise GlassformerError(f"{name} must be a string, not {type(text).__name__}.")
+    if not text:
+        raise GlassformerError(f"{name} is empty. Give at least one word.")
+    if len(text) > MOST_CHARACTERS:
+        raise GlassformerError(f"{name} has {len(text):,} characters; the limit is {MOST_CHARACTERS:,}. Split it.")
+    if text.isspace():
+        raise GlassformerError(f"{name} is empty but for white space. Give at least one word.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise GlassformerError(f"{name} is not valid Unicode at character {error.start}. Give it as UTF-8.") from error
+    return text
+
+
+def check_ids(spec: Spec, stack: StackName, ids: Sequence[int], name: str = "The text") -> None:
+    if len(ids) > spec.context:
+        raise GlassformerError(
+            f"{name} is too long: it has {len(ids)} tokens, and this model takes {spec.context}. Shorten or split it."
+        )
+    vocabulary = (spec.decoder_vocabulary if stack == "decoder" else 0) or spec.vocabulary
+    if max(ids) >= vocabulary:
+        raise GlassformerError(
+            f"{name} holds token {max(ids)}, but the model has vectors for only {vocabulary} tokens. "
+            "Leave that token out, or check that the tokenizer belongs to this model."
+        )
+
+
+def split_texts(
+    checkpoint: Checkpoint, texts: Sequence[str], *, target: bool = False, cut_to: int | None = None
+) -> list[tuple[list[int], list[Span]]]:
+    """Each text's ids and offsets, fit for the model's first stack or, as a `target`, for its decoder."""
+    spec = checkpoint.spec
+    tokenizer = checkpoint.tokenizers.target if target else checkpoint.tokenizers.source
+    stack: StackName = "decoder" if target else next(iter(spec.stacks))
+    noun = "target" if target else "text"
+    results, unknown, too_long = [], [], []
+    for index, text in enumerate(texts):
+        name = f"The {noun}" if len(texts) == 1 else f"The {noun} at index {index} ({str(text)[:20]!r})"
+        ids, offsets = tokenizer.split(check_text(text, name))
+        if all(start == end for start, end in offsets):
+            raise GlassformerError(f"{name} is empty once the tokenizer has cleaned it. Give at least one word.")
+        if cut_to is not None and len(ids) > cut_to:
+            too_long.append(len(ids))
+            closing = next(count for count, span in enumerate(reversed(offsets)) if span != (0, 0))
+            removed = slice(cut_to - closing, len(ids) - closing)
+            del ids[removed], offsets[removed]
+        check_ids(spec, stack, ids, name)
+        unknown += [
+            text[slice(*span)] for token, span in zip(ids, offsets, strict=True) if token == tokenizer.unknown_id
+        ]
+        results.append((ids, offsets))
+    if unknown:
+        log.info("The model does not know: %s", " ".join(dict.fromkeys(unknown))[:80])
+    if too_long:
+        log.warning(
+            "%d of %d texts were cut to the checkpoint's limit of %d tokens; the longest had %d.",
+            *(len(too_long), len(texts), cut_to, max(too_long)),
+        )
+    return results
+
+
+def text_ids(checkpoint: Checkpoint, texts: Sequence[str], *, target: bool = False) -> list[list[int]]:
+    return [ids for ids, _ in split_texts(checkpoint, texts, target=target)]

@@ -1,0 +1,45 @@
+"""What each stack reads when a model is run once over a whole text, for its logits or a trace."""
+
+from collections.abc import Sequence
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.engine import Engine
+from glassformer.errors import GlassformerError
+from glassformer.nn.spec import StackName
+from glassformer.tasks.inputs import split_texts
+from glassformer.tasks.writing import Writer, start_token
+from glassformer.text.tokenizer import Tokens
+
+Reading = tuple[dict[StackName, str], dict[StackName, Tokens]]  # each stack's text, and its tokens
+
+
+def readings(
+    checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], targets: Sequence[str] | None
+) -> list[Reading]:
+    """A decoder reads its start token, then the target up to the end token. Row n predicts token n."""
+    spec, tokenizers = checkpoint.spec, checkpoint.tokenizers
+    sources = [Tokens(ids, tokenizers.source.labels(ids), spans) for ids, spans in split_texts(checkpoint, texts)]
+    if spec.kind != "encoder-decoder":
+        if targets is not None:
+            raise GlassformerError(f"Only an encoder-decoder takes a target. Leave it out for this {spec.kind}.")
+        return [({spec.kind: text}, {spec.kind: tokens}) for text, tokens in zip(texts, sources, strict=True)]
+
+    tokenizer, start = tokenizers.target, start_token(checkpoint)
+    if targets is None:
+        writer = Writer(checkpoint, engine, {})
+        end_tokens = writer.settings.end_tokens
+        answers = [tokenizer.locate(ids) for ids in writer.write([tokens.ids for tokens in sources])]
+    elif len(targets) == len(texts):
+        end_tokens, splits = (), split_texts(checkpoint, targets, target=True)
+        answers = [(text, ids, spans) for text, (ids, spans) in zip(targets, splits, strict=True)]
+    else:
+        raise GlassformerError(f"There are {len(texts)} texts but {len(targets)} targets. Give one for each.")
+
+    results: list[Reading] = []
+    for text, source, (answer, ids, spans) in zip(texts, sources, answers, strict=True):
+        is_closed = ids[-1] in end_tokens or (ids[-1] in tokenizer.special_ids and spans[-1] == (0, 0))
+        count = min(len(ids) - is_closed, spec.context - 1)
+        read = [start, *ids[:count]]
+        target = Tokens(read, tokenizer.labels(read), [(0, 0), *spans[:count]])
+        results.append(({"encoder": text, "decoder": answer}, {"encoder": source, "decoder": target}))
+    return results
