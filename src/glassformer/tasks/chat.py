@@ -23,11 +23,10 @@ def require_template(checkpoint: Checkpoint) -> ChatTemplate:
     return template
 
 
-def conversation_ids(checkpoint: Checkpoint, messages: str | Sequence[Message]) -> list[int]:
+def conversation_ids(checkpoint: Checkpoint, given: str | Sequence[Message]) -> list[int]:
     template = require_template(checkpoint)
-    if isinstance(messages, str):
-        return conversation_ids(checkpoint, [{"role": "user", "content": messages}])
-    if not isinstance(messages, Sequence) or not messages or not all(map(_is_message, messages)):
+    messages: Sequence[Message] = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    if not isinstance(messages, list | tuple) or not messages or not all(map(_is_message, messages)):
         raise GlassformerError('Give the messages as a list such as [{"role": "user", "content": "Hello"}].')
     check_text(messages[-1]["content"], "The last message")
     check_text("".join(message["content"] for message in messages), "The conversation")

@@ -1,0 +1,42 @@
+import io
+import sys
+from dataclasses import dataclass
+
+import pytest
+import transformers
+from hypothesis import HealthCheck, settings
+
+from glassformer import cli
+from support.tiny import Workshop
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+transformers.logging.set_verbosity_error()
+transformers.utils.logging.disable_progress_bar()
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return Workshop(lambda: tmp_path_factory.mktemp("checkpoint"))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command line in this process. Anything but an orderly exit fails the test."""
+
+    def run_command(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "argv", ["glassformer", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin), encoding="utf-8"))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            cli.main()
+        return Outcome(exit_.value.code or 0, *capsys.readouterr())
+
+    return run_command

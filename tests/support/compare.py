@@ -1,0 +1,65 @@
+"""Holding our results against those of `transformers`."""
+
+import torch
+
+from support.texts import ENGLISH
+
+
+def largest_gap(ours, theirs):
+    ours, theirs = torch.as_tensor(ours), torch.as_tensor(theirs)
+    assert ours.shape == theirs.shape
+    return float((ours - theirs).abs().max())
+
+
+@torch.no_grad()
+def run_oracle(oracle, text, target):
+    inputs = {"input_ids": torch.tensor([oracle.tokenizer(text).input_ids])}
+    if oracle.model.config.is_encoder_decoder:
+        ids = oracle.tokenizer(text_target=target).input_ids
+        inputs["decoder_input_ids"] = torch.tensor([[oracle.model.config.decoder_start_token_id, *ids[:-1]]])
+    return oracle.model(**inputs, output_attentions=True)
+
+
+def measure_gaps(model, oracle, texts):
+    """The largest differences in logits and attention weights: on both paths, alone and as one batch."""
+    translates = model.kind == "encoder-decoder"
+    targets = [" ".join(ENGLISH[: 1 + 2 * n]) if translates else None for n in range(len(texts))]
+    batch = model.logits(texts, target=targets if translates else None)
+    gaps = {"logits": 0.0, "weights": 0.0}
+    for text, target, in_batch in zip(texts, targets, batch, strict=True):
+        assert model.tokenize(text).ids == oracle.tokenizer(text).input_ids
+        theirs = run_oracle(oracle, text, target)
+        trace = model.trace(text, target=target, keep=["*.weights", "logits"])
+        logits = theirs.logits.reshape(-1, theirs.logits.shape[-1])
+        for ours in (in_batch, model.logits(text, target=target), trace["logits"]):
+            gaps["logits"] = max(gaps["logits"], largest_gap(ours, logits))
+
+        if translates:
+            maps = {
+                "encoder.{}.self": theirs.encoder_attentions,
+                "decoder.{}.self": theirs.decoder_attentions,
+                "decoder.{}.cross": theirs.cross_attentions,
+            }
+        else:
+            maps = {model.kind + ".{}.self": theirs.attentions}
+        assert sum(map(len, maps.values())) == len(trace) - 1
+        for name, layers in maps.items():
+            for layer, weights in enumerate(layers):
+                ours = trace[name.format(layer) + ".weights"]
+                gaps["weights"] = max(gaps["weights"], largest_gap(ours, weights[0]))
+    return gaps
+
+
+def oracle_tokens(oracle, text, **options):
+    ids = torch.tensor([oracle.tokenizer(text).input_ids])
+    output = oracle.model.generate(ids, attention_mask=torch.ones_like(ids), do_sample=False, **options)[0].tolist()
+    return output[1:] if oracle.model.config.is_encoder_decoder else output[ids.shape[1] :]
+
+
+def oracle_text(oracle, text, **options):
+    """Their new text. We drop a broken character where they write U+FFFD."""
+    new = oracle_tokens(oracle, text, **options)
+    if oracle.model.config.is_encoder_decoder:
+        return oracle.tokenizer.decode(new, skip_special_tokens=True).replace("\ufffd", "")
+    anchor = oracle.tokenizer("a", add_special_tokens=False).input_ids  # keeps a leading space
+    return oracle.tokenizer.decode(anchor + new, skip_special_tokens=True)[1:].replace("\ufffd", "")

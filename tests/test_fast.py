@@ -1,0 +1,228 @@
+"""The fast path against the reference path."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import glassformer as gf
+from glassformer.fast import step
+from glassformer.fast.engine import PASS_ROWS, FastEngine
+from glassformer.fast.layout import INSTRUCTION, RUN, Curve, Op
+from glassformer.nn.feed_forward import ACTIVATIONS
+from glassformer.reference import EditedEngine, ReferenceEngine
+from support.compare import largest_gap
+from support.networks import POSITIONS, SMALL, random_network
+from support.texts import MIXED
+
+PRECISIONS = ["fp32", "bf16", "int8"]
+DECODER = replace(SMALL, encoder_layers=0, decoder_layers=2, head="next-token", positions="rotary")
+TRANSLATOR = replace(SMALL, decoder_layers=2, head="next-token", positions="relative")
+
+
+def engines(spec, precision="fp32"):
+    network = random_network(spec)
+    return FastEngine(spec, network.state_dict(), precision), ReferenceEngine(network)
+
+
+def texts(*lengths, seed=0):
+    generator = np.random.default_rng(seed)
+    return [generator.integers(50, size=length).tolist() for length in lengths]
+
+
+@st.composite
+def specs(draw):
+    """Any mix of fields, with sizes on both sides of a panel, a group and a tile."""
+    flags = ["embedding_norm", "qkv_bias", "attention_output_bias", "qk_norm", "scale_by_layer", "gated"]
+    flags += ["ffn_bias", "head_bias", "tied_head", "shared_embeddings"]
+    encoder_layers, decoder_layers = draw(st.sampled_from([(2, 0), (0, 2), (1, 2)]))
+    heads, kv_heads = draw(st.sampled_from([(1, 1), (4, 1), (6, 2), (3, 3)]))
+    choices = {
+        "width": [9, 64, 70, 270],
+        "head_size": [6, 64, 70],
+        "ffn_width": [1, 31, 129, 520],
+        "positions": POSITIONS,
+        "position_offset": [0, 2],
+        "segments": [0, 2],
+        "norm": ["layer", "rms"],
+        "norm_place": ["pre", "post"],
+        "activation": list(ACTIVATIONS),
+        "head_activation": [None, *ACTIVATIONS],
+        "head": ["masked-token", "sentence-label", "token-label"],
+        "embedding_scale": [1.0, 3.0],
+        "head_scale": [1.0, 0.3],
+        "relative_distance": [20, 128],
+    } | {flag: [False, True] for flag in flags}
+    fields = {name: draw(st.sampled_from(values)) for name, values in choices.items()}
+    layers = {"encoder_layers": encoder_layers, "decoder_layers": decoder_layers}
+    return gf.Spec(vocabulary=67, heads=heads, kv_heads=kv_heads, labels=("a", "b", "c"), **layers, **fields)
+
+
+@settings(max_examples=60)
+@given(specs(), st.lists(st.sampled_from([1, 2, 5, 7, 13, 63, 64, 65, 140]), min_size=1, max_size=4))
+def test_any_spec_gives_the_reference_logits(spec, lengths):
+    fast, reference = engines(spec)
+    inputs = texts(*lengths)
+    targets = texts(*reversed(lengths), seed=1) if spec.kind == "encoder-decoder" else None
+    for ours, expected in zip(fast.logits(inputs, targets), reference.logits(inputs, targets), strict=True):
+        assert largest_gap(ours, expected) < 1e-4
+
+
+def as_stored(matrix, precision):
+    """What a precision does to a matrix, worked out apart from the packing."""
+    if precision == "bf16":
+        return matrix.bfloat16().float()
+    groups = matrix.split(32, dim=1)
+    scales = [(group.abs().amax(dim=1, keepdim=True) / 127).bfloat16().float() for group in groups]
+    return torch.cat([(group / scale).round() * scale for group, scale in zip(groups, scales, strict=True)], dim=1)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_lower_precision_only_rounds_the_weights(precision):
+    spec = replace(TRANSLATOR, width=70, ffn_width=300, gated=True, tied_head=False)
+    fast, reference = engines(spec, precision)
+    inputs = texts(1, 9, 70)
+    ours, unrounded = list(fast.logits(inputs, inputs)), list(reference.logits(inputs, inputs))
+    for module in reference.network.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.weight.copy_(as_stored(module.weight, precision))
+    for logits, rounded, exact in zip(ours, reference.logits(inputs, inputs), unrounded, strict=True):
+        assert largest_gap(logits, rounded) < 1e-4 < largest_gap(logits, exact) < 0.2
+
+
+def test_int8_confines_a_huge_channel_to_its_group():
+    spec = replace(SMALL, width=256, head="masked-token", tied_head=False)
+    network = random_network(spec)
+    network.head.output.weight[:, 0] *= 1000
+    network.encoder.output_norm.weight[:32] = network.encoder.output_norm.bias[:32] = 0  # that group is unread
+    (ours,) = FastEngine(spec, network.state_dict(), "int8").logits(texts(20))
+    assert largest_gap(ours, network(torch.tensor(texts(20)))[0]) < 0.1
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("spec", [SMALL, DECODER, TRANSLATOR], ids=lambda spec: spec.kind)
+def test_a_result_is_the_same_to_the_bit_in_any_batch(spec, precision):
+    fast, _ = engines(spec, precision)
+    inputs = texts(3, 200, 1, PASS_ROWS + 70, 64)
+
+    def logits(batch):
+        return list(fast.logits(batch, batch if spec is TRANSLATOR else None))
+
+    for ids, together in zip(inputs, logits(inputs), strict=True):
+        assert np.array_equal(logits([ids])[0], together)
+
+
+@pytest.mark.parametrize("spec", [DECODER, TRANSLATOR], ids=lambda spec: spec.kind)
+def test_cached_sessions_agree_with_computing_everything_again(spec):
+    """Uneven pieces, across pages and passes, with rows repeated and dropped as beams do."""
+    fast, reference = engines(spec)
+    sources = texts(5, 70, 1) if spec is TRANSLATOR else None
+    sessions = [engine.session(3, sources) for engine in (EditedEngine(reference.network), reference, fast)]
+    moves = [
+        texts(1, 62, 2 * PASS_ROWS + 5),
+        texts(9, 1, 2),
+        [1, 1, 0, 1],
+        texts(1, 1, 1, 3),
+        [3, 0, 0],
+        texts(2, 1, 70),
+    ]
+    for move in moves:
+        if isinstance(move[0], int):
+            for session in sessions:
+                session.select(move)
+        else:
+            expected, *cached = (session.feed(move) for session in sessions)
+            assert max(largest_gap(logits, expected) for logits in cached) < 1e-4
+
+
+@pytest.mark.parametrize("length", [0, 10, 64, 70])
+def test_a_rewound_session_forgets_the_rest(length):
+    (prompt, other) = texts(100, 5)
+    for engine in engines(DECODER):
+        session = engine.session(1)
+        session.feed([prompt])
+        session.rewind(length)
+        assert largest_gap(session.feed([other]), engine.session(1).feed([prompt[:length] + other])) < 1e-5
+
+
+@pytest.mark.parametrize("threads", [1, 3, 9])
+def test_any_number_of_threads_gives_the_same_bits(threads):
+    fast, _ = engines(replace(DECODER, width=200))
+    expected, usual = next(fast.logits(texts(150))), torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        assert np.array_equal(next(fast.logits(texts(150))), expected)
+    finally:
+        torch.set_num_threads(usual)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_the_polynomial_activations_are_as_exact_as_fp32(name):
+    x = torch.cat([torch.linspace(-12, 12, 4001), torch.tensor([-1e6, -100, 100, 1e6])])
+    program, work, no_runs = np.zeros(1, INSTRUCTION), x.numpy()[None].copy(), np.zeros(0, RUN)
+    program["op"], program["size"], program["curve"] = Op.ACTIVATE, len(x), Curve[name.upper().replace("-", "_")]
+    step.run(program, work, no_runs, no_runs, np.zeros(0, np.int64), np.zeros((1, 1), np.float32))
+    torch.testing.assert_close(torch.from_numpy(work[0]), ACTIVATIONS[name](x.double()).float(), atol=5e-7, rtol=5e-7)
+
+
+def test_threads_can_share_a_model(tiny):
+    def ask(model, text):
+        return model.generate(text, max_tokens=8), model.chat(text, max_tokens=8), model.trace(text)["logits"].sum()
+
+    expected = [ask(gf.load(tiny.usual("llama")), text) for text in MIXED]
+    shared = gf.load(tiny.usual("llama"))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda text: ask(shared, text), MIXED * 3)) == expected * 3
+
+
+def in_another_process(code, **environment):
+    tests = str(Path(__file__).parent)
+    prelude = f"import sys, logging; logging.basicConfig(level='INFO'); sys.path.insert(0, {tests!r})\n"
+    done = subprocess.run(
+        [sys.executable, "-c", prelude + code],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=280,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+ELSEWHERE = """
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+import torch
+from glassformer.fast.engine import FastEngine
+from support.networks import SMALL, random_network
+
+torch.backends.mkldnn.enabled = False
+spec = replace(SMALL, width=70, decoder_layers=1, positions="rotary")
+network = random_network(spec)
+for precision in ("fp32", "bf16", "int8"):
+    engine = FastEngine(spec, network.state_dict(), precision)
+    def gap(length):
+        ids = [list(range(length))]
+        return abs(next(engine.logits(ids, ids)) - network(torch.tensor(ids), torch.tensor(ids))[0].numpy()).max()
+    print(max(ThreadPoolExecutor(3).map(gap, range(1, 14))))
+"""
+
+
+def test_a_generic_cpu_without_onednn_or_a_compiler_gives_the_same_results(tmp_path):
+    """Under Numba's workqueue layer, which aborts if two threads start parallel kernels. Then from the cache."""
+    environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_THREADING_LAYER": "workqueue", "PATH": ""}
+    first, second = (in_another_process(ELSEWHERE, NUMBA_CACHE_DIR=str(tmp_path), **environment) for _ in range(2))
+    fp32, bf16, int8 = map(float, first.stdout.split())
+    assert fp32 < 1e-4
+    assert max(bf16, int8) < 0.2
+    assert second.stdout == first.stdout
+    assert "Compiling" in first.stderr
+    assert "Compiling" not in second.stderr

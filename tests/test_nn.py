@@ -1,0 +1,122 @@
+"""The reference network on its own."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+import glassformer as gf
+from glassformer.nn import Cache, Taps
+from glassformer.nn.feed_forward import ACTIVATIONS
+from glassformer.nn.positions import sinusoids
+from support.compare import largest_gap
+from support.networks import POSITIONS, SMALL, random_network
+
+IDS = torch.tensor([[5, 9, 2, 31, 7, 7, 12, 40]])
+
+
+def test_the_two_gelus_differ_as_published():
+    x = torch.tensor(-2.7)
+    assert float(ACTIVATIONS["gelu"](x)) == pytest.approx(-0.00936, abs=1e-5)
+    assert float(ACTIVATIONS["gelu-tanh"](x)) == pytest.approx(-0.00889, abs=1e-5)
+
+
+def test_sinusoids_have_the_values_of_the_formula():
+    expected = torch.tensor([3.0, 0.03])
+    assert largest_gap(sinusoids(torch.tensor([3]), 4)[0], torch.cat([expected.sin(), expected.cos()])) < 1e-6
+
+
+@pytest.mark.parametrize("positions", POSITIONS)
+def test_only_a_position_code_tells_order(positions):
+    network = random_network(replace(SMALL, encoder_layers=2, positions=positions))
+    gap = largest_gap(network(IDS).mean(dim=1), network(IDS.flip(1)).mean(dim=1))
+    assert gap < 1e-5 if positions == "none" else gap > 1e-2
+
+
+@pytest.mark.parametrize("positions", POSITIONS)
+def test_a_decoder_cannot_see_ahead(positions):
+    network = random_network(replace(SMALL, encoder_layers=0, decoder_layers=2, positions=positions))
+    changed = IDS.index_fill(1, torch.tensor([3]), 1)
+    gaps = (network(IDS) - network(changed)).abs().amax(dim=-1)[0]
+    assert (gaps[:3] == 0).all()
+    assert (gaps[3:] > 1e-4).all()
+
+
+@pytest.mark.parametrize("positions", POSITIONS)
+def test_a_prompt_in_pieces_gives_the_logits_of_the_whole(positions):
+    network = random_network(replace(SMALL, encoder_layers=0, decoder_layers=2, positions=positions))
+    cache = Cache()
+    pieces = [network(piece, cache=cache) for piece in IDS.split([3, 1, 4], dim=1)]
+    assert largest_gap(torch.cat(pieces, dim=1), network(IDS)) < 1e-5
+
+
+@pytest.mark.parametrize("head", ["token-label", "sentence-label"])
+@pytest.mark.parametrize("layers", [{"encoder_layers": 2}, {"encoder_layers": 0, "decoder_layers": 2}])
+@pytest.mark.parametrize("positions", POSITIONS)
+def test_padding_on_either_side_changes_nothing(positions, layers, head):
+    network = random_network(replace(SMALL, positions=positions, head=head, labels=("a", "b"), **layers))
+    padded = torch.nn.functional.pad(IDS, (2, 3))
+    logits = network(padded, real=padded != 0)
+    assert largest_gap(logits[:, 2:-3] if head == "token-label" else logits, network(IDS)) < 1e-5
+
+
+@pytest.mark.parametrize("keep", [[], ["*"]])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_a_row_with_every_key_masked_gives_no_nan(dtype, keep):
+    network = random_network(replace(SMALL, decoder_layers=1, positions="relative")).to(dtype)
+    nothing = torch.zeros_like(IDS, dtype=torch.bool)
+    assert network(IDS, IDS, real=nothing, target_real=nothing, taps=Taps(keep)).isfinite().all()
+    hide_all = Taps(keep, {"*.mask": lambda mask: mask - torch.inf})
+    assert network(IDS, IDS, taps=hide_all).isfinite().all()
+
+
+def test_idle_taps_use_the_fused_kernel_and_a_watched_layer_does_not(monkeypatch):
+    fused, calls = torch.nn.functional.scaled_dot_product_attention, []
+    monkeypatch.setattr(
+        torch.nn.functional, "scaled_dot_product_attention", lambda *a, **k: calls.append(k) or fused(*a, **k)
+    )
+    network = random_network(replace(SMALL, encoder_layers=3))
+    network(IDS)
+    assert [call["attn_mask"] for call in calls] == [None] * 3
+    network(IDS, taps=Taps(["encoder.1.self.weights"]))
+    assert len(calls) == 3 + 2
+
+
+def test_a_new_model_learns_in_an_ordinary_loop():
+    torch.manual_seed(0)
+    network = gf.Transformer(gf.Spec(vocabulary=50, width=32, heads=4, encoder_layers=1, decoder_layers=1))
+    assert network.head.output.weight is network.decoder.tokens.weight is network.encoder.tokens.weight
+    optimiser, losses = torch.optim.AdamW(network.parameters(), lr=0.01), []
+    for _ in range(40):
+        loss = torch.nn.functional.cross_entropy(network(IDS, IDS[:, :-1])[0], IDS[0, 1:])
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    assert losses[0] == pytest.approx(torch.tensor(50.0).log().item(), abs=0.3)
+    assert losses[-1] < 0.1
+    assert all(parameter.grad is not None for parameter in network.parameters())
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"encoder_layers": 0}, "encoder_layers, decoder_layers or both"),
+        ({"heads": 5, "head_size": 0}, "does not divide"),
+        ({"kv_heads": 3}, "kv_heads"),
+        ({"positions": "absolute"}, "positions must be one of"),
+        ({"positions": "rotary", "head_size": 7}, "even"),
+        ({"head": "sentence-label"}, "labels"),
+        ({"head": "next-token"}, "decoder_layers"),
+        ({"width": 2.5}, "whole number"),
+        ({"dropout": 2}, "dropout"),
+    ],
+)
+def test_an_impossible_spec_is_refused(changes, message):
+    with pytest.raises(gf.GlassformerError, match=message):
+        replace(SMALL, **changes)
+
+
+def test_more_tokens_than_positions_is_refused():
+    with pytest.raises(gf.GlassformerError, match="8 tokens.* 7"):
+        gf.Transformer(replace(SMALL, context=7))(IDS)

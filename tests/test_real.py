@@ -1,0 +1,171 @@
+"""Real checkpoints against `transformers`. `make test-full` downloads them and runs this."""
+
+import json
+import shutil
+
+import pytest
+import torch
+import transformers as tf
+from huggingface_hub import snapshot_download
+from sentence_transformers import SentenceTransformer
+
+import glassformer as gf
+from glassformer.checkpoints.tokenizer_files import read_tokenizers
+from support.compare import largest_gap, measure_gaps, oracle_text, run_oracle
+from support.consistency import assert_consistent
+from support.texts import AWKWARD, CHINESE, CORPUS, ENGLISH, LONG_CHINESE, LONG_ENGLISH, MIXED
+from support.tiny import Oracle
+
+pytestmark = pytest.mark.real
+
+GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHINESE_BERT, XLMR = "google-bert/bert-base-chinese", "FacebookAI/xlm-roberta-base"
+SENTIMENT, NER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "dslim/bert-base-NER"
+T5, FLAN, BART = "google-t5/t5-small", "google/flan-t5-small", "facebook/bart-large-cnn"
+SMALL = (GPT2, SENTIMENT, T5)
+
+
+def cases(*names):
+    return [pytest.param(name, marks=[pytest.mark.small] * (name in SMALL)) for name in names]
+
+
+@pytest.fixture(
+    scope="module",
+    params=cases(GPT2, SMOL, CHINESE_BERT, XLMR, "FacebookAI/roberta-base", SENTIMENT, NER, T5, FLAN, BART),
+)
+def pair(request):
+    return gf.load(request.param, device="cpu"), Oracle.open(request.param)
+
+
+def test_ids_logits_and_attention_match(pair):
+    model, oracle = pair
+    for text in CORPUS + AWKWARD:
+        assert model.tokenize(text).ids == oracle.tokenizer(text).input_ids
+    texts = [text if len(model.tokenize(text).ids) <= 512 else text[:120] for text in MIXED]
+    longest = max(len(tokens.ids) for tokens in model.tokenize(texts))
+    gaps = measure_gaps(model, oracle, texts)
+    print(f"\n{model.name}: up to {longest} tokens, logits {gaps['logits']:.1e}, weights {gaps['weights']:.1e}")
+    assert longest > 250
+    assert gaps["logits"] < 1e-3
+    assert gaps["weights"] < 1e-4
+
+
+def test_a_trace_is_consistent(pair):
+    model, _ = pair
+    assert_consistent(model, CHINESE[0] + ENGLISH[0], "It is." if model.kind == "encoder-decoder" else None, 1e-3)
+
+
+def test_transformers_loads_what_we_save(pair, tmp_path):
+    model, oracle = pair
+    model.save(tmp_path)
+    before, after = (run_oracle(one, ENGLISH[2], "It is.").logits for one in (oracle, Oracle.open(tmp_path)))
+    shutil.rmtree(tmp_path)  # up to 1.6 GB
+    assert largest_gap(before, after) < 1e-4
+
+
+@pytest.mark.parametrize("name", cases(GPT2, SMOL, T5, FLAN, BART))
+def test_greedy_and_beam_text_match(name):
+    model, oracle = gf.load(name, device="cpu"), Oracle.open(name)
+    texts = [*MIXED, "translate English to German: I love Beijing."]
+    for beams in (1, 4):
+        expected = [oracle_text(oracle, text, max_new_tokens=20, num_beams=beams) for text in texts]
+        assert model.generate(texts, max_tokens=20, beams=beams) == expected
+        assert [model.generate(text, max_tokens=20, beams=beams) for text in texts] == expected
+
+
+def test_bart_summarises_by_its_own_settings():
+    assert gf.load(BART).generate(LONG_ENGLISH) == oracle_text(Oracle.open(BART), LONG_ENGLISH)
+
+
+def test_chat_matches_over_several_turns():
+    model, oracle, messages = gf.load(SMOL), Oracle.open(SMOL), []
+    for question in ("My name is Li Ming. What is 2 + 2?", "What is my name?", "请用中文说：你好"):
+        messages.append({"role": "user", "content": question})
+        inputs = oracle.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+        new = oracle.model.generate(**inputs, max_new_tokens=30)[0, inputs["input_ids"].shape[1] :]
+        reply = model.chat(messages, max_tokens=30)
+        assert reply == oracle.tokenizer.decode(new, skip_special_tokens=True).replace("\ufffd", "")
+        messages.append({"role": "assistant", "content": reply})
+
+
+@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2"])
+def test_embeddings_match_sentence_transformers(name):
+    name, texts = f"sentence-transformers/{name}", [*MIXED, *AWKWARD, LONG_CHINESE * 3]
+    gap = largest_gap(gf.load(name).embed(texts), SentenceTransformer(name, device="cpu").encode(texts))
+    print(f"\n{name}: embeddings {gap:.1e}")
+    assert gap < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "files"),
+    [
+        (GPT2, "GPT2Tokenizer", ["vocab.json", "merges.txt"]),
+        (SMOL, "GPT2Tokenizer", ["vocab.json", "merges.txt", "special_tokens_map.json"]),
+        (CHINESE_BERT, "BertTokenizer", ["vocab.txt"]),
+        (XLMR, "XLMRobertaTokenizer", ["sentencepiece.bpe.model"]),
+        (T5, "T5Tokenizer", ["spiece.model"]),
+    ],
+)
+def test_the_older_vocabulary_files_give_the_same_ids(name, kind, files, tmp_path):
+    snapshot_download(name, allow_patterns=[*files, "tokenizer_config.json"], local_dir=tmp_path)
+    ours, theirs = read_tokenizers(tmp_path, kind, lower_case=False).source, getattr(tf, kind).from_pretrained(tmp_path)
+    assert [ours.ids(text) for text in CORPUS + AWKWARD] == theirs(CORPUS + AWKWARD).input_ids
+
+
+@pytest.mark.small
+def test_gpt2_after_the_cat_sat_on():
+    found = gf.load(GPT2).predict("The cat sat on", top=2)
+    assert [(one.token, round(one.probability, 3)) for one in found] == [(" the", 0.454), (" a", 0.110)]
+
+
+def attention_between(model, text, word, other):
+    """[layers, heads]: the weight from a one-character word to one of two."""
+    weights = torch.stack(list(model.trace(text, keep="*.weights").values()))
+    start = text.index(other) + 1
+    return weights[:, :, text.index(word) + 1, start : start + 2].sum(dim=-1)
+
+
+def test_the_figures_of_the_course_on_chinese_bert():
+    model, round_apple, four_legs = gf.load(CHINESE_BERT), CHINESE[0], "我把苹果放在桌子上，它有四条腿"
+    figures = [
+        attention_between(model, round_apple, "它", "苹果")[4, 3],
+        attention_between(model, round_apple, "它", "苹果").mean(),
+        attention_between(model, round_apple, "它", "桌子").mean(),
+        attention_between(model, four_legs, "它", "苹果")[4, 3],
+        attention_between(model, four_legs, "它", "桌子")[4, 3],
+        attention_between(model, CHINESE[1], "他", "小明")[3, 8],
+    ]
+    assert [round(float(figure), 3) for figure in figures] == [0.747, 0.064, 0.029, 0.628, 0.001, 0.798]
+    best = model.fill("床前明月[MASK]，疑是地上霜。")[0][0]
+    assert (best.token, round(best.probability, 3)) == ("下", 0.257)
+
+
+@pytest.mark.parametrize(("text", "word", "head"), [(CHINESE[0], "它", (4, 3)), (CHINESE[1], "他", (3, 8))])
+def test_explain_finds_the_head_that_resolves_a_pronoun(run, text, word, head):
+    found = json.loads(run("explain", text, "--word", word, "--json").out)
+    assert (found["heads"][0]["layer"], found["heads"][0]["head"]) == head
+
+
+@pytest.mark.small
+def test_in_a_decoder_a_word_cannot_see_what_follows():
+    trace = gf.load(GPT2).trace(CHINESE[0], keep="*.weights")
+    last = max(at for at, label in enumerate(trace.labels["decoder"]) if "它" in label)
+    assert all(not weights[:, last, last + 1 :].any() for weights in trace.values())
+
+
+@pytest.mark.small
+def test_everyday_answers():
+    assert gf.load(T5).generate("translate English to German: I love Beijing.") == "Ich liebe Peking."
+    labels = gf.load(SENTIMENT).classify(["A wonderful film.", "A dull film."])
+    assert [ranked[0].label for ranked in labels] == ["POSITIVE", "NEGATIVE"]
+
+
+def test_entities_and_blanks():
+    found = gf.load(NER).entities("Wolfgang Schäuble met Xiaoming Li in New York.")
+    assert [(one.text, one.label) for one in found] == [
+        ("Wolfgang Schäuble", "PER"),
+        ("Xiaoming Li", "PER"),
+        ("New York", "LOC"),
+    ]
+    for name in (XLMR, "FacebookAI/roberta-base"):
+        assert gf.load(name).fill("The capital of France is [MASK].")[0][0].token == " Paris"

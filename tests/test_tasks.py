@@ -1,0 +1,207 @@
+"""predict, fill, classify, entities, embed and search, and what they refuse."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from sentence_transformers import SentenceTransformer
+
+import glassformer as gf
+from glassformer.tasks.labels import join_tags
+from support.compare import largest_gap
+from support.texts import CORPUS, MIXED
+from support.tiny import edit_json
+
+
+def test_predict_ranks_the_last_positions_probabilities(tiny):
+    model = gf.load(tiny.usual("gpt2"))
+    expected = model.logits("The cat")[-1].softmax(dim=0).topk(3)
+    found = model.predict("The cat", top=3)
+    assert [one.probability for one in found] == pytest.approx(expected.values.tolist(), abs=1e-6)
+    assert [[one.token] for one in found] == [
+        model.checkpoint.tokenizers.target.labels([t]) for t in expected.indices.tolist()
+    ]
+    assert model.predict(["Hi", "The cat"], top=3)[1] == found
+    assert sum(one.probability for one in model.predict("Hi", top=10**6)) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "distilbert"])
+def test_fill_gives_a_list_for_each_blank(tiny, family):
+    model, text = gf.load(tiny.usual(family)), "The [MASK] sat 在[MASK]上"
+    tokens = model.tokenize(text)
+    blanks = [at for at, span in enumerate(tokens.offsets) if text[slice(*span)] == "[MASK]"]
+    expected = model.logits(text)[blanks].softmax(dim=1).amax(dim=1)
+    found = model.fill(text, top=2)
+    assert [len(candidates) for candidates in found] == [2, 2]
+    assert [candidates[0].probability for candidates in found] == pytest.approx(expected.tolist(), abs=1e-6)
+    assert model.fill("The [mask] sat 在【MASK】上", top=2) == found
+
+
+@pytest.mark.parametrize(
+    ("problem", "squash"),
+    [(None, lambda x: x.softmax(0)), ("multi_label_classification", torch.sigmoid), ("regression", lambda x: x)],
+)
+def test_classify_scores_as_the_checkpoint_was_trained(tiny, problem, squash):
+    names = {0: "差", 1: "fair", 2: "好"}
+    model = gf.load(tiny.build("bert", "ForSequenceClassification", id2label=names, problem_type=problem))
+    scores, order = squash(model.logits("Hi")[0]).sort(descending=True)
+    found = model.classify("Hi")
+    assert [one.label for one in found] == [names[index] for index in order.tolist()]
+    assert [one.score for one in found] == pytest.approx(scores.tolist(), abs=1e-6)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+def test_an_entity_is_a_slice_of_the_text(tiny, family):
+    model = gf.load(tiny.build(family, "ForTokenClassification", id2label={0: "O", 1: "B-LOC", 2: "I-LOC"}))
+    text = "我2024年 在 北京 工作"
+    inside = torch.tensor([start < 11 and end > 9 for start, end in model.tokenize(text).offsets])
+    force = {"logits": lambda _: torch.nn.functional.one_hot(2 * inside.long(), 3) * 20.0}
+    (found,) = model.entities(text, edits=force)
+    assert (found.text, found.label, found.start, found.end) == ("北京", "LOC", 9, 11)
+
+
+def test_beijing_lies_at_7_to_9(tiny):
+    model = gf.load(tiny.build("bert", "ForTokenClassification", id2label={0: "O", 1: "B-LOC", 2: "I-LOC"}))
+    text = "我2024年在北京工作"
+    tags = torch.tensor([{"北": 1, "京": 2}.get(label, 0) for label in model.tokenize(text).labels])
+    (found,) = model.entities(text, edits={"logits": lambda _: torch.nn.functional.one_hot(tags, 3) * 20.0})
+    assert (found.text, found.start, found.end, found.score) == ("北京", 7, 9, pytest.approx(1))
+
+
+@pytest.mark.parametrize(
+    ("pieces", "tags", "expected"),
+    [
+        ("小|明|小|红", "B-PER I-PER B-PER I-PER", ["小明:PER", "小红:PER"]),
+        ("京|津|冀|好|人", "S-LOC B-LOC E-LOC M-LOC O", ["京:LOC", "津冀:LOC", "好:LOC"]),
+        ("北|京|大|学", "I-LOC I-LOC I-ORG I-ORG", ["北京:LOC", "大学:ORG"]),
+        ("An|gela| Mer|kel| is", "B-PER B-PER I-PER O O", ["Angela Merkel:PER"]),
+        ("Paris|,| Rome", "LOC O LOC", ["Paris:LOC", "Rome:LOC"]),
+    ],
+)
+def test_tags_join_into_entities(pieces, tags, expected):
+    pieces, tags = pieces.split("|"), tags.split()
+    ends = np.cumsum([len(piece) for piece in pieces]).tolist()
+    found = join_tags("".join(pieces), list(zip([0, *ends], ends, strict=False)), np.eye(len(tags)), tags)
+    assert [f"{one.text}:{one.label}" for one in found] == expected
+
+
+def sentence_model(tiny, pooling, normalize=False, family="bert", **settings):
+    folder = tiny.build(family, "Model")
+    kinds = {"": "Transformer", "1_Pooling": "Pooling"} | ({"2_Normalize": "Normalize"} if normalize else {})
+    modules = [
+        {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for n, (path, kind) in enumerate(kinds.items())
+    ]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "1_Pooling").mkdir()
+    edit_json(folder / "1_Pooling" / "config.json", word_embedding_dimension=24, **pooling)
+    edit_json(folder / "sentence_bert_config.json", **{"max_seq_length": 40} | settings)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("pooling", "options"),
+    [
+        ({"pooling_mode_mean_tokens": True}, {"normalize": True}),
+        ({"pooling_mode_cls_token": True, "pooling_mode_max_tokens": True}, {}),
+        ({"pooling_mode": "mean_sqrt_len_tokens"}, {"family": "roberta", "do_lower_case": True}),
+        ({"pooling_mode": "weightedmean"}, {"max_seq_length": 7}),
+        ({"pooling_mode": "lasttoken"}, {"family": "qwen3"}),
+    ],
+    ids=str,
+)
+def test_embeddings_match_sentence_transformers(tiny, tmp_path, pooling, options):
+    folder = sentence_model(tiny, pooling, **options)
+    edit_json(folder / "config_sentence_transformers.json", prompts={"ask": "Ask: "}, default_prompt_name="ask")
+    theirs = SentenceTransformer(str(folder), device="cpu")
+    theirs.save(str(tmp_path / "theirs"), create_model_card=False)  # in the newer layout
+    gf.load(folder).save(tmp_path / "ours")
+    for place in (folder, tmp_path / "theirs", tmp_path / "ours"):
+        expected = SentenceTransformer(str(place), device="cpu").encode(MIXED)
+        assert largest_gap(gf.load(place).embed(MIXED), expected) < 2e-5
+    assert torch.equal(gf.load(tmp_path / "ours").embed(MIXED), gf.load(folder).embed(MIXED))
+
+
+def test_a_cut_is_reported(tiny, caplog):
+    model = gf.load(sentence_model(tiny, {"pooling_mode": "mean"}))
+    assert model.embed("Hi").shape == (24,)
+    assert not caplog.text
+    assert model.embed(MIXED).shape == (5, 24)
+    assert "2 of 5 texts were cut to the checkpoint's limit of 40" in caplog.text
+
+
+def test_a_module_that_is_not_implemented_is_refused(tiny):
+    folder = sentence_model(tiny, {"pooling_mode": "mean"}, normalize=True)
+    (folder / "modules.json").write_text(
+        (folder / "modules.json").read_text().replace("models.Normalize", "models.Dense")
+    )
+    with pytest.raises(gf.GlassformerError, match="Dense"):
+        gf.load(folder).embed("Hi")
+
+
+def test_search_ranks_by_cosine(tiny):
+    model = gf.load(tiny.usual("bert"))
+    expected = torch.cosine_similarity(model.embed(CORPUS[3])[None], model.embed(CORPUS)).topk(4)
+    found = model.search(CORPUS[3], CORPUS, top=4)
+    assert [(one.index, one.text) for one in found] == [(index, CORPUS[index]) for index in expected.indices.tolist()]
+    assert [one.score for one in found] == pytest.approx(expected.values.tolist(), abs=1e-6)
+    assert found[0].index == 3
+
+
+def test_an_empty_list_gives_an_empty_list(tiny):
+    model = gf.load(tiny.usual("t5"))
+    assert model.generate([]) == model.predict([]) == model.logits([]) == model.trace([]) == []
+    assert model.embed([]).shape == (0, 24)
+
+
+def test_unknown_characters_are_pointed_out(tiny, caplog):
+    with caplog.at_level("INFO", "glassformer"):
+        gf.load(tiny.usual("bert")).embed("我爱龘")
+    assert "does not know: 龘" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("family", "call", "message"),
+    [
+        ("bert", lambda model: model.generate("Hi"), "encoder.*cannot write.*decoder"),
+        ("bert", lambda model: model.predict("Hi"), "cannot write"),
+        ("gpt2", lambda model: model.fill("[MASK]"), "decoder.*cannot fill.*encoder"),
+        ("bert", lambda model: model.classify("Hi"), "cannot classify.*sentence-label"),
+        ("t5", lambda model: model.entities("Hi"), "cannot find entities"),
+        ("gpt2", lambda model: model.chat("Hi"), "no chat template"),
+        ("llama", lambda model: model.chat([{"role": "user"}]), "Give the messages"),
+        ("llama", lambda model: model.chat("! " * 2000), "conversation is too long"),
+        ("bert", lambda model: model.fill("no blank"), r"no \[MASK\]"),
+        ("gpt2", lambda model: model.predict(""), "empty"),
+        ("gpt2", lambda model: model.predict(["Hi", " \n"]), "index 1.*empty"),
+        ("bert", lambda model: model.embed("\u200b"), "empty"),
+        ("bert", lambda model: model.embed("我" * 2000), "2002 tokens.* 1024"),
+        ("t5", lambda model: model.generate("a " * 5000), "too long"),
+        ("t5", lambda model: model.logits("a", target="a " * 5000), "target is too long"),
+        ("bert", lambda model: model.embed("a" * 2_000_000), "characters"),
+        ("bert", lambda model: model.embed("a\ud800"), "Unicode"),
+        ("bert", lambda model: model.embed(None), "string"),
+        ("bert", lambda model: model.embed([3]), "string"),
+        ("gpt2", lambda model: model.predict("Hi", top=0), "top"),
+        ("gpt2", lambda model: model.logits("Hi", target="x"), "encoder-decoder"),
+        ("t5", lambda model: model.logits(["a", "b"], target=["x"]), "2 texts but 1"),
+        ("bert", lambda model: model.search("Hi", []), "nothing to search"),
+    ],
+)
+def test_a_mistake_gets_its_cause(tiny, family, call, message):
+    with pytest.raises(gf.GlassformerError, match=message):
+        call(gf.load(tiny.usual(family)))
+
+
+def test_a_token_beyond_the_embedding_table_is_refused(tiny):
+    with pytest.raises(gf.GlassformerError, match="vectors for only 100"):
+        gf.load(tiny.build("gpt2", vocab_size=100)).predict("The cat")
+
+
+@pytest.mark.parametrize(
+    "options", [{"precision": "fp16"}, {"device": "abacus"}, {"device": "cuda:99"}, {"device": "meta"}]
+)
+def test_an_impossible_precision_or_device_is_refused(tiny, options):
+    with pytest.raises(gf.GlassformerError, match=next(iter(options.values()))):
+        gf.load(tiny.usual("gpt2"), **options)
