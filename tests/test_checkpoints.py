@@ -97,7 +97,7 @@ def test_a_head_of_its_own_is_kept_although_the_config_ties_it(tiny, tmp_path):
 def test_roberta_takes_two_tokens_fewer_than_its_table_has_rows(tiny):
     model = gf.load(tiny.build("roberta", max_position_embeddings=514))
     assert len(model.logits("!" * 510)) == 512
-    with pytest.raises(gf.GlassformerError, match="513 tokens.* 512"):
+    with pytest.raises(gf.GlassformerError, match=r"513 tokens.* 512"):
         model.logits("!" * 511)
 
 
@@ -226,6 +226,22 @@ def test_saving_over_another_model_leaves_none_of_it_and_spares_other_files(tiny
     assert {path.name for path in folder.iterdir()} == {"notes.txt", *(p.name for p in tiny.usual("marian").iterdir())}
 
 
+@pytest.mark.parametrize("name", ["config.json", "vocab.txt"])
+def test_saving_refuses_to_replace_files_that_are_no_models(tiny, tmp_path, name):
+    (tmp_path / name).write_text('{"my": "own"}')
+    with pytest.raises(gf.GlassformerError, match="not part of a model"):
+        gf.load(tiny.usual("gpt2")).save(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"my": "own"}']
+
+
+def test_a_model_saves_its_own_tokenizer_after_its_folder_changed(tiny, tmp_path):
+    model = gf.load(folder := tiny.copy("gpt2"))
+    gf.load(tiny.usual("bert")).save(folder)
+    model.save(tmp_path)
+    assert torch.equal(logits(tmp_path), logits(tiny.usual("gpt2")))
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+
+
 def test_a_failed_save_loses_nothing(tiny, monkeypatch):
     folder, model = tiny.copy("llama"), gf.load(tiny.usual("gpt2"))
     before = {path: path.read_bytes() for path in folder.iterdir()}
@@ -233,7 +249,7 @@ def test_a_failed_save_loses_nothing(tiny, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(shutil, "copyfile", full_disk)
+    monkeypatch.setattr(shutil, "copymode", full_disk)
     with pytest.raises(gf.GlassformerError, match="No space left"):
         model.save(folder)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before

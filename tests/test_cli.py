@@ -11,6 +11,7 @@ from rich.cells import cell_len
 
 import glassformer as gf
 from glassformer.cli import defaults
+from glassformer.data.text_files import decode
 from support.texts import CHINESE
 
 ESCAPE = "\x1b[31m"
@@ -73,6 +74,15 @@ def test_a_file_reads_the_same_however_it_was_saved(run, models, tmp_path, encod
     (tmp_path / "文 本.txt").write_bytes(newline.join([lines[0], "", f" {lines[1]}\t", lines[2], ""]).encode(encoding))
     outcome = run("search", "北京", "--file", tmp_path / "文 本.txt", "-m", models["embed"], "--json")
     assert sorted((one["index"], one["text"]) for one in json.loads(outcome.out)) == list(enumerate(lines))
+
+
+@pytest.mark.parametrize("text", ["¿Qué?", "25°C", "A→B", "é\x1b\x1b\x1b", "𠮷😀"])
+def test_short_utf8_is_never_taken_for_something_else(text):
+    assert decode(text.encode(), "The file") == text
+
+
+def test_a_guessed_encoding_is_named(run, models):
+    assert "read as gb18030" in run("embed", "-m", models["embed"], stdin="今天天气很好".encode("gbk")).err
 
 
 def test_generate_passes_every_option_on(run, tiny):
@@ -173,6 +183,13 @@ def test_explain_takes_a_whole_word_before_a_part_of_one(run, tiny):
     assert found["position"] == len(found["keys"]) - 1
 
 
+def test_explain_reaches_all_three_attentions_of_an_encoder_decoder(run, tiny):
+    for view, expected in {"encoder": "encoder self", "decoder": "decoder self", "cross": "decoder cross"}.items():
+        arguments = ["in Beijing", "--target", "to Beijing", "--word", "beijing", "--attention", view, "--json"]
+        found = json.loads(run("explain", *arguments, "-m", tiny.usual("bart")).out)
+        assert f"{found['stack']} {found['attention']}" == expected
+
+
 @pytest.mark.parametrize("text", ["a", "!", " ".join(CHINESE * 2)])
 @pytest.mark.parametrize("verb", ["predict", "translate", "fill", "classify", "entities"])
 def test_explain_needs_no_word(run, models, verb, text):
@@ -201,6 +218,9 @@ def test_explain_needs_no_word(run, models, verb, text):
         ("bert", ["explain", "the cat", "--position", "99"], "position"),
         (None, ["attend", "--q", "1,x", "--k", "1,1"], "as numbers"),
         (None, ["attend"], "scores"),
+        (None, ["attend", "--scores", "a=1,b=2"], "as numbers"),
+        ("gpt2", ["explain", "the cat sat", "--word", "cat", "--to", "sat"], "cannot see ahead"),
+        ("gpt2", ["explain", "the cat", "--attention", "cross"], "one of decoder"),
     ],
     ids=lambda value: str(value)[:40],
 )

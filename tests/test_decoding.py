@@ -140,6 +140,18 @@ def test_a_seed_repeats_and_no_seed_does_not(tiny):
     assert len(set(texts)) == 4
 
 
+def test_options_may_be_numpy_numbers(tiny):
+    model = gf.load(tiny.usual("gpt2"))
+    options = {"max_tokens": np.int64(9), "temperature": np.float32(0.5), "seed": np.int32(1), "top_k": np.int64(5)}
+    assert model.generate("Hi", **options) == model.generate("Hi", **{name: x.item() for name, x in options.items()})
+
+
+@pytest.mark.parametrize("options", [{}, {"beams": 2}, {"temperature": 1.0}], ids=str)
+def test_nan_logits_are_refused(tiny, options):
+    with pytest.raises(gf.GlassformerError, match="NaN"):
+        gf.load(tiny.usual("gpt2")).generate("Hi", edits={"decoder.input": lambda x: x / 0}, **options)
+
+
 @given(st.lists(st.sampled_from([-np.inf, -1.0, 0.0, 0.5, 2.0, 7.0]), min_size=1, max_size=200), st.integers(1, 9))
 def test_best_agrees_with_a_full_sort(values, count):
     expected = sorted(range(len(values)), key=lambda index: -values[index])[:count]
@@ -174,7 +186,7 @@ def test_writing_stops_at_the_last_position_and_more_is_refused(tiny, caplog):
     with caplog.at_level("INFO", "glassformer"):
         assert len(written(model, ["!" * 10])[0]) == 7
     assert "limit of 7" in caplog.text
-    with pytest.raises(gf.GlassformerError, match="10 tokens and 8 new.* 16"):
+    with pytest.raises(gf.GlassformerError, match=r"10 tokens and 8 new.* 16"):
         model.generate("!" * 10, max_tokens=8)
 
 

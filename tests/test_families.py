@@ -84,6 +84,11 @@ def test_models_saved_without_a_head_match(tiny, family, tmp_path):
     assert_survives_saving(folder, tmp_path)
 
 
+@pytest.mark.parametrize("text", ["The cat<|endoftext|><|endoftext|>", "<|endoftext|>"])
+def test_a_decoders_label_is_read_before_closing_pad_tokens(tiny, text):
+    assert_same_numbers(tiny.build("qwen2", "ForSequenceClassification"), [text, *SHORT])
+
+
 def test_marian_with_a_vocabulary_for_each_side(tiny, tmp_path):
     folder = tiny.build(
         "marian", vocabulary="marian-separate", share_encoder_decoder_embeddings=False, decoder_vocab_size=90

@@ -63,7 +63,8 @@ def specs(draw):
     } | {flag: [False, True] for flag in flags}
     fields = {name: draw(st.sampled_from(values)) for name, values in choices.items()}
     layers = {"encoder_layers": encoder_layers, "decoder_layers": decoder_layers}
-    return gf.Spec(vocabulary=67, heads=heads, kv_heads=kv_heads, labels=("a", "b", "c"), **layers, **fields)
+    labels = () if fields["head"] == "masked-token" else ("a", "b", "c")
+    return gf.Spec(vocabulary=67, heads=heads, kv_heads=kv_heads, labels=labels, **layers, **fields)
 
 
 @settings(max_examples=60)
@@ -87,7 +88,7 @@ def as_stored(matrix, precision):
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_a_lower_precision_only_rounds_the_weights(precision):
-    spec = replace(TRANSLATOR, width=70, ffn_width=300, gated=True, tied_head=False)
+    spec = replace(TRANSLATOR, width=70, head_size=6, ffn_width=300, gated=True, tied_head=False)
     fast, reference = engines(spec, precision)
     inputs = texts(1, 9, 70)
     ours, unrounded = list(fast.logits(inputs, inputs)), list(reference.logits(inputs, inputs))
@@ -197,6 +198,14 @@ def in_another_process(code, **environment):
     return done
 
 
+def test_a_thread_that_outlives_the_main_thread_can_go_on(tiny):
+    code = (
+        f"import threading, glassformer as gf; model = gf.load({str(tiny.usual('gpt2'))!r}); model.predict('a')\n"
+        "threading.Thread(target=lambda: threading.main_thread().join() or print(len(model.predict('a')))).start()"
+    )
+    assert in_another_process(code).stdout == "5\n"
+
+
 ELSEWHERE = """
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -205,7 +214,7 @@ from glassformer.fast.engine import FastEngine
 from support.networks import SMALL, random_network
 
 torch.backends.mkldnn.enabled = False
-spec = replace(SMALL, width=70, decoder_layers=1, positions="rotary")
+spec = replace(SMALL, width=70, head_size=6, decoder_layers=1, positions="rotary")
 network = random_network(spec)
 for precision in ("fp32", "bf16", "int8"):
     engine = FastEngine(spec, network.state_dict(), precision)

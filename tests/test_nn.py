@@ -7,6 +7,7 @@ import torch
 
 import glassformer as gf
 from glassformer.nn import Cache, Taps
+from glassformer.nn.attention import Attention
 from glassformer.nn.feed_forward import ACTIVATIONS
 from glassformer.nn.positions import sinusoids
 from support.compare import largest_gap
@@ -102,11 +103,12 @@ def test_a_new_model_learns_in_an_ordinary_loop():
     ("changes", "message"),
     [
         ({"encoder_layers": 0}, "encoder_layers, decoder_layers or both"),
-        ({"heads": 5, "head_size": 0}, "does not divide"),
+        ({"heads": 5, "head_size": 0}, "must divide width"),
         ({"kv_heads": 3}, "kv_heads"),
         ({"positions": "absolute"}, "positions must be one of"),
         ({"positions": "rotary", "head_size": 7}, "even"),
         ({"head": "sentence-label"}, "labels"),
+        ({"labels": ("a", "b")}, "labels need the head"),
         ({"head": "next-token"}, "decoder_layers"),
         ({"width": 2.5}, "whole number"),
         ({"dropout": 2}, "dropout"),
@@ -117,6 +119,18 @@ def test_an_impossible_spec_is_refused(changes, message):
         replace(SMALL, **changes)
 
 
+def test_sizes_that_were_left_out_follow_a_replacement():
+    spec = gf.Spec(vocabulary=9, width=64, heads=4, encoder_layers=1)
+    changes = {"width": 128, "heads": 1, "decoder_layers": 1}
+    assert replace(spec, **changes) == gf.Spec(vocabulary=9, encoder_layers=1, **changes)
+    assert replace(replace(spec, head_size=16), heads=8).head_size == 16
+
+
+def test_attention_on_its_own_stays_causal_when_watched():
+    layer, x = Attention(SMALL, layer=0, causal=True), torch.randn(2, 5, 24)
+    assert largest_gap(layer(x).detach(), layer(x, taps=Taps(["weights"])).detach()) < 1e-5
+
+
 def test_more_tokens_than_positions_is_refused():
-    with pytest.raises(gf.GlassformerError, match="8 tokens.* 7"):
+    with pytest.raises(gf.GlassformerError, match=r"8 tokens.* 7"):
         gf.Transformer(replace(SMALL, context=7))(IDS)

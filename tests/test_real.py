@@ -41,13 +41,25 @@ def test_ids_logits_and_attention_match(pair):
     model, oracle = pair
     for text in CORPUS + AWKWARD:
         assert model.tokenize(text).ids == oracle.tokenizer(text).input_ids
-    texts = [text if len(model.tokenize(text).ids) <= 512 else text[:120] for text in MIXED]
+    texts = [*MIXED, LONG_ENGLISH + LONG_CHINESE[:60]]
     longest = max(len(tokens.ids) for tokens in model.tokenize(texts))
     gaps = measure_gaps(model, oracle, texts)
     print(f"\n{model.name}: up to {longest} tokens, logits {gaps['logits']:.1e}, weights {gaps['weights']:.1e}")
     assert longest > 250
     assert gaps["logits"] < 1e-3
     assert gaps["weights"] < 1e-4
+
+
+def test_on_repeated_text_gpt2_is_as_near_to_exact_as_transformers_is():
+    """Here fp32 rounding alone moves GPT-2's logits by more than 1e-3, so fp64 is the yardstick."""
+    text = " ".join(f"{ENGLISH[n * 5 % 6]} Line {n}." for n in range(18))
+    model, oracle = gf.load(GPT2), Oracle.open(GPT2)
+    theirs = run_oracle(oracle, text, None).logits[0]
+    oracle.model.double()
+    exact = run_oracle(oracle, text, None).logits[0]
+    gaps = [largest_gap(x, exact) for x in (theirs, model.logits(text), model.trace(text, keep="logits")["logits"])]
+    print("\nGPT-2 on repeated text, from fp64: transformers {:.1e}, fast {:.1e}, reference {:.1e}".format(*gaps))
+    assert max(gaps[1:]) < 2 * gaps[0]
 
 
 def test_a_trace_is_consistent(pair):

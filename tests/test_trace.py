@@ -92,7 +92,7 @@ def test_a_mistaken_tap_or_edit_is_refused(tiny, options, message):
 
 def test_an_oversized_trace_is_refused_and_a_narrow_one_is_not(tiny):
     model, text = gf.load(tiny.build("llama", max_position_embeddings=20_000)), "!" * 10_000
-    with pytest.raises(gf.GlassformerError, match="GB.*keep"):
+    with pytest.raises(gf.GlassformerError, match=r"GB.*keep"):
         model.trace(text)
     assert list(model.trace(text[:3000], keep="decoder.output")) == ["decoder.output"]
 

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.hub import locate
+from glassformer.checkpoints.saving import save
 from glassformer.decoding.settings import Options
 from glassformer.engine import Engine
-from glassformer.errors import GlassformerError, check_choice
+from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.explain.edits import Edits, for_batch_of_one
 from glassformer.explain.trace import Trace, record
 from glassformer.nn import Spec, Taps, Transformer
@@ -77,7 +78,7 @@ class Model:
     @one_or_many
     def tokenize(self, text: list[str]) -> list[Tokens]:
         """The tokens: `.ids`, readable `.labels`, and `.offsets` into the text."""
-        return [self.checkpoint.tokenizers.source.tokenize(check_text(one)) for one in text]
+        return [self.checkpoint.tokenizers.source.tokenize(check_text(one, blank=True)) for one in text]
 
     @one_or_many
     def logits(self, text: list[str], *, target: Text | None = None, edits: Edits | None = None) -> list[Tensor]:
@@ -152,7 +153,7 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model in fp32, in the layout of `transformers`."""
-        self.checkpoint.write(Path(folder).expanduser())
+        save(self.checkpoint, Path(folder).expanduser())
 
     def _reply(self, messages: str | Sequence[Message], edits: Edits | None, options: Options) -> Iterator[str]:
         ids = conversation_ids(self.checkpoint, messages)
@@ -168,6 +169,8 @@ class Model:
         return self._once("engine", lambda: FastEngine(self.spec, self.checkpoint.weights, self.precision))
 
     def _network(self) -> Transformer:
+        if self.precision != "fp32" and self.device.type == "cpu" and "network" not in self._parts:
+            log.warning("Traces and edits use the fp32 weights, so they differ a little from %s.", self.precision)
         dtype = torch.bfloat16 if self.precision == "bf16" and self.device.type != "cpu" else torch.float32
         return self._once("network", lambda: self.checkpoint.network(self.device, dtype))
 

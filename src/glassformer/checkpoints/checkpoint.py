@@ -1,15 +1,10 @@
-"""A checkpoint, read from a folder and written back to one."""
+"""A checkpoint, read from a folder."""
 
-import json
-import shutil
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import save_file
 
 from glassformer.checkpoints import files
 from glassformer.checkpoints.families import family_of
@@ -32,6 +27,7 @@ class Checkpoint:
     weight_map: WeightMap
     tokenizers: Tokenizers
     sentence: SentenceSettings
+    companions: dict[Path, bytes]  # the tokenizer's and other small files, to be saved as they were read
 
     @classmethod
     def read(cls, folder: Path) -> "Checkpoint":
@@ -48,7 +44,10 @@ class Checkpoint:
         # Older checkpoints keep their decoding settings in config.json.
         generation = files.read_json(folder / "generation_config.json") or config
         generation = {"decoder_start_token_id": config.get("decoder_start_token_id"), **generation}
-        return cls(folder, own_config, generation, spec, weights, spare, weight_map, tokenizers, sentence)
+        with files.reading(folder):
+            paths = files.matching(folder, (*files.COMPANIONS, files.MODULE_CONFIGS))
+            companions = {path.relative_to(folder): path.read_bytes() for path in paths}
+        return cls(folder, own_config, generation, spec, weights, spare, weight_map, tokenizers, sentence, companions)
 
     @property
     def family(self) -> Family:
@@ -63,39 +62,16 @@ class Checkpoint:
         network.tie_weights()
         return network.eval()
 
-    def write(self, folder: Path) -> None:
-        """Write in fp32. A model already in `folder` is replaced only once the new one is all on disk."""
-        if not (self.folder / files.CONFIG).is_file():
-            raise GlassformerError(f"{self.folder}, which held the tokenizer, is gone. Put it back to save.")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as staging:
-                self._write_files(Path(staging))
-                _replace_model(Path(staging), folder)
-        except (OSError, SafetensorError) as error:
-            raise GlassformerError(f"Cannot save to {folder}: {error}. Choose another folder.") from error
-
-    def _write_files(self, folder: Path) -> None:
-        spare = {name: tensor.float().contiguous().clone() for name, tensor in self.spare.items()}
-        tensors = spare | self.weight_map.theirs(self.weights)
-        if self.spec.head == "none":
-            tensors = {name.removeprefix(self.family.prefix): tensors[name] for name in tensors}
-        save_file(tensors, folder / files.WEIGHTS[0], metadata={"format": "pt"})
-
-        config = {key: value for key, value in self.config.items() if key != "torch_dtype"} | {"dtype": "float32"}
-        (folder / files.CONFIG).write_text(json.dumps(config, indent=2, ensure_ascii=False), encoding="utf-8")
-        for path in _matching(self.folder, files.COMPANIONS):
-            copy = folder / path.relative_to(self.folder)
-            copy.parent.mkdir(exist_ok=True)
-            shutil.copyfile(path, copy)
-
 
 def _understand(family: Family, config: Config, stored: Weights) -> tuple[Spec, WeightMap]:
     """Take the architecture that the config names. Where it names no head, take the head that is stored."""
 
     def plan(architecture: Architecture) -> tuple[Spec, WeightMap]:
         fields: dict[str, Any] = family.fields(config) | architecture.fields(config)
-        spec = Spec(**fields, shared_embeddings=False, tied_head=False)
+        try:
+            spec = Spec(**fields, shared_embeddings=False, tied_head=False)
+        except GlassformerError as error:
+            raise GlassformerError(f"config.json describes no possible model: {error} Check the file.") from error
         if sum(spec.stacks.values()) > len(stored):  # before building a skeleton of a million layers
             raise GlassformerError("config.json asks for more layers than there are weights. Check both files.")
         return spec, WeightMap.of(family, architecture, config, spec)
@@ -129,21 +105,3 @@ def _with_ties_found(spec: Spec, weights: Weights) -> Spec:
         shared_embeddings=spec.kind != "encoder-decoder" or same("encoder.tokens.weight", "decoder.tokens.weight"),
         tied_head=spec.scores_tokens and same("head.output.weight", f"{list(spec.stacks)[-1]}.tokens.weight"),
     )
-
-
-def _replace_model(staging: Path, folder: Path) -> None:
-    """Move the staged files in, and remove those of an earlier model that would be read with them."""
-    stale = set()
-    if (folder / files.CONFIG).is_file():
-        stale = set(_matching(folder, files.COMPANIONS))
-    for path in [path for path in staging.rglob("*") if path.is_file()]:
-        target = folder / path.relative_to(staging)
-        target.parent.mkdir(exist_ok=True)
-        path.replace(target)
-        stale.discard(target)
-    for path in stale:
-        path.unlink()
-
-
-def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
-    return [path for pattern in patterns for path in folder.glob(pattern)]

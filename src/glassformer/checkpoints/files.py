@@ -23,9 +23,9 @@ VOCABULARIES = (
 SETTINGS = (
     *("generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("chat_template.jinja", "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
-    "[0-9]_*/config.json",  # one folder for each sentence-transformers module
 )
-# Patterns for all that goes with the weights and their config.
+MODULE_CONFIGS = "[0-9]_*/config.json"  # one folder for each sentence-transformers module
+# All else that goes with the weights and their config.
 COMPANIONS = ("tokenizer.json", *VOCABULARIES, *SETTINGS)
 
 
@@ -59,6 +59,10 @@ def inside(folder: Path, name: str) -> Path:
     if Path(name).anchor or ".." in Path(name).parts:
         raise GlassformerError(f"{folder} refers to {name!r}, outside its folder. Use another checkpoint.")
     return folder / name
+
+
+def matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
 
 
 def weight_files(folder: Path) -> list[Path]:

@@ -73,8 +73,8 @@ def _download(name: str) -> Path:
 
 def _companions(listing: Collection[str]) -> set[str]:
     """tokenizer.json makes the older vocabulary files needless."""
-    patterns = ("tokenizer.json", *files.SETTINGS) if "tokenizer.json" in listing else files.COMPANIONS
-    return {file for file in listing if any(fnmatchcase(file, pattern) for pattern in patterns)}
+    names = ("tokenizer.json", *files.SETTINGS) if "tokenizer.json" in listing else files.COMPANIONS
+    return {file for file in listing if file in names or fnmatchcase(file, files.MODULE_CONFIGS)}
 
 
 def _why_not(name: str, error: Exception) -> str:

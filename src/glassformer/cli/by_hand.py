@@ -47,9 +47,9 @@ def attend(
         if queries and keys:
             products = [sum(a * b for a, b in zip(queries[index], key, strict=True)) for key in keys]
             columns["q·k"] = [*(f"{product:.4g}" for product in products), ""]
-        exponentials, weights = result.exponentials[index].tolist(), result.weights[index].tolist()
+        exponentials, weights = result.scores[index].double().exp().tolist(), result.weights[index].tolist()
         columns["score"] = [*("masked" if x == -math.inf else f"{x:.4g}" for x in result.scores[index].tolist()), ""]
-        columns["exp"] = [f"{x:.2f}" if x < 1e7 else f"{x:.3g}" for x in (*exponentials, sum(exponentials))]
+        columns["exp"] = [f"{x:.2f}" if 0.1 <= x < 1e7 else f"{x:.3g}" for x in (*exponentials, sum(exponentials))]
         columns["weight"] = [f"{x:.3f}" for x in (*weights, sum(weights))]
         columns[""] = [*map(bar, weights), ""]
         print_table(list(columns), zip(*columns.values(), strict=True), "<" + ">" * (len(columns) - 2) + "<")
@@ -62,13 +62,13 @@ def _parse(rows: list[str] | None) -> tuple[list[str], list[list[float]] | None]
     """Names and numbers. Commas, brackets and digits may come from a Chinese keyboard."""
     names, vectors = [], []
     for row in rows or []:
-        name, _, numbers = row.replace("＝", "=").rpartition("=")
+        *name, numbers = re.split("[=＝]", row, maxsplit=1)
         numbers = unicodedata.normalize("NFKC", numbers).replace("−", "-").strip("()[] ")
         try:
             vectors.append([float(number) for number in re.split(r"\s*[,、]\s*|\s+", numbers)])
         except ValueError as error:
             raise GlassformerError(f"Cannot read {row!r} as numbers. Write them as 1,0 or 苹果=1,0.") from error
-        names.append(name.strip())
+        names.append("".join(name).strip())
     return names, vectors or None
 
 

@@ -25,6 +25,9 @@ def explain(
     to: Annotated[str | None, Option(metavar="W", help="Rank the heads by their weight on this word.")] = None,
     layer: Annotated[int | None, Option(metavar="N", help="Show the arithmetic of this layer.")] = None,
     head: Annotated[int | None, Option(metavar="N", help="Show the arithmetic of this head.")] = None,
+    attention: Annotated[
+        str | None, Option(metavar="encoder|decoder|cross", help="Which attention of an encoder-decoder.")
+    ] = None,
     target: Annotated[str | None, Option(metavar="TEXT", help="An encoder-decoder's output, if not its own.")] = None,
     json: Json = False,
     device: Device = "auto",
@@ -32,12 +35,14 @@ def explain(
     """Show where a word looks, and the arithmetic behind it."""
     from glassformer.explain import explanation
     from glassformer.explain.focus import choose_focus
+    from glassformer.tasks.tokens import standard_masks
 
     texts = read_texts(text, None)
     loaded = open_model("explain", model, texts, "fp32", device)
     keep = [*explanation.TAPS, *["logits"] * (loaded.spec.head != "none")]
-    trace = loaded.trace(texts[0], target=target, keep=keep)
-    focus = choose_focus(trace, word, position)
+    text = standard_masks(texts[0]) if loaded.spec.head == "masked-token" else texts[0]
+    trace = loaded.trace(text, target=target, keep=keep)
+    focus = choose_focus(trace, word, position, attention)
     found = explanation.explain(loaded.checkpoint, trace, focus, to=to, layer=layer, head=head)
     if json:
         print_json(found)
@@ -54,6 +59,9 @@ def _print_heads(found: "Explanation") -> None:
     is_cross = found.attention == "cross"
     scene = "Cross-attention as the decoder writes" if is_cross else f"Self-attention in the {found.stack} for"
     print(f"{scene} {word}. The query comes from {query}, at position {found.position}.")
+    if not found.heads:
+        print("No head singles out another word for it.")
+        return
     if found.to is None:
         print("The heads that single out other words for it, beyond what they do for every token:\n")
     else:

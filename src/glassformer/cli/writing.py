@@ -43,8 +43,8 @@ def generate(
         raise GlassformerError(
             f"This {loaded.kind} cannot translate. Use an encoder-decoder, such as google-t5/t5-small."
         )
-    if verb == "translate" and model is None and loaded.checkpoint.family.name == "T5" and ":" not in texts[0]:
-        notice('T5 needs to be told its task. Begin the text with, say, "translate English to German: ".')
+    if verb == "translate" and loaded.checkpoint.family.name == "T5" and ":" not in texts[0]:
+        notice('T5 expects its task before the text, as in "translate English to German: ...".')
     options = _decoding_options(context)
     if json:
         print_json(loaded.generate(texts if file else texts[0], **options))
@@ -112,4 +112,6 @@ def _turns() -> Iterator[str]:
 def _decoding_options(context: Context) -> "Options":
     from glassformer.decoding.settings import Options
 
-    return cast("Options", {name: value for name, value in context.params.items() if name in Options.__annotations__})
+    # A repeatable flag that is left out arrives as ().
+    given = {name: context.params[name] for name in Options.__annotations__ if context.params.get(name, ()) != ()}
+    return cast("Options", given)

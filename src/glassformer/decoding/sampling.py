@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from glassformer.decoding.rules import Job
-from glassformer.decoding.scores import best
+from glassformer.decoding.scores import best, highest
 from glassformer.decoding.settings import Settings
 from glassformer.engine import Floats, Session
 
@@ -31,12 +31,12 @@ def write_stepwise(session: Session, jobs: Sequence[Job], logits: Floats) -> Ite
 
 
 def choose(scores: Floats, settings: Settings, generator: np.random.Generator) -> int:
-    likeliest = int(scores.argmax())
-    if not settings.temperature or not np.isfinite(scores[likeliest]):
-        return likeliest
+    (top,) = highest(scores)
+    if not settings.temperature or np.isinf(top):
+        return int(scores.argmax())
     tokens = best(scores, settings.top_k) if settings.top_k else np.arange(len(scores))
     with np.errstate(over="ignore"):  # a tiny temperature sends the others to -inf, as it should
-        odds = np.exp((scores[tokens] - scores[likeliest]).astype(np.float64) / settings.temperature)
+        odds = np.exp((scores[tokens] - top).astype(np.float64) / settings.temperature)
     if settings.top_p < 1:
         ranked = np.sort(odds)[::-1].cumsum()
         needed = int(np.searchsorted(ranked, settings.top_p * ranked[-1])) + 1

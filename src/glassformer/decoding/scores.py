@@ -4,10 +4,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glassformer.engine import Floats
+from glassformer.errors import GlassformerError
+
+
+def highest(logits: Floats) -> Floats:
+    """The maximum of each row. One NaN anywhere makes it NaN, which is refused here rather than ranked."""
+    top = logits.max(axis=-1, keepdims=True)
+    if np.isnan(top).any():
+        raise GlassformerError("The model's logits are NaN. Check any edits, and that its weights are sound.")
+    return top
 
 
 def log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
+    shifted = logits - highest(logits)
     shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
     return shifted
 

@@ -107,7 +107,7 @@ def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Optio
     """`generation` is the content of generation_config.json. Its temperature is never taken."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(Options.__annotations__)}.")
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None and value != ()}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     sampling = bool(given.get("temperature"))
     for key, idle in (_NOT_IMPLEMENTED | (_NOT_IMPLEMENTED_IN_SAMPLING if sampling else {})).items():
         if generation.get(key) not in (None, idle):

@@ -42,7 +42,7 @@ def attend(
         scale = keys.shape[-1] ** -0.5 if scale is None else scale
     else:  # against these keys, a query's scores are its own numbers
         queries = _numbers("The scores", scores)
-        keys, scale = torch.eye(queries.shape[-1]), 1.0 if scale is None else scale
+        keys, scale = torch.eye(queries.shape[-1]).to(queries), 1.0 if scale is None else scale
 
     rows = torch.atleast_2d(queries)
     values = keys if v is None else _numbers("The values", v)
@@ -50,7 +50,7 @@ def attend(
         raise GlassformerError(f"There are {len(keys)} keys but {len(values)} values. Give one value for each key.")
     if causal and len(rows) > len(keys):
         raise GlassformerError(f"A causal mask needs a key for each query, but {len(rows)} queries have {len(keys)}.")
-    future = torch.full((len(rows), len(keys)), -torch.inf).triu(len(keys) - len(rows) + 1)
+    future = torch.full((len(rows), len(keys)), -torch.inf).to(rows).triu(len(keys) - len(rows) + 1)
 
     taps = Taps(keep=["*"])
     output = attention(rows, keys, values, scale, future if causal else None, taps)

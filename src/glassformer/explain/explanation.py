@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import softmax
-from glassformer.errors import check_count
+from glassformer.errors import GlassformerError, check_count
 from glassformer.explain.focus import Focus, find_tokens, missing_word
 from glassformer.explain.ranking import score_link, score_surprise
 from glassformer.explain.trace import Trace
@@ -65,6 +65,7 @@ def explain(
     ranked = [
         RankedHead(at[0], at[1], float(scores[at]), weights[at[0]][at[1], focus.position].tolist())
         for at in order[:SHOWN_HEADS]
+        if scores[at] > 0
     ]
     shown = next(at for at in order if layer in (None, at[0]) and head in (None, at[1]))
     return Explanation(
@@ -82,11 +83,14 @@ def explain(
 
 
 def _keys_of(trace: Trace, focus: Focus, word: str) -> list[int]:
-    keys = find_tokens(trace, focus.key_stack, word, whole=True) or find_tokens(
-        trace, focus.key_stack, word, whole=False
-    )
+    stack = focus.key_stack
+    keys = find_tokens(trace, stack, word, whole=True) or find_tokens(trace, stack, word, whole=False)
     if not keys:
-        raise missing_word(trace, word, focus.key_stack)
+        raise missing_word(trace, word, stack)
+    if not focus.visible(trace)[focus.position, keys].any():
+        raise GlassformerError(
+            f"A decoder cannot see ahead, so {focus.word!r} gives no weight to {word!r}. Choose an earlier word."
+        )
     return keys
 
 

@@ -1,13 +1,13 @@
 """From a word of the text to the token that asks, and the attention that it asks in."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from glassformer.errors import GlassformerError, check_count
+from glassformer.errors import GlassformerError, check_choice, check_count
 from glassformer.explain.trace import Trace
 from glassformer.nn.spec import StackName
 from glassformer.text.pipeline import MASK
@@ -39,24 +39,49 @@ class Focus:
         return ones.tril() if self.key_stack == "decoder" else ones
 
 
-def choose_focus(trace: Trace, word: str | None, position: int | None) -> Focus:
-    """A word of an encoder-decoder's output is explained by cross-attention, any other by self-attention."""
-    first_stack, translates = next(iter(trace.spec.stacks)), trace.spec.kind == "encoder-decoder"
-    if position is not None:
-        if word is not None:
-            raise GlassformerError("Give a word or a position, not both.")
-        check_count("The position", position, least=0, most=len(trace.labels[first_stack]) - 1)
-        return Focus(trace.labels[first_stack][position].strip(), first_stack, "self", position)
-
+def choose_focus(trace: Trace, word: str | None, position: int | None, view: str | None) -> Focus:
+    """`view` is "encoder", "decoder" or "cross". Left out, cross-attention explains a word of the output."""
+    views = ["cross", "encoder", "decoder"] if len(trace.tokens) > 1 else [trace.spec.kind]
+    if view is not None:
+        check_choice("The attention of this model", view, views)
+        views = [view]
+    if word is not None and position is not None:
+        raise GlassformerError("Give a word or a position, not both.")
     if word is None:
-        return _usual_focus(trace)
-    word = word.strip()
+        return _at_position(trace, views[0], _usual_position(trace, views[0]) if position is None else position)
+
     for whole in (True, False):  # "it" means the word, if there is one, and only then a part of "with"
-        if translates and (tokens := find_tokens(trace, "decoder", word, whole)):
-            return Focus(word, "decoder", "cross", tokens[0] - 1)  # the step that writes the word
-        if tokens := find_tokens(trace, first_stack, word, whole):
-            return Focus(word, first_stack, "self", tokens[-1])  # in a decoder, only it has seen the whole word
-    raise missing_word(trace, word, *trace.spec.stacks)
+        for view in views:
+            if tokens := find_tokens(trace, _asking_stack(view), word.strip(), whole):
+                # Cross-attention: the step that writes the word. Otherwise its last token, which has seen it all.
+                position = tokens[0] - 1 if view == "cross" else tokens[-1]
+                return replace(_at_position(trace, view, position), word=word.strip())
+    raise missing_word(trace, word, *dict.fromkeys(map(_asking_stack, views)))
+
+
+def _asking_stack(view: str) -> StackName:
+    return "encoder" if view == "encoder" else "decoder"
+
+
+def _at_position(trace: Trace, view: str, position: int) -> Focus:
+    stack = _asking_stack(view)
+    labels = trace.labels[stack]
+    check_count("The position", position, least=0, most=len(labels) - 1)
+    if view == "cross":
+        return Focus([*labels, "its end"][position + 1].strip(), stack, "cross", position)
+    return Focus(labels[position].strip(), stack, "self", position)
+
+
+def _usual_position(trace: Trace, view: str) -> int:
+    """The step that writes the first word, a decoder's last token, an encoder's blank or its last word."""
+    text, tokens = trace.texts[_asking_stack(view)], trace.tokens[_asking_stack(view)]
+    words = [(text[word.start : word.end], word.tokens) for word in group_words(text, tokens.offsets)]
+    if view == "cross":
+        return words[0][1][0] - 1 if words else 0
+    if view == "decoder":
+        return len(tokens.ids) - 1
+    blanks = [positions[0] for word, positions in words if word == MASK]
+    return blanks[0] if blanks else max((positions[-1] for word, positions in words if word.isalnum()), default=0)
 
 
 def find_tokens(trace: Trace, stack: StackName, word: str, whole: bool) -> list[int]:
@@ -74,17 +99,3 @@ def find_tokens(trace: Trace, stack: StackName, word: str, whole: bool) -> list[
 def missing_word(trace: Trace, word: str, *stacks: StackName) -> GlassformerError:
     texts = " or ".join(repr(trace.texts[stack][:60]) for stack in stacks)
     return GlassformerError(f"{word!r} does not occur in {texts}. Choose a word that does.")
-
-
-def _usual_focus(trace: Trace) -> Focus:
-    """The first step of a translation, a decoder's last token, an encoder's blank or its last word."""
-    if trace.spec.kind == "encoder-decoder":
-        return Focus(trace.labels["decoder"][:2][-1].strip(), "decoder", "cross", 0)
-    stack = trace.spec.kind
-    text, tokens = trace.texts[stack], trace.tokens[stack]
-    position = len(tokens.ids) - 1
-    if stack == "encoder":
-        words = [(text[word.start : word.end], word.tokens[-1]) for word in group_words(text, tokens.offsets)]
-        blanks = [at for word, at in words if word == MASK]
-        position = blanks[0] if blanks else max((at for word, at in words if word.isalnum()), default=0)
-    return Focus(tokens.labels[position].strip(), stack, "self", position)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 import torch
@@ -34,6 +35,9 @@ class Trace(Mapping[str, Tensor]):
         return {stack: tokens.labels for stack, tokens in self.tokens.items()}
 
     def __getitem__(self, name: str) -> Tensor:
+        if name not in self._values:
+            nearest = ", ".join(get_close_matches(str(name), self._values, cutoff=0))
+            raise KeyError(f"This trace has no {name!r}. The nearest are {nearest}.")
         return self._values[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -61,7 +65,7 @@ def record(
     if size > MOST_BYTES:
         raise GlassformerError(
             f"This trace would take {size / 1e9:.0f} GB; the limit is {MOST_BYTES / 1e9:.0f}. "
-            'Shorten the text, or keep fewer taps, as with keep="*.0.self.weights".'
+            'Shorten the text, or in Python keep fewer taps, as with keep="*.0.self.weights".'
         )
     taps, device = Taps(patterns, edits), next(network.parameters()).device
     with torch.no_grad():

@@ -15,6 +15,7 @@ from glassformer.fast.layout import FLOAT, RUN, RUN_ROWS, Storage
 from glassformer.fast.packing import PackedWeights, aligned_bytes
 from glassformer.fast.pages import PagedText
 from glassformer.fast.program import Part, Program, Weights, write_program
+from glassformer.nn.heads import summary_position
 from glassformer.nn.spec import Spec, StackName
 
 PASS_ROWS = 576  # tokens that go through the layers together: their work array stays in the last cache
@@ -52,7 +53,8 @@ class FastEngine:
             else:
                 outputs = list(self.vectors(inputs[batch]))
             if self.spec.head == "sentence-label":
-                outputs = [x[-1:] if self.spec.decoder_layers else x[:1] for x in outputs]
+                where = (summary_position(self.spec, torch.tensor([ids]), None) for ids in (targets or inputs)[batch])
+                outputs = [x[position.tolist()] for x, position in zip(outputs, where, strict=True)]
             if at is not None:
                 outputs = [x[list(positions)] for x, positions in zip(outputs, at[batch], strict=True)]
             yield from _split(self.head(np.concatenate(outputs)), [len(x) for x in outputs])

@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,14 @@ def compiled() -> Callable[..., object]:
     f32, i64 = numba.float32, numba.int64
     signature = i64(instructions, f32[:, ::1], runs, runs, i64[::1], i64[:, ::1], i64, f32[::1])
     with event.install_listener("numba:compile", _CompileNotice()):
-        return numba.njit(signature, nogil=True, cache=True, **OPTIONS)(entry)
+        dispatcher = numba.njit(nogil=True, **OPTIONS)(entry)
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:
+            log.warning("No folder can hold the compiled kernels. Set NUMBA_CACHE_DIR to one that is writable.")
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher
 
 
 class _CompileNotice(event.Listener):
@@ -136,8 +144,9 @@ def run(
     with team.turn:
         step = compiled()
         try:
-            for room in scratch[1:]:
-                team.helpers.submit(step, *shared, room)
+            with suppress(RuntimeError):  # once the main thread has ended, Python lends no helpers
+                for room in scratch[1:]:
+                    team.helpers.submit(step, *shared, room)
         finally:
             # Even on Ctrl-C: once this returns all tasks are done, so no helper can touch a freed page.
             step(*shared, scratch[0])

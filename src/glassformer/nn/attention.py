@@ -12,7 +12,11 @@ from glassformer.nn.taps import NO_TAPS, Taps
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps) -> Tensor:
-    """softmax(q·kᵀ · scale + bias) · v, for q [..., Q, D] and k, v [..., K, D]."""
+    """softmax(q·kᵀ · scale + bias) · v, for q [..., Q, D] and k, v [..., K, D].
+
+    The scale is usually 1/√D. A sum of D products grows like √D, and left so large the scores would
+    give one key all the weight.
+    """
     products = taps("products", q @ k.mT)  # [..., Q, K]: how well each query matches each key
     scores = products * scale
     if bias is not None:
@@ -23,7 +27,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None
 
 
 def softmax(scores: Tensor) -> Tensor:
-    """exp(score) / Σ exp(scores) along each row. A row of nothing but -inf gets zeros."""
+    """exp(score) / Σ exp(scores) along each row. If an edit leaves a row nothing but -inf, it gets zeros."""
     return scores.softmax(dim=-1).masked_fill(scores.isneginf(), 0.0)
 
 
@@ -75,11 +79,13 @@ class Attention(nn.Module):
         k, v = self._keys_and_values(x, memory, angles, cache)  # [B, G, K, D]
         q, k, v = taps("q", q), taps("k", k), taps("v", v)
 
+        causal = self.causal and bias is None  # a bias already holds the mask
         if taps.watch("products", "scores", "weights"):
+            if causal:
+                bias = make_mask(x.new_ones(x.shape[:2], dtype=torch.bool), x.shape[1], causal, x.dtype)[:, None]
             k, v = k.repeat_interleave(self.group, dim=1), v.repeat_interleave(self.group, dim=1)
             mixed = attention(q, k, v, self.scale, bias, taps)
         else:  # the same arithmetic in one kernel, which never holds the whole Q × K table
-            causal = self.causal and bias is None
             mixed = F.scaled_dot_product_attention(
                 q, k, v, attn_mask=bias, is_causal=causal, scale=self.scale, enable_gqa=self.group > 1
             )

@@ -1,8 +1,6 @@
 """The block that every Transformer repeats."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from torch import Tensor, nn
 
@@ -15,7 +13,7 @@ from glassformer.nn.taps import Taps
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Shared:
     """What all the blocks of a stack need besides the tokens' vectors. It is worked out once per call."""
 
     bias: Tensor | None  # [B, H or 1, Q, K]: the mask, plus any bias for distance
@@ -26,11 +24,18 @@ class Surroundings:
 
 
 class Block(nn.Module):
-    """Self-attention, cross-attention if there is an encoder to consult, then feed-forward."""
+    """Self-attention, cross-attention if there is an encoder, then feed-forward.
+
+    Each adds to x and never replaces it. This "residual connection" is what lets a deep stack learn.
+    Each has one norm, in one of two places:
+
+        pre-norm (GPT, Llama, T5)    x = x + layer(norm(x))
+        post-norm (2017, BERT)       x = norm(x + layer(x))
+    """
 
     def __init__(self, spec: Spec, layer: int, *, causal: bool, cross: bool) -> None:
         super().__init__()
-        self.norm_first = spec.norm_place == "pre"
+        self.norm_place = spec.norm_place
         self.dropout = nn.Dropout(spec.dropout)
         self.self_norm = make_norm(spec, spec.width)
         self.self_attention = Attention(spec, layer, causal=causal)
@@ -40,18 +45,26 @@ class Block(nn.Module):
         self.ffn_norm = make_norm(spec, spec.width)
         self.ffn = FeedForward(spec)
 
-    def forward(self, x: Tensor, around: Surroundings, taps: Taps) -> Tensor:
+    def forward(self, x: Tensor, shared: Shared, taps: Taps) -> Tensor:
         """[B, T, W] -> [B, T, W]"""
-        look_around = partial(self.self_attention, bias=around.bias, angles=around.angles, cache=around.cache)
-        x = self._add(x, look_around, self.self_norm, taps.under("self"))
-        if around.memory is not None:
-            consult = partial(self.cross_attention, memory=around.memory, bias=around.memory_bias, cache=around.cache)
-            x = self._add(x, consult, self.cross_norm, taps.under("cross"))
-        x = self._add(x, self.ffn, self.ffn_norm, taps.under("ffn"))
+        y = self.pre(self.self_norm, x)
+        y = self.self_attention(y, bias=shared.bias, angles=shared.angles, cache=shared.cache, taps=taps.under("self"))
+        x = self.post(self.self_norm, x + self.dropout(y))
+
+        if shared.memory is not None:
+            y = self.pre(self.cross_norm, x)
+            y = self.cross_attention(
+                y, memory=shared.memory, bias=shared.memory_bias, cache=shared.cache, taps=taps.under("cross")
+            )
+            x = self.post(self.cross_norm, x + self.dropout(y))
+
+        y = self.pre(self.ffn_norm, x)
+        y = self.ffn(y, taps=taps.under("ffn"))
+        x = self.post(self.ffn_norm, x + self.dropout(y))
         return taps("output", x)
 
-    def _add(self, x: Tensor, layer: Callable[..., Tensor], norm: nn.Module, taps: Taps) -> Tensor:
-        """The residual connection: a layer adds to x and never replaces it, so deep stacks can learn."""
-        if self.norm_first:
-            return x + self.dropout(layer(norm(x), taps=taps))
-        return norm(x + self.dropout(layer(x, taps=taps)))
+    def pre(self, norm: nn.Module, x: Tensor) -> Tensor:
+        return norm(x) if self.norm_place == "pre" else x
+
+    def post(self, norm: nn.Module, x: Tensor) -> Tensor:
+        return norm(x) if self.norm_place == "post" else x

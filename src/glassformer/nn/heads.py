@@ -30,8 +30,10 @@ class Head(nn.Module):
         return self.output(x * self.spec.head_scale)
 
 
-def summary_token(x: Tensor, real: Tensor | None, causal: bool) -> Tensor:
-    """[B, T, W] -> [B, 1, W]: an encoder's first token, or a decoder's last, which alone has seen all."""
-    real = torch.ones_like(x[..., 0], dtype=torch.bool) if real is None else real
-    index = real.cumsum(dim=1).argmax(dim=1) if causal else real.int().argmax(dim=1)  # argmax takes the first
-    return x.take_along_dim(index[:, None, None], dim=1)
+def summary_position(spec: Spec, ids: Tensor, real: Tensor | None) -> Tensor:
+    """[B]: where a sentence label is read. An encoder's first token, or a decoder's last, which alone has seen all."""
+    real = torch.ones_like(ids, dtype=torch.bool) if real is None else real.bool()
+    if not spec.decoder_layers:
+        return real.int().argmax(dim=1)  # of equals, argmax takes the first
+    words = real if spec.pad_token is None else real & (ids != spec.pad_token)
+    return torch.maximum(words.cumsum(dim=1).argmax(dim=1), real.int().argmax(dim=1))

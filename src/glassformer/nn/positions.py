@@ -20,7 +20,7 @@ def frequencies(size: int, base: float) -> Tensor:
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """[..., T] -> [..., T, W]: sines in the first half of the channels, cosines in the second."""
+    """[..., T] -> [..., T, W]: sines, then cosines. The 2017 paper interleaves the same channels."""
     angles = positions[..., None] * frequencies(width, 10_000.0).to(positions.device)
     return torch.cat([angles.sin(), angles.cos()], dim=-1)[..., :width]
 

@@ -31,6 +31,14 @@ class RotaryScaling:
             check_count("original_context", self.original_context)
 
 
+class _DerivedSize(int):
+    """Marks a value that was left out, so that `dataclasses.replace` works it out again."""
+
+
+class _DerivedName(str):
+    """The same for a name."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Spec:
     """The shape of a model. A size left at 0 takes the value named beside it."""
@@ -82,22 +90,22 @@ class Spec:
     head_scale: float = 1.0
     head_bias: bool = False
     tied_head: bool = True  # a token head scores with the embedding table
+    pad_token: int | None = None  # a decoder's sentence label is read at the last token other than this
 
-    dropout: float = 0.0
+    dropout: float = 0.0  # in training: of the first vectors, and of what each layer adds to them
 
     def __post_init__(self) -> None:
         for name in ("vocabulary", "width", "heads", "context"):
             check_count(name, getattr(self, name))
-        if not self.head_size and self.width % self.heads:
-            raise GlassformerError(f"width {self.width} does not divide into {self.heads} heads.")
         derived = {
-            "kv_heads": self.heads,
-            "head_size": self.width // self.heads,
-            "ffn_width": 4 * self.width,
-            "head": "next-token" if self.decoder_layers else "masked-token",
+            "kv_heads": _DerivedSize(self.heads),
+            "head_size": _DerivedSize(self.width // self.heads),
+            "ffn_width": _DerivedSize(4 * self.width),
+            "head": _DerivedName("next-token" if self.decoder_layers else "masked-token"),
         }
         for name, value in derived.items():
-            object.__setattr__(self, name, getattr(self, name) or value)
+            if not getattr(self, name) or isinstance(getattr(self, name), type(value)):
+                object.__setattr__(self, name, value)
         object.__setattr__(self, "labels", tuple(self.labels))
         self._check_fields()
         self._check_combinations()
@@ -158,10 +166,12 @@ class Spec:
         own_vocabulary = self.decoder_vocabulary not in (0, self.vocabulary)
         rules = {
             "A model needs encoder_layers, decoder_layers or both.": bool(self.stacks),
+            "heads must divide width.": not (isinstance(self.head_size, _DerivedSize) and self.width % self.heads),
             "kv_heads must divide heads.": self.heads % self.kv_heads == 0,
             "decoder_heads must divide width.": self.width % (self.decoder_heads or 1) == 0,
             "Rotary positions need an even head_size.": self.positions != "rotary" or self.head_size % 2 == 0,
             "A label head needs labels.": self.head == "none" or self.outputs > 0,
+            "labels need the head sentence-label or token-label.": not (self.labels and self.scores_tokens),
             "A next-token head needs decoder_layers.": self.head != "next-token" or self.decoder_layers > 0,
             "decoder_vocabulary needs shared_embeddings=False.": not (own_vocabulary and self.shared_embeddings),
         }

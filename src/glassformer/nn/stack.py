@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from glassformer.errors import GlassformerError
 from glassformer.nn.attention import make_mask
-from glassformer.nn.block import Block, Surroundings
+from glassformer.nn.block import Block, Shared
 from glassformer.nn.cache import Cache
 from glassformer.nn.norm import make_norm
 from glassformer.nn.positions import RelativeBias, rotary_frequencies, sinusoids
@@ -46,13 +46,15 @@ class Stack(nn.Module):
         cache: Cache | None = None,
         taps: Taps = NO_TAPS,
     ) -> Tensor:  # [B, Q, W]
+        if ids.dim() != 2:
+            raise GlassformerError(f"ids must have the shape [batch, tokens], not {list(ids.shape)}.")
         spec, queries, taps = self.spec, ids.shape[1], taps.under(self.name)
-        # With no padding, cache or tap, PyTorch's kernel needs no mask to be causal.
-        needs_mask = real is not None or cache is not None or not taps.idle or spec.positions == "relative"
+        # In the plain case there is no mask to build: attention itself knows whether it is causal.
+        needs_mask = real is not None or cache is not None or taps.watch("mask") or spec.positions == "relative"
         real = torch.ones_like(ids, dtype=torch.bool) if real is None else real.bool()
         if cache is not None:
             real = cache.add_tokens(real)  # [B, K]: the cached tokens, then the new ones
-        key_positions = self._positions(real)  # [B, K]
+        key_positions = self._count_positions(real)  # [B, K]
         positions = key_positions[:, -queries:]  # [B, Q]
 
         x = self._embed(ids, positions, taps)
@@ -66,13 +68,13 @@ class Stack(nn.Module):
             angles = taps("angles", positions[..., None] * rotary_frequencies(spec).to(x.device))
         if memory_real is not None:
             memory_bias = make_mask(memory_real.bool(), queries, False, x.dtype)[:, None]
-        around = Surroundings(bias, angles, memory, memory_bias, cache)
+        shared = Shared(bias, angles, memory, memory_bias, cache)
 
         for layer, block in enumerate(self.blocks):
-            x = block(x, around, taps.under(layer))
+            x = block(x, shared, taps.under(layer))
         return taps("output", self.output_norm(x))
 
-    def _positions(self, real: Tensor) -> Tensor:
+    def _count_positions(self, real: Tensor) -> Tensor:
         """Count the real tokens from 0, so that padding moves nothing."""
         positions = (real.cumsum(dim=1) - 1).clamp(min=0)
         context = self.spec.context

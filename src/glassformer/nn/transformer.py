@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from glassformer.errors import GlassformerError
 from glassformer.nn.cache import Cache
-from glassformer.nn.heads import Head, summary_token
+from glassformer.nn.heads import Head, summary_position
 from glassformer.nn.spec import Spec
 from glassformer.nn.stack import Stack
 from glassformer.nn.taps import NO_TAPS, Taps
@@ -56,11 +56,11 @@ class Transformer(nn.Module):
         else:
             memory = self.encoder(ids, real=real, taps=taps)
             x = self.decoder(target_ids, real=target_real, memory=memory, memory_real=real, taps=taps)
-            real = target_real
+            ids, real = target_ids, target_real
         if self.spec.head == "none":
             return x
         if self.spec.head == "sentence-label":
-            x = summary_token(x, real, self.last_stack.causal)
+            x = x.take_along_dim(summary_position(self.spec, ids, real)[:, None, None], dim=1)
         return taps("logits", self.head(x))
 
 

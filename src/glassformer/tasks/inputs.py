@@ -32,14 +32,14 @@ def require_head(spec: Spec, head: HeadKind) -> None:
         raise GlassformerError(f"This model is {describe(spec)}, so it cannot {job}. Use {remedy}.")
 
 
-def check_text(text: object, name: str = "The text") -> str:
+def check_text(text: object, name: str = "The text", *, blank: bool = False) -> str:
     if not isinstance(text, str):
         raise GlassformerError(f"{name} must be a string, not {type(text).__name__}.")
-    if not text:
+    if not text and not blank:
         raise GlassformerError(f"{name} is empty. Give at least one word.")
     if len(text) > MOST_CHARACTERS:
         raise GlassformerError(f"{name} has {len(text):,} characters; the limit is {MOST_CHARACTERS:,}. Split it.")
-    if text.isspace():
+    if text.isspace() and not blank:
         raise GlassformerError(f"{name} is empty but for white space. Give at least one word.")
     try:
         text.encode()

@@ -8,7 +8,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best, softmax
 from glassformer.engine import Engine, Floats
 from glassformer.errors import GlassformerError, check_count
-from glassformer.tasks.inputs import require_head, text_ids
+from glassformer.tasks.inputs import check_text, require_head, text_ids
 from glassformer.tasks.writing import start_token
 from glassformer.text.pipeline import MASK
 from glassformer.text.tokenizer import Tokenizer
@@ -33,11 +33,15 @@ def predict(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], top: i
     return [candidates(checkpoint.tokenizers.target, rows[0], top) for rows in logits]
 
 
+def standard_masks(text: str) -> str:
+    return _TYPED_MASK.sub(MASK, check_text(text))
+
+
 def fill(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], top: int) -> list[list[list[Candidate]]]:
     require_head(checkpoint.spec, "masked-token")
     check_count("top", top)
     tokenizer = checkpoint.tokenizers.source
-    inputs = text_ids(checkpoint, [_TYPED_MASK.sub(MASK, text) if isinstance(text, str) else text for text in texts])
+    inputs = text_ids(checkpoint, [standard_masks(text) for text in texts])
     blanks = [[at for at, token in enumerate(ids) if token == tokenizer.mask_id] for ids in inputs]
     for text, positions in zip(texts, blanks, strict=True):
         if not positions:

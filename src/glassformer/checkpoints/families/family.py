@@ -65,6 +65,11 @@ def label_head(kind: str, config: Config, *, bias: bool = True, hidden: Activati
     return {"head": kind, "labels": labels, "head_bias": bias, "head_activation": hidden}
 
 
+def last_token_labels(config: Config) -> Fields:
+    """A decoder's sentence-label head."""
+    return label_head("sentence-label", config, bias=False) | {"pad_token": config.get("pad_token_id")}
+
+
 def within(ours: str, theirs: str, names: Names) -> Names:
     """`names` with a prefix on each side."""
     return {ours + our_name: theirs + their_name for our_name, their_name in names.items()}

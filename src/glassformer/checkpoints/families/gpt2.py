@@ -8,6 +8,7 @@ from glassformer.checkpoints.families.family import (
     Fields,
     activation,
     label_head,
+    last_token_labels,
     within,
 )
 
@@ -68,9 +69,7 @@ GPT2 = Family(
             {"head.output": "lm_head"},
             ties={"lm_head.weight": "transformer.wte.weight"},
         ),
-        "ForSequenceClassification": Architecture(
-            lambda config: label_head("sentence-label", config, bias=False), {"head.output": "score"}
-        ),
+        "ForSequenceClassification": Architecture(last_token_labels, {"head.output": "score"}),
         "ForTokenClassification": Architecture(
             lambda config: label_head("token-label", config), {"head.output": "classifier"}
         ),

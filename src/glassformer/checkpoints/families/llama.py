@@ -10,6 +10,7 @@ from glassformer.checkpoints.families.family import (
     Fields,
     activation,
     label_head,
+    last_token_labels,
     unsupported,
     within,
 )
@@ -113,9 +114,7 @@ LLAMA = Family(
             {"head.output": "lm_head"},
             ties={"lm_head.weight": "model.embed_tokens.weight"},
         ),
-        "ForSequenceClassification": Architecture(
-            lambda config: label_head("sentence-label", config, bias=False), {"head.output": "score"}
-        ),
+        "ForSequenceClassification": Architecture(last_token_labels, {"head.output": "score"}),
         "ForTokenClassification": Architecture(
             lambda config: label_head("token-label", config), {"head.output": "score"}
         ),

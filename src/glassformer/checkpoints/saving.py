@@ -1,0 +1,55 @@
+"""Writing a checkpoint to a folder, in fp32 and in the layout of `transformers`."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+
+from glassformer.checkpoints import files
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.errors import GlassformerError
+
+
+def save(checkpoint: Checkpoint, folder: Path) -> None:
+    """A model already in `folder` is replaced, but only once the new one is all on disk."""
+    try:
+        earlier = _earlier_model(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as staging:
+            for name in _write_files(checkpoint, Path(staging)):
+                (folder / name).parent.mkdir(exist_ok=True)
+                Path(staging, name).replace(folder / name)
+                earlier.discard(folder / name)
+        for path in earlier:  # it would be read as part of the new model
+            path.unlink()
+    except (OSError, SafetensorError) as error:
+        raise GlassformerError(f"Cannot save to {folder}: {error}. Choose another folder.") from error
+
+
+def _earlier_model(folder: Path) -> set[Path]:
+    """The files of the model in a folder. Files of these names that belong to no model are someone's own."""
+    found = files.matching(folder, (files.CONFIG, files.WEIGHTS[0], *files.COMPANIONS))
+    if found and "model_type" not in files.read_json(folder / files.CONFIG):
+        raise GlassformerError(f"{found[0]} is not part of a model, and saving would replace it. Choose a new folder.")
+    return set(found)
+
+
+def _write_files(checkpoint: Checkpoint, folder: Path) -> list[Path]:
+    """Returns their names."""
+    config = {key: value for key, value in checkpoint.config.items() if key != "torch_dtype"} | {"dtype": "float32"}
+    small_files = checkpoint.companions | {Path(files.CONFIG): json.dumps(config, indent=2).encode()}
+    for name, content in small_files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+
+    tensors = {name: tensor.float().contiguous().clone() for name, tensor in checkpoint.spare.items()}
+    tensors |= checkpoint.weight_map.theirs(checkpoint.weights)
+    if checkpoint.spec.head == "none":
+        tensors = {name.removeprefix(checkpoint.family.prefix): tensor for name, tensor in tensors.items()}
+    weights = Path(files.WEIGHTS[0])
+    save_file(tensors, folder / weights, metadata={"format": "pt"})
+    shutil.copymode(folder / files.CONFIG, folder / weights)  # safetensors leaves it readable by its owner alone
+    return [weights, *small_files]
