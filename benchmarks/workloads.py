@@ -7,7 +7,7 @@ from typing import Literal
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 
 # Each of these is one token in every model below.
-WORDS = "the old man and his young son went to see a small house near water with their good friend last week".split()  # noqa: SIM905
+WORDS = "the old man and his young son went to see one small house near water with their good friend last week".split()  # noqa: SIM905
 CHARACTERS = "我把苹果放在桌子上它很圆小明总是能够快速理解复杂的数学问题"
 
 

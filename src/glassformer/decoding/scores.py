@@ -28,8 +28,9 @@ def softmax(logits: Floats) -> Floats:
 def best(scores: NDArray[np.floating], count: int) -> NDArray[np.intp]:
     """The indices of the highest scores, best first. Of equals, the earlier comes first."""
     candidates = np.arange(len(scores))
-    if len(scores) > 16 * count:
-        # The maximum of each of `count` parts reaches the lowest of those maxima, so all the best do too.
-        floor = scores[: len(scores) // count * count].reshape(count, -1).max(axis=1).min()
+    parts = 16 * count
+    if len(scores) > parts:
+        # Sort only what can matter: `count` parts have a score that reaches this floor, so all the best do.
+        floor = np.sort(scores[: len(scores) // parts * parts].reshape(parts, -1).max(axis=1))[-count]
         candidates = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
     return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glassformer.engine import Floats
-from glassformer.fast.intrinsics import address_of, floats, kernel, reduction
+from glassformer.fast.intrinsics import address_of, floats, kernel, larger
 from glassformer.fast.layout import FLOAT, PANEL, RUN_ROWS, Storage, head_floats, padded
 from glassformer.fast.matmul import multiply
 from glassformer.fast.rowwise import exp, total
 
-_FP32 = int(Storage.FP32)
+_FP32 = np.int64(Storage.FP32)
 
 
 def scratch_floats(group: int, head_size: int, keys: int) -> int:
@@ -99,11 +99,11 @@ def _exponentiate(scores: Floats) -> np.float32:
     return total(scores)
 
 
-@reduction
+@kernel
 def _largest(x: Floats) -> np.float32:
     result = x[0]
     for i in range(len(x)):
-        result = x[i] if x[i] > result else result
+        result = larger(result, x[i])
     return result
 
 

@@ -143,10 +143,11 @@ class _Session:
 
     def select(self, rows: Sequence[int]) -> None:
         taken: set[int] = set()
+        dropped = (self._texts[row] for row in set(range(len(self._texts))) - set(rows))
         texts = []
         for row in rows:  # a row's first heir takes its pages as they are
             text = self._texts[row]
-            texts.append(text.branch(text.length) if row in taken else text)
+            texts.append(text.branch(text.length, next(dropped, None)) if row in taken else text)
             taken.add(row)
         self._texts = texts
         self._memories = self._memories and [self._memories[row] for row in rows]

@@ -65,6 +65,17 @@ def float_from_bits(_typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def larger(_typing: Any, first: Any, second: Any) -> Any:
+    """max for fp32, in a form that LLVM can spread over a vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        maximum = declare(builder, "llvm.maxnum.f32", ir.FloatType(), [ir.FloatType()] * 2)
+        return builder.call(maximum, arguments, fastmath=("nnan", "nsz"))
+
+    return types.float32(types.float32, types.float32), generate
+
+
+@intrinsic
 def increment(_typing: Any, address: Any) -> Any:
     """Add 1 to a shared counter and return what it held. Earlier writes become visible with it."""
 

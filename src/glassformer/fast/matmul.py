@@ -9,7 +9,7 @@ from glassformer.fast.tile import TILE_ROWS, multiply_tile
 
 TASK_ROWS = 16 * TILE_ROWS  # their inputs stay in the second-level cache while the panels pass
 DEPTH = 256  # inputs summed at a time, so that this part of a panel stays near while the rows pass
-TASKS_PER_THREAD = 4  # enough to even out threads of different speeds, few enough for long straight reads
+TASKS_PER_THREAD = 2  # enough to even out threads of different speeds, few enough for long straight reads
 
 
 @kernel

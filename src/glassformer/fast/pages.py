@@ -29,11 +29,17 @@ class PagedText:
             self._pages.append(page)
             self.addresses.append(page.ctypes.data)
 
-    def branch(self, length: int) -> "PagedText":
-        """A text that begins with the first `length` tokens of this one and may go on differently."""
+    def branch(self, length: int, dropped: "PagedText | None" = None) -> "PagedText":
+        """A text that begins with the first `length` tokens of this one and may go on differently.
+
+        It reuses the unfinished page of a `dropped` text, since fresh memory costs more than the copy.
+        """
         full, filled = divmod(length, PANEL)
         other = PagedText(self._spec, self._layers)
         other._pages, other.addresses = self._pages[:full], self.addresses[:full]
+        if filled and dropped and dropped.length % PANEL:
+            other._pages.append(dropped._pages.pop())
+            other.addresses.append(dropped.addresses.pop())
         other.extend(length)
         if filled:
             old, new, size = self._pages[full], other._pages[full], self._spec.head_size

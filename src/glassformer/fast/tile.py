@@ -77,42 +77,43 @@ class _Tile:
     out_step: Any
 
     def emit(self) -> None:
-        builder, vector = self.builder, ir.VectorType(_F32, self.width)
-        sums = [cgutils.alloca_once(builder, vector) for _ in range(self.rows)]
+        builder = self.builder
         with cgutils.for_range_slice(builder, _I64(0), _I64(PANEL), _I64(self.width)) as (column, _):
-            for total in sums:
-                builder.store(vector(None), total)
-            if self.storage == Storage.INT8:
+            if self.storage != Storage.INT8:
+                self._add_to_out(self._sum(self.panel, column, _I64(0), self.depth), column)
+            else:
                 with cgutils.for_range_slice(builder, _I64(0), self.depth, _I64(GROUP)) as (first, count):
                     group = self._offset(self.panel, count, GROUP_BYTES)
-                    scales = self._widen(self._offset(group, column, 2), Storage.BF16)
                     end = builder.add(first, _I64(GROUP))
                     end = builder.select(builder.icmp_signed("<", end, self.depth), end, self.depth)
-                    self._accumulate(sums, builder.add(group, _I64(2 * PANEL)), column, first, end, scales)
-            else:
-                self._accumulate(sums, self.panel, column, _I64(0), self.depth, None)
-            for row, total in enumerate(sums):
-                address = self._offset(self._offset(self.out, self.out_step, row), column, FLOAT)
-                out = builder.inttoptr(address, vector.as_pointer())
-                builder.store(builder.fadd(builder.load(out, align=FLOAT), builder.load(total)), out, align=FLOAT)
+                    sums = self._sum(builder.add(group, _I64(2 * PANEL)), column, first, end)
+                    scales = self._widen(self._offset(group, column, 2), Storage.BF16)
+                    self._add_to_out([builder.fmul(total, scales) for total in sums], column)
 
-    def _accumulate(self, sums: list[Any], weights: Any, column: Any, first: Any, end: Any, scales: Any) -> None:
-        """For inputs first..end, whose weights begin at `weights`: sums[row] += x[row, input] · weights."""
+    def _sum(self, weights: Any, column: Any, first: Any, end: Any) -> list[Any]:
+        """For each row, Σ x[row, input] · weights[input] over the inputs first..end, which begin at `weights`."""
         builder, vector = self.builder, ir.VectorType(_F32, self.width)
         size = _ELEMENTS[self.storage][1]
         multiply_add = declare(builder, f"llvm.fmuladd.v{self.width}f32", vector, [vector] * 3)
         prefetch = declare(builder, "llvm.prefetch.p0", ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(self.rows)]
         with cgutils.for_range_slice(builder, first, end, _I64(1)) as (index, count):
             address = self._offset(self._offset(weights, count, PANEL * size), column, size)
             for line in range(0, self.width * size, CACHE_LINE):
                 ahead = builder.inttoptr(builder.add(address, _I64(PREFETCH_BYTES + line)), _I8.as_pointer())
                 builder.call(prefetch, [ahead, _I32(0), _I32(3), _I32(1)])  # for reading, into all caches
             widened = self._widen(address, self.storage)
-            if scales is not None:
-                widened = builder.fmul(widened, scales)
             for row, total in enumerate(sums):
                 x = self._repeat(self._offset(self._offset(self.x, self.x_step, row), index, FLOAT))
                 builder.store(builder.call(multiply_add, [x, widened, builder.load(total)]), total)
+        return [builder.load(total) for total in sums]
+
+    def _add_to_out(self, sums: list[Any], column: Any) -> None:
+        builder = self.builder
+        for row, total in enumerate(sums):
+            address = self._offset(self._offset(self.out, self.out_step, row), column, FLOAT)
+            out = builder.inttoptr(address, total.type.as_pointer())
+            builder.store(builder.fadd(builder.load(out, align=FLOAT), total), out, align=FLOAT)
 
     def _widen(self, address: Any, storage: Storage) -> Any:
         """Load a vector of stored numbers as fp32."""
