@@ -1,10 +1,13 @@
 """The workloads, for Glassformer and for `transformers`. Both sides go from text to the answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
+
+# SmolLM2 is published in bf16, so our fp32 keeps it in two bytes a weight. This contender is made to use four.
+WIDENED = ", 4 bytes"
 
 # Each of these is one token in every model below.
 WORDS = "the old man and his young son went to see one small house near water with their good friend last week".split()  # noqa: SIM905
@@ -51,7 +54,10 @@ WORKLOADS = {
 def with_glassformer(workload: Workload, precision: str) -> Callable[[], object]:
     import glassformer as gf
 
-    model = gf.load(workload.model, precision=precision, device="cpu")
+    model = gf.load(workload.model, precision=precision.removesuffix(WIDENED), device="cpu")
+    if precision.endswith(WIDENED):
+        checkpoint = model.checkpoint
+        model.checkpoint = replace(checkpoint, weights={name: x.float() for name, x in checkpoint.weights.items()})
     texts, new = workload.inputs(lambda text: len(model.tokenize(text).ids)), workload.tokens_out
     if not new:
         return lambda: model.embed(texts)

@@ -99,6 +99,15 @@ def test_a_lower_precision_only_rounds_the_weights(precision):
         assert largest_gap(logits, rounded) < 1e-4 < largest_gap(logits, exact) < 0.2
 
 
+def test_weights_published_in_bf16_give_fp32s_bits_from_less_memory():
+    spec = replace(TRANSLATOR, width=128, head_scale=0.3)
+    published = random_network(spec).bfloat16().state_dict()
+    narrow = FastEngine(spec, published, "fp32")
+    wide = FastEngine(spec, {name: tensor.float() for name, tensor in published.items()}, "fp32")
+    assert np.array_equal(*(next(engine.logits(texts(20), texts(9))) for engine in (narrow, wide)))
+    assert narrow.packed.bytes < 0.6 * wide.packed.bytes
+
+
 def test_int8_confines_a_huge_channel_to_its_group():
     spec = replace(SMALL, width=256, head="masked-token", tied_head=False)
     network = random_network(spec)

@@ -76,14 +76,14 @@ def larger(_typing: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def increment(_typing: Any, address: Any) -> Any:
-    """Add 1 to a shared counter and return what it held. Earlier writes become visible with it."""
+def add_to_counter(_typing: Any, address: Any, amount: Any) -> Any:
+    """Add to a shared counter and return what it held. Earlier writes become visible with it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         counter = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
-        return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "acq_rel")
+        return builder.atomic_rmw("add", counter, arguments[1], "acq_rel")
 
-    return types.int64(types.int64), generate
+    return types.int64(types.int64, types.int64), generate
 
 
 @intrinsic

@@ -11,6 +11,7 @@ PANEL = 64
 GROUP = 32
 GROUP_BYTES = 2 * PANEL + GROUP * PANEL  # a bf16 scale for each output, then the weights
 FLOAT = 4  # bytes
+CACHE_LINE = 64
 
 
 class Storage(IntEnum):

@@ -9,7 +9,6 @@ from glassformer.fast.tile import TILE_ROWS, multiply_tile
 
 TASK_ROWS = 16 * TILE_ROWS  # their inputs stay in the second-level cache while the panels pass
 DEPTH = 256  # inputs summed at a time, so that this part of a panel stays near while the rows pass
-TASKS_PER_THREAD = 2  # enough to even out threads of different speeds, few enough for long straight reads
 
 
 @kernel
@@ -23,29 +22,21 @@ def multiply(storage: int, rows: int, x: int, x_step: int, panel: int, depth: in
 
 
 @kernel
-def _shares(step: Any, threads: int) -> int:
-    """Into how many parts the panels are divided."""
-    return min(step.panels, threads * TASKS_PER_THREAD)
+def matmul_tasks(step: Any, rows: int) -> int:
+    return (rows + TASK_ROWS - 1) // TASK_ROWS * step.panels
 
 
 @kernel
-def matmul_tasks(step: Any, rows: int, threads: int) -> int:
-    return (rows + TASK_ROWS - 1) // TASK_ROWS * _shares(step, threads)
-
-
-@kernel
-def matmul(step: Any, work: Floats, task: int, threads: int) -> None:
-    """target = source @ weight + bias, or target += that."""
-    shares = _shares(step, threads)
-    first_row, share = task // shares * TASK_ROWS, task % shares
+def matmul(step: Any, work: Floats, task: int) -> None:
+    """target = source @ weight + bias, or target += that, for some rows and one panel."""
+    first_row, panel = task // step.panels * TASK_ROWS, task % step.panels
     rows, row_bytes = min(TASK_ROWS, len(work) - first_row), work.strides[0]
     start = address_of(work) + first_row * row_bytes
-    for panel in range(step.panels * share // shares, step.panels * (share + 1) // shares):
-        out = start + (step.target + panel * PANEL) * FLOAT
-        bias = floats(step.bias + panel * PANEL * FLOAT, PANEL)
-        for row in range(rows):
-            values = floats(out + row * row_bytes, PANEL)
-            for column in range(PANEL):
-                values[column] = values[column] + bias[column] if step.add else bias[column]
-        weights = step.weight + panel * panel_bytes(step.storage, step.size)
-        multiply(step.storage, rows, start + step.source * FLOAT, row_bytes, weights, step.size, out, row_bytes)
+    out = start + (step.target + panel * PANEL) * FLOAT
+    bias = floats(step.bias + panel * PANEL * FLOAT, PANEL)
+    for row in range(rows):
+        values = floats(out + row * row_bytes, PANEL)
+        for column in range(PANEL):
+            values[column] = values[column] + bias[column] if step.add else bias[column]
+    x, weights = start + step.source * FLOAT, step.weight + panel * panel_bytes(step.storage, step.size)
+    multiply(step.storage, rows, x, row_bytes, weights, step.size, out, row_bytes)

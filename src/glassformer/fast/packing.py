@@ -7,17 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from glassformer.fast.layout import FLOAT, GROUP, PANEL, Storage, padded, panel_bytes
+from glassformer.fast.layout import CACHE_LINE, FLOAT, GROUP, PANEL, Storage, padded, panel_bytes
 
 _SLAB_BYTES = 64 << 20  # large enough for the system to back it with huge pages
 _CHUNK_WEIGHTS = 1 << 18  # packed at a time, so that the temporary copies stay small
-_ALIGNMENT = 64
 
 
 def aligned_bytes(count: int) -> np.ndarray:
     """Uninitialised memory that starts on a cache line."""
-    raw = np.empty(count + _ALIGNMENT, np.uint8)
-    return raw[-raw.ctypes.data % _ALIGNMENT :][:count]
+    raw = np.empty(count + CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % CACHE_LINE :][:count]
 
 
 class PackedWeights:

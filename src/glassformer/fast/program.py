@@ -48,8 +48,11 @@ class _Writer:
         """Several layers with one input run as one; their outputs lie side by side."""
         parts = [self.weights[f"{name}.weight"] for name in names]
         biases = torch.cat([self._bias(name) for name in names])
-        # A label head is a few rows, on which the whole answer hangs.
-        storage = Storage.FP32 if names == ["head.output"] and self.spec.labels else self.packed.storage
+        storage = self.packed.storage
+        if names == ["head.output"] and self.spec.labels:
+            storage = Storage.FP32  # a few rows, on which the whole answer hangs
+        if storage == Storage.FP32 and scale == 1 and all(part.dtype == torch.bfloat16 for part in parts):
+            storage = Storage.BF16  # published in bf16: the same results to the bit, from half the bytes
         self.emit(
             Op.MATMUL,
             source=source,

@@ -1,13 +1,15 @@
 """The one compiled function: it runs a program over the rows of a work array, on every thread at once.
 
-Each instruction is cut into tasks. A thread claims tasks from a shared counter until none is left, waits
-for the others to finish theirs, and moves on. No thread waits for another to arrive, so a late or missing
-one only makes the step slower. The threads are Python's own; Numba's threading layer is never started.
+Each instruction is cut into tasks, and each thread has a share of them. A thread does its own share, helps
+with the others' shares, waits for the last task to end, and moves on. No thread waits for another to arrive,
+so a late or missing one only makes the step slower. The threads are Python's own; Numba's threading layer
+is never started.
 """
 
 import hashlib
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,8 +25,16 @@ from numpy.typing import NDArray
 from glassformer.engine import Floats
 from glassformer.errors import log
 from glassformer.fast.attention import attend, store
-from glassformer.fast.intrinsics import OPTIONS, address_of, borrow, increment, kernel, pause, read_counter
-from glassformer.fast.layout import INSTRUCTION, RUN, Op
+from glassformer.fast.intrinsics import (
+    OPTIONS,
+    add_to_counter,
+    address_of,
+    borrow,
+    kernel,
+    pause,
+    read_counter,
+)
+from glassformer.fast.layout import CACHE_LINE, INSTRUCTION, RUN, Op
 from glassformer.fast.matmul import matmul, matmul_tasks
 from glassformer.fast.rowwise import activate, normalise, rotate
 
@@ -32,7 +42,35 @@ Records = NDArray[np.void]
 Integers = NDArray[np.int64]
 
 _TASK_ROWS = 8  # for the row-wise kernels
-_LINE = 8  # each counter has a cache line to itself
+_COUNTER = CACHE_LINE // 8  # each counter has a cache line to itself
+_LINGER_PAUSES = 30_000  # about a millisecond
+
+
+@kernel
+def _count_tasks(step: Any, rows: int, runs: Records) -> int:
+    if step.op == Op.MATMUL:
+        return matmul_tasks(step, rows)
+    if step.op == Op.STORE or step.op == Op.ATTEND:
+        return len(runs) * step.kv_heads
+    return (rows + _TASK_ROWS - 1) // _TASK_ROWS
+
+
+@kernel
+def _do_task(step: Any, task: int, work: Floats, runs: Records, pages: Integers, scratch: Floats) -> None:
+    if step.op == Op.MATMUL:
+        matmul(step, work, task)
+    elif step.op == Op.STORE:
+        store(step, work, runs[task % len(runs)], task // len(runs), pages)
+    elif step.op == Op.ATTEND:
+        attend(step, work, runs[task % len(runs)], task // len(runs), pages, scratch)
+    else:
+        for row in range(task * _TASK_ROWS, min(len(work), (task + 1) * _TASK_ROWS)):
+            if step.op == Op.NORM:
+                normalise(step, work[row])
+            elif step.op == Op.ACTIVATE:
+                activate(step, work[row])
+            else:
+                rotate(step, work[row])
 
 
 @kernel
@@ -42,42 +80,38 @@ def _work(
     own_runs: Records,  # the rows, with the pages of their own texts
     cross_runs: Records,  # the rows, with the pages of the encoder's output
     pages: Integers,  # addresses
-    counters: Integers,  # [instructions, 2 · _LINE]: tasks claimed, tasks finished
-    threads: int,
-    scratch: Floats,  # this thread's own
+    counters: Integers,  # [instructions, threads + 1, _COUNTER]: tasks claimed of each share, then tasks done
+    scratch: Floats,  # [threads, floats]
+    thread: int,
 ) -> None:
+    threads = len(scratch)
     for index in range(len(program)):
         step: Any = program[index]
         runs = cross_runs if step.cross else own_runs
-        if step.op == Op.MATMUL:
-            tasks = matmul_tasks(step, len(work), threads)
-        elif step.op == Op.STORE or step.op == Op.ATTEND:
-            tasks = len(runs) * step.kv_heads
-        else:
-            tasks = (len(work) + _TASK_ROWS - 1) // _TASK_ROWS
-
-        claimed, finished = address_of(counters[index]), address_of(counters[index, _LINE:])
-        while True:
-            task = increment(claimed)
-            if task >= tasks:
-                break
-            if step.op == Op.MATMUL:
-                matmul(step, work, task, threads)
-            elif step.op == Op.STORE:
-                store(step, work, runs[task % len(runs)], task // len(runs), pages)
-            elif step.op == Op.ATTEND:
-                attend(step, work, runs[task % len(runs)], task // len(runs), pages, scratch)
-            else:
-                for row in range(task * _TASK_ROWS, min(len(work), (task + 1) * _TASK_ROWS)):
-                    if step.op == Op.NORM:
-                        normalise(step, work[row])
-                    elif step.op == Op.ACTIVATE:
-                        activate(step, work[row])
-                    else:
-                        rotate(step, work[row])
-            increment(finished)
+        tasks, done = _count_tasks(step, len(work), runs), 0
+        for turn in range(threads):
+            share = (thread + turn) % threads
+            first, end = tasks * share // threads, tasks * (share + 1) // threads
+            claimed = address_of(counters[index, share])
+            while first + read_counter(claimed) < end:
+                task = first + add_to_counter(claimed, 1)
+                if task < end:
+                    _do_task(step, task, work, runs, pages, scratch[thread])
+                    done += 1
+        finished = address_of(counters[index, threads])
+        if done:
+            add_to_counter(finished, done)
         while read_counter(finished) < tasks:
             pause()
+
+
+@kernel
+def _linger(started: Integers, number: int) -> None:
+    """Stay awake until the next step starts. Going to sleep between tokens would make a helper late for each."""
+    for _ in range(_LINGER_PAUSES):
+        if read_counter(address_of(started)) > number:
+            return
+        pause()
 
 
 @cache
@@ -88,15 +122,28 @@ def compiled() -> Callable[..., object]:
     version = int.from_bytes(hashlib.sha256(sources).digest()[:7])
 
     def entry(
-        program: Any, work: Any, own_runs: Any, cross_runs: Any, pages: Any, counters: Any, threads: Any, scratch: Any
+        program: Any,
+        work: Any,
+        own_runs: Any,
+        cross_runs: Any,
+        pages: Any,
+        counters: Any,
+        scratch: Any,
+        started: Any,  # how many steps the team has begun
+        number: Any,  # of this step, from 1
+        thread: Any,
     ) -> int:
+        if thread == 0:
+            add_to_counter(address_of(started), 1)
         runs = borrow(own_runs), borrow(cross_runs)
-        _work(borrow(program), borrow(work), *runs, borrow(pages), borrow(counters), threads, borrow(scratch))
+        _work(borrow(program), borrow(work), *runs, borrow(pages), borrow(counters), borrow(scratch), thread)
+        if thread != 0:
+            _linger(started, number)
         return version
 
     instructions, runs = numba.from_dtype(INSTRUCTION)[::1], numba.from_dtype(RUN)[::1]
     f32, i64 = numba.float32, numba.int64
-    signature = i64(instructions, f32[:, ::1], runs, runs, i64[::1], i64[:, ::1], i64, f32[::1])
+    signature = i64(instructions, f32[:, ::1], runs, runs, i64[::1], i64[:, :, ::1], f32[:, ::1], i64[::1], i64, i64)
     with event.install_listener("numba:compile", _CompileNotice()):
         dispatcher = numba.njit(nogil=True, **OPTIONS)(entry)
         try:
@@ -125,7 +172,8 @@ class _Team:
 
     def __init__(self) -> None:
         self.turn = threading.Lock()
-        self.helpers = ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="glassformer")
+        self.started = np.zeros(1, np.int64)
+        self.helpers: dict[int, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1, "glassformer"))
 
 
 @cache
@@ -139,14 +187,14 @@ def run(
 ) -> None:
     """Run with one thread for each row of `scratch`."""
     team = _team(os.getpid())
-    counters = np.zeros((len(program), 2 * _LINE), np.int64)
-    shared = (program, work, own_runs, cross_runs, pages, counters, len(scratch))
+    counters = np.zeros((len(program), len(scratch) + 1, _COUNTER), np.int64)
     with team.turn:
         step = compiled()
+        shared = (program, work, own_runs, cross_runs, pages, counters, scratch, team.started, int(team.started[0]) + 1)
         try:
             with suppress(RuntimeError):  # once the main thread has ended, Python lends no helpers
-                for room in scratch[1:]:
-                    team.helpers.submit(step, *shared, room)
+                for thread in range(1, len(scratch)):
+                    team.helpers[thread].submit(step, *shared, thread)
         finally:
             # Even on Ctrl-C: once this returns all tasks are done, so no helper can touch a freed page.
-            step(*shared, scratch[0])
+            step(*shared, 0)

@@ -13,11 +13,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from glassformer.fast.intrinsics import declare
-from glassformer.fast.layout import FLOAT, GROUP, GROUP_BYTES, PANEL, Storage
+from glassformer.fast.layout import CACHE_LINE, FLOAT, GROUP, GROUP_BYTES, PANEL, Storage
 
 TILE_ROWS = 6
-PREFETCH_BYTES = 4096  # how far ahead weights are asked for
-CACHE_LINE = 64
+PREFETCH_BYTES = 8192  # how far ahead weights are asked for
 
 _I8, _I16, _I32, _I64, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 _ELEMENTS = {Storage.FP32: (_F32, 4), Storage.BF16: (_I16, 2), Storage.INT8: (_I8, 1)}
@@ -34,14 +33,16 @@ def multiply_tile(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         storage, rows, *operands = arguments
-        triple, _, features = context.codegen().magic_tuple()
+        triple, cpu, features = context.codegen().magic_tuple()
         done = builder.append_basic_block("done")
         switch = builder.switch(builder.add(builder.mul(storage, _I64(8)), rows), done)
         for kind in Storage:
             for height in range(1, TILE_ROWS + 1):
                 builder.position_at_end(builder.append_basic_block(f"{kind.name}.{height}"))
                 switch.add_case(_I64(kind * 8 + height), builder.block)
-                _Tile(builder, kind, height, _tile_width(triple, features, height), *operands).emit()
+                # Weights that pass a few rows only once should not push all else out of the caches. Measured on Zen.
+                locality = 0 if height < TILE_ROWS and cpu.startswith("znver") else 3
+                _Tile(builder, kind, height, _tile_width(triple, features, height), locality, *operands).emit()
                 builder.branch(done)
         builder.position_at_end(done)
         return context.get_dummy_value()
@@ -69,6 +70,7 @@ class _Tile:
     storage: Storage
     rows: int
     width: int
+    locality: int  # of prefetched weights: 0 to use once, 3 to keep in every cache
     x: Any
     x_step: Any
     panel: Any
@@ -101,7 +103,7 @@ class _Tile:
             address = self._offset(self._offset(weights, count, PANEL * size), column, size)
             for line in range(0, self.width * size, CACHE_LINE):
                 ahead = builder.inttoptr(builder.add(address, _I64(PREFETCH_BYTES + line)), _I8.as_pointer())
-                builder.call(prefetch, [ahead, _I32(0), _I32(3), _I32(1)])  # for reading, into all caches
+                builder.call(prefetch, [ahead, _I32(0), _I32(self.locality), _I32(1)])  # data, to be read
             widened = self._widen(address, self.storage)
             for row, total in enumerate(sums):
                 x = self._repeat(self._offset(self._offset(self.x, self.x_step, row), index, FLOAT))
