@@ -244,3 +244,15 @@ def test_a_generic_cpu_without_onednn_or_a_compiler_gives_the_same_results(tmp_p
     assert second.stdout == first.stdout
     assert "Compiling" in first.stderr
     assert "Compiling" not in second.stderr
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_channels_that_the_last_norm_amplifies_meet_exact_weights(precision):
+    """GPT-2 has such channels. Rounded, they moved its perplexity by 2%."""
+    spec = replace(DECODER, head_scale=0.5, head_bias=True)
+    network = random_network(spec)
+    network.decoder.output_norm.weight[[3, 17]] = 40.0
+    x = torch.randn(5, spec.width)
+    x[:, [3, 17]] *= 200
+    logits = FastEngine(spec, network.state_dict(), precision).head(x.numpy())
+    assert largest_gap(logits, network.head(x)) < 0.01

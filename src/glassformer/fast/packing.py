@@ -34,7 +34,7 @@ class PackedWeights:
         room.zero_()[: values.numel()] = values.flatten()
         return room.data_ptr()
 
-    def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: float = 1.0) -> int:
+    def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: float | Tensor = 1.0) -> int:
         """Pack matrices [outputs, inputs] as one, times `factor`. Returns its address."""
         outputs, inputs = sum(len(part) for part in parts), parts[0].shape[1]
         room = self._take(padded(outputs) // PANEL * panel_bytes(storage, inputs))

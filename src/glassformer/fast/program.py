@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from glassformer.fast.layout import INSTRUCTION, PANEL, Curve, Op, Storage, padded
 from glassformer.fast.packing import PackedWeights
@@ -16,6 +17,8 @@ from glassformer.nn.spec import Activation, Spec, StackName
 
 Weights = Mapping[str, Tensor]
 Part = Literal["encoder", "memory", "decoder", "head"]
+
+_MOST_LOUD_CHANNELS = 8
 
 
 @dataclass(frozen=True)
@@ -44,15 +47,28 @@ class _Writer:
     def emit(self, op: Op, **fields: Any) -> None:
         self.steps.append({"op": op, **fields})
 
-    def linear(self, names: list[str], source: int, target: int, *, add: bool = False, scale: float = 1.0) -> None:
-        """Several layers with one input run as one; their outputs lie side by side."""
+    def linear(
+        self, names: list[str], source: int, target: int, *, add: bool = False, scale: float | Tensor = 1.0
+    ) -> None:
+        """Several layers with one input run as one; their outputs lie side by side. `scale` may be one an input."""
         parts = [self.weights[f"{name}.weight"] for name in names]
-        biases = torch.cat([self._bias(name) for name in names])
         storage = self.packed.storage
         if names == ["head.output"] and self.spec.labels:
             storage = Storage.FP32  # a few rows, on which the whole answer hangs
         if storage == Storage.FP32 and scale == 1 and all(part.dtype == torch.bfloat16 for part in parts):
             storage = Storage.BF16  # published in bf16: the same results to the bit, from half the bytes
+        self.matmul(parts, source, target, torch.cat([self._bias(name) for name in names]), storage, add, scale)
+
+    def matmul(
+        self,
+        parts: list[Tensor],
+        source: int,
+        target: int,
+        biases: Tensor,
+        storage: Storage = Storage.FP32,
+        add: bool = False,
+        scale: float | Tensor = 1.0,
+    ) -> None:
         self.emit(
             Op.MATMUL,
             source=source,
@@ -204,5 +220,23 @@ def _head_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Progra
         if spec.scores_tokens:
             writer.norm("head.norm", source, source)
     logits = writer.reserve(spec.outputs)
-    writer.linear(["head.output"], source, logits, scale=spec.head_scale)
+    if packed.storage == Storage.FP32 or not (loud := _loud_channels(spec, weights)):
+        writer.linear(["head.output"], source, logits, scale=spec.head_scale)
+        return writer.finish(logits, spec.outputs)
+    # The loud channels are picked out, and multiplied by their exact weights.
+    picking, picked = one_hot(torch.tensor(loud), spec.width).float(), writer.reserve(len(loud))
+    writer.linear(["head.output"], source, logits, scale=spec.head_scale * (1 - picking.sum(dim=0)))
+    writer.matmul([picking], source, picked, torch.zeros(len(loud)))
+    exact = weights["head.output.weight"][:, loud]
+    writer.matmul([exact], picked, logits, torch.zeros(spec.outputs), add=True, scale=spec.head_scale)
     return writer.finish(logits, spec.outputs)
+
+
+def _loud_channels(spec: Spec, weights: Weights) -> list[int]:
+    """Those that the last norm amplifies most. GPT-2's reach 200 beside 0.35, and rounding their weights shows."""
+    gains = weights.get(f"{list(spec.stacks)[-1]}.output_norm.weight")
+    if gains is None or spec.head_activation or not spec.scores_tokens:
+        return []
+    gains = gains.float().abs()
+    greatest = gains.topk(min(_MOST_LOUD_CHANNELS, len(gains)))
+    return greatest.indices[greatest.values > 5 * gains.median()].tolist()
