@@ -20,14 +20,14 @@ def anonymous_megabytes() -> float:
 def measure(name: str, precision: str) -> tuple[float, float]:
     """The most memory after any of 128 tokens, and the weights at so many bytes each, in MB."""
     import glassformer as gf
-    from glassformer.checkpoints.weights import skeleton
+    from glassformer.checkpoints.skeleton import count_parameters
 
     for module in ("glassformer.model", "glassformer.fast.engine"):
         import_module(module)
     imports = anonymous_megabytes()
     model = gf.load(name, precision=precision, device="cpu")
     most = max(anonymous_megabytes() for _ in model.stream("The cat sat on", min_tokens=128, max_tokens=128))
-    weights = sum(parameter.numel() for parameter in skeleton(model.spec).parameters())
+    weights = count_parameters(model.spec)
     return most - imports, weights * BYTES_A_WEIGHT[precision] / 1e6
 
 

@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from glassformer.explain.trace import Trace
     from glassformer.model import Model, load
     from glassformer.nn import Spec, Transformer
+    from glassformer.training.evaluation import evaluate
+    from glassformer.training.run import train
 
-__all__ = ["GlassformerError", "Model", "Spec", "Trace", "Transformer", "attend", "load"]
+__all__ = ["GlassformerError", "Model", "Spec", "Trace", "Transformer", "attend", "evaluate", "load", "train"]
 
 # Imported on first use, so that `glassformer --help` does not wait for PyTorch.
 _HOMES = {
@@ -20,7 +22,9 @@ _HOMES = {
     "Trace": "explain.trace",
     "Transformer": "nn",
     "attend": "explain.by_hand",
+    "evaluate": "training.evaluation",
     "load": "model",
+    "train": "training.run",
 }
 
 

@@ -44,7 +44,7 @@ def load(name: str | os.PathLike[str], *, precision: str = "fp32", device: str |
     `device` "auto" means CUDA if there is one, else the CPU; int8 always runs on the CPU.
     """
     check_choice("precision", precision, PRECISIONS)
-    chosen = _choose_device(device, precision)
+    chosen = choose_device(device, precision)
     return Model(Checkpoint.read(locate(name)), os.fspath(name), precision, chosen)
 
 
@@ -74,6 +74,11 @@ class Model:
     @property
     def kind(self) -> Kind:
         return self.spec.kind
+
+    @property
+    def engine(self) -> Engine:
+        """For the layers above; not part of the public interface."""
+        return self._engine(None)
 
     @one_or_many
     def tokenize(self, text: list[str]) -> list[Tokens]:
@@ -152,7 +157,7 @@ class Model:
         return [record(self._network(), *reading, keep, changes) for reading in read]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the model in fp32, in the layout of `transformers`."""
+        """Write the model in fp32: in the layout of `transformers`, if it is of a known family."""
         save(self.checkpoint, Path(folder).expanduser())
 
     def _reply(self, messages: str | Sequence[Message], edits: Edits | None, options: Options) -> Iterator[str]:
@@ -181,7 +186,7 @@ class Model:
             return self._parts[name]
 
 
-def _choose_device(device: str | torch.device, precision: str) -> torch.device:
+def choose_device(device: str | torch.device, precision: str = "fp32") -> torch.device:
     if device == "auto":
         return torch.device("cuda" if precision != "int8" and torch.cuda.is_available() else "cpu")
     try:

@@ -1,18 +1,20 @@
 """A checkpoint, read from a folder."""
 
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from glassformer.checkpoints import files
+from glassformer.checkpoints.configs import class_ending, described, plan
 from glassformer.checkpoints.families import family_of
-from glassformer.checkpoints.families.family import Architecture, Config, Family
+from glassformer.checkpoints.families.family import Config, Family
 from glassformer.checkpoints.sentence_settings import SentenceSettings, read_sentence_settings
+from glassformer.checkpoints.skeleton import skeleton
 from glassformer.checkpoints.tokenizer_files import Tokenizers, read_tokenizers
-from glassformer.checkpoints.weights import WeightMap, Weights, skeleton, standard_names
-from glassformer.errors import GlassformerError
+from glassformer.checkpoints.weights import WeightMap, Weights, standard_names
 from glassformer.nn import Spec, Transformer
 
 
@@ -38,7 +40,22 @@ class Checkpoint:
         with files.reading(folder / files.CONFIG):
             spec, weight_map = _understand(family, config, stored)
         weights, spare = weight_map.ours(stored)
-        spec = _with_ties_found(spec, weights)
+        return cls._around(folder, own_config, spec, weight_map, weights, spare)
+
+    @classmethod
+    def assemble(cls, config: Config, companions: Mapping[Path, bytes], weights: Weights) -> "Checkpoint":
+        """A checkpoint that is not on disk yet. `weights` go by our names."""
+        with tempfile.TemporaryDirectory() as folder:
+            files.write_all(Path(folder), companions)
+            return cls._around(Path(folder), config, *described(config), weights, {})
+
+    @classmethod
+    def _around(
+        cls, folder: Path, own_config: Config, spec: Spec, weight_map: WeightMap, weights: Weights, spare: Weights
+    ) -> "Checkpoint":
+        """Add the small files in `folder` to the weights."""
+        family, spec = weight_map.family, _with_ties_found(spec, weights)
+        config = {**family.defaults, **own_config}
         sentence = read_sentence_settings(folder, spec.context)
         tokenizers = read_tokenizers(folder, config.get("tokenizer_class") or family.tokenizer, sentence.lower_case)
         # Older checkpoints keep their decoding settings in config.json.
@@ -65,30 +82,13 @@ class Checkpoint:
 
 def _understand(family: Family, config: Config, stored: Weights) -> tuple[Spec, WeightMap]:
     """Take the architecture that the config names. Where it names no head, take the head that is stored."""
-
-    def plan(architecture: Architecture) -> tuple[Spec, WeightMap]:
-        fields: dict[str, Any] = family.fields(config) | architecture.fields(config)
-        try:
-            spec = Spec(**fields, shared_embeddings=False, tied_head=False)
-        except GlassformerError as error:
-            raise GlassformerError(f"config.json describes no possible model: {error} Check the file.") from error
-        if sum(spec.stacks.values()) > len(stored):  # before building a skeleton of a million layers
-            raise GlassformerError("config.json asks for more layers than there are weights. Check both files.")
-        return spec, WeightMap.of(family, architecture, config, spec)
-
-    name = (config.get("architectures") or ["Model"])[0]
-    ending = next((ending for ending in family.architectures if name.endswith(ending)), None)
-    if ending is None:
-        raise GlassformerError(
-            f"The architecture {name} is not supported. Choose a {family.name} checkpoint whose class "
-            f"ends in one of: {', '.join(family.architectures)}."
-        )
+    ending = class_ending(family, config)
     if ending == "Model":
         for architecture in family.architectures.values():
-            spec, weight_map = plan(architecture)
+            spec, weight_map = plan(family, architecture, config, len(stored))
             if not weight_map.missing(stored):
                 return spec, weight_map
-    return plan(family.architectures[ending])
+    return plan(family, family.architectures[ending], config, len(stored))
 
 
 def _with_ties_found(spec: Spec, weights: Weights) -> Spec:

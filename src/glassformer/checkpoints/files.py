@@ -1,8 +1,9 @@
 """The files of a checkpoint: their names, and reading JSON and weights from them."""
 
 import json
+import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,24 @@ def inside(folder: Path, name: str) -> Path:
 
 def matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
+
+
+def write_all(folder: Path, contents: Mapping[Path, bytes]) -> None:
+    for name, content in contents.items():
+        path = inside(folder, str(name))
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
+
+
+def json_bytes(content: object) -> bytes:
+    return json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def move_into_place(finished: Path, path: Path) -> None:
+    """After a crash or a power cut, `path` holds the old file or the new one, whole."""
+    with finished.open("r+b") as file:
+        os.fsync(file.fileno())
+    finished.replace(path)
 
 
 def weight_files(folder: Path) -> list[Path]:

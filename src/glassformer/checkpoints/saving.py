@@ -1,6 +1,5 @@
-"""Writing a checkpoint to a folder, in fp32 and in the layout of `transformers`."""
+"""Writing a checkpoint to a folder, in fp32 and in its family's layout."""
 
-import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,16 +11,18 @@ from glassformer.checkpoints import files
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import GlassformerError
 
+STAGING = ".saving-"  # begins the name of what is still being written
+
 
 def save(checkpoint: Checkpoint, folder: Path) -> None:
     """A model already in `folder` is replaced, but only once the new one is all on disk."""
     try:
         earlier = _earlier_model(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as staging:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=STAGING) as staging:
             for name in _write_files(checkpoint, Path(staging)):
                 (folder / name).parent.mkdir(exist_ok=True)
-                Path(staging, name).replace(folder / name)
+                files.move_into_place(Path(staging, name), folder / name)
                 earlier.discard(folder / name)
         for path in earlier:  # it would be read as part of the new model
             path.unlink()
@@ -40,10 +41,8 @@ def _earlier_model(folder: Path) -> set[Path]:
 def _write_files(checkpoint: Checkpoint, folder: Path) -> list[Path]:
     """Returns their names."""
     config = {key: value for key, value in checkpoint.config.items() if key != "torch_dtype"} | {"dtype": "float32"}
-    small_files = checkpoint.companions | {Path(files.CONFIG): json.dumps(config, indent=2).encode()}
-    for name, content in small_files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_bytes(content)
+    small_files = checkpoint.companions | {Path(files.CONFIG): files.json_bytes(config)}
+    files.write_all(folder, small_files)
 
     tensors = {name: tensor.float().contiguous().clone() for name, tensor in checkpoint.spare.items()}
     tensors |= checkpoint.weight_map.theirs(checkpoint.weights)

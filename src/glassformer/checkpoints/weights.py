@@ -4,30 +4,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from glassformer.checkpoints.families.family import Architecture, Config, Family, Names
+from glassformer.checkpoints.skeleton import skeleton
 from glassformer.errors import GlassformerError
-from glassformer.nn import Spec, Transformer
+from glassformer.nn import Spec
 
 Weights = dict[str, Tensor]
-
-
-def skeleton(spec: Spec) -> Transformer:
-    """The network with shapes but no storage."""
-    with torch.device("meta"), _SkipInitialisation():
-        return Transformer(spec)
-
-
-class _SkipInitialisation(TorchFunctionMode):
-    """Drawing random numbers on the meta device makes PyTorch import its compiler, which takes seconds."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return None if getattr(func, "__module__", "") == "torch.nn.init" else func(*args, **(kwargs or {}))
 
 
 def standard_names(family: Family, stored: Weights) -> Weights:

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from glassformer.cli import about, by_hand, explaining, reading, writing
+from glassformer.cli import about, by_hand, explaining, learning, reading, writing
 from glassformer.cli.output import NoticeHandler, notice
 from glassformer.errors import GlassformerError, log
 
@@ -31,6 +31,8 @@ app.command()(reading.embed)
 app.command()(reading.search)
 app.command()(explaining.explain)
 app.command()(by_hand.attend)
+app.command()(learning.train)
+app.command()(learning.evaluate)
 app.command()(about.info)
 
 

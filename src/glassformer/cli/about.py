@@ -61,7 +61,7 @@ def _about_installation() -> dict[str, Any]:
 
 
 def _about_model(name: str) -> dict[str, Any]:
-    from glassformer.checkpoints.weights import skeleton
+    from glassformer.checkpoints.skeleton import count_parameters
     from glassformer.model import load
 
     checkpoint = load(name, device="cpu").checkpoint
@@ -76,7 +76,7 @@ def _about_model(name: str) -> dict[str, Any]:
         "folder": str(checkpoint.folder),
         "family": checkpoint.family.name,
         "kind": spec.kind,
-        "parameters": sum(parameter.numel() for parameter in skeleton(spec).parameters()),
+        "parameters": count_parameters(spec),
         "commands": [*verbs, "embed", "search", "explain"],
         "spec": asdict(spec),
     }

@@ -11,15 +11,9 @@ from typing import Any
 from rich.cells import cell_len
 
 from glassformer.errors import log
+from glassformer.text.printable import CONTROLS, printable
 
 BAR_WIDTH = 20
-
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str, keep: str = "") -> str:
-    """Control characters spelled out as escapes, except those in `keep`."""
-    return _CONTROLS.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
 def notice(message: str) -> None:
@@ -35,7 +29,7 @@ def print_json(result: Any) -> None:
     text = json.dumps(
         result, default=lambda item: item.tolist() if hasattr(item, "tolist") else asdict(item), ensure_ascii=False
     )
-    print(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+    print(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
 def print_pieces(pieces: Iterable[str]) -> str:

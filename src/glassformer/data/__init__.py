@@ -1,1 +1,1 @@
-"""Reading users' files."""
+"""Reading users' files: formats, headers, columns, and holding some data out."""

@@ -1,26 +1,26 @@
 """Plain text, in the encodings that people save it in."""
 
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from glassformer.errors import GlassformerError, log
 
 # Left to choose among all encodings, the detector takes a short GBK file for Korean.
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
 
+_SAMPLE_BYTES = 4 << 20
+# In all of these encodings a character begins at an even offset that holds a byte below "0".
+_WHOLE_CHARACTERS = re.compile(rb"(?:..)+(?=[\x00-/])", re.DOTALL)
+
 
 def decode(content: bytes, origin: str) -> str:
-    # Valid UTF-8 is no accident, though a short text such as "25°C" looks tidier to the detector as Big5.
-    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-    match = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
-    if match is None or "\0" in str(match):
-        raise GlassformerError(f"{origin} is not text in UTF-8, UTF-16, GBK or Big5. Save it as UTF-8 text.")
-    text = str(match).replace("\r\n", "\n").replace("\r", "\n")
-    if not match.encoding.startswith("utf"):
-        log.info("%s was read as %s: %r. If that is garbled, save it as UTF-8.", origin, match.encoding, text[:12])
-    return text
+    return str(_detect(content, origin)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def split_lines(text: str, origin: str) -> list[str]:
@@ -32,7 +32,48 @@ def split_lines(text: str, origin: str) -> list[str]:
 
 
 def read_text(path: Path) -> str:
-    try:
+    with accessing(path):
         return decode(path.read_bytes(), str(path))
+
+
+class TextFile:
+    """A file of any size, to be read in pieces. Its encoding is judged by its beginning."""
+
+    def __init__(self, path: Path) -> None:
+        with accessing(path), path.open("rb") as file:
+            sample = file.read(_SAMPLE_BYTES)
+        if len(sample) == _SAMPLE_BYTES and (whole := _WHOLE_CHARACTERS.match(sample)):
+            sample = whole[0]
+        self.path, self._encoding = path, _detect(sample, str(path)).encoding
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        try:
+            with accessing(self.path), self.path.open(encoding=self._encoding) as file:
+                if file.read(1) != "\ufeff":
+                    file.seek(0)
+                yield file
+        except UnicodeError as error:
+            raise GlassformerError(
+                f"{self.path} begins as {self._encoding}, but does not stay so. Save all of it as UTF-8."
+            ) from error
+
+
+@contextmanager
+def accessing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise GlassformerError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _detect(content: bytes, origin: str) -> CharsetMatch:
+    # Valid UTF-8 is no accident, though a short text such as "25°C" looks tidier to the detector as Big5.
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    match = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
+    if match is None or "\0" in str(match):
+        raise GlassformerError(f"{origin} is not text in UTF-8, UTF-16, GBK or Big5. Save it as UTF-8 text.")
+    if not match.encoding.startswith("utf"):
+        opening = str(match)[:12]
+        log.info("%s was read as %s: %r. If that is garbled, save it as UTF-8.", origin, match.encoding, opening)
+    return match

@@ -30,7 +30,7 @@ def conversation_ids(checkpoint: Checkpoint, given: str | Sequence[Message]) -> 
         raise GlassformerError('Give the messages as a list such as [{"role": "user", "content": "Hello"}].')
     check_text(messages[-1]["content"], "The last message")
     check_text("".join(message["content"] for message in messages), "The conversation")
-    ids = checkpoint.tokenizers.source.split_chat(check_text(template.render(messages), "The template's output"))
+    ids, _ = checkpoint.tokenizers.source.split_chat(check_text(template.render(messages), "The template's output"))
     check_ids(checkpoint.spec, "decoder", ids, "The conversation")
     return ids
 

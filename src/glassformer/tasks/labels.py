@@ -1,6 +1,5 @@
 """Labels for a whole text, and for the names in it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -11,11 +10,9 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best, softmax
 from glassformer.engine import Engine, Floats
 from glassformer.tasks.inputs import require_head, split_texts, text_ids
+from glassformer.text.tags import tag_runs
 from glassformer.text.tokenizer import Span
 from glassformer.text.words import group_words
-
-# B begins an entity, I or M is inside, E or L ends it, S or U is all of it.
-_TAG = re.compile(r"(?:([BIMELSU])[-_])?(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -61,19 +58,8 @@ def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> li
 
 def join_tags(text: str, offsets: Sequence[Span], probabilities: Floats, tags: Sequence[str]) -> Iterator[Entity]:
     """A word takes the tag of its first token, as in training. An entity's score is its words' mean."""
-    runs: list[tuple[str, list[Span], list[float]]] = []
-    is_open = False
-    for word in group_words(text, offsets):
-        row = probabilities[word.tokens[0]]
-        place, label = _TAG.findall(tags[int(row.argmax())])[0]
-        if label == "O":
-            is_open = False
-            continue
-        if not is_open or place in ("B", "S", "U") or label != runs[-1][0]:
-            runs.append((label, [], []))
-        runs[-1][1].append((word.start, word.end))
-        runs[-1][2].append(float(row.max()))
-        is_open = place not in ("E", "L", "S", "U")
-    for label, spans, scores in runs:
-        start, end = spans[0][0], spans[-1][1]
-        yield Entity(text[start:end], label, start, end, fmean(scores))
+    words = group_words(text, offsets)
+    rows = probabilities[[word.tokens[0] for word in words]]
+    for label, members in tag_runs(tags[tag] for tag in rows.argmax(axis=1).tolist()):
+        start, end = words[members[0]].start, words[members[-1]].end
+        yield Entity(text[start:end], label, start, end, fmean(rows[members].max(axis=1).tolist()))

@@ -58,9 +58,16 @@ class PipelineTokenizer(Tokenizer):
         encoding = self._pipeline.encode(text.replace(MASK, mask))
         return encoding.ids, [(places[start], places[end]) for start, end in encoding.offsets]
 
-    def split_chat(self, rendered: str) -> list[int]:
+    def bare_ids(self, texts: list[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._pipeline.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def copy_pipeline(self) -> tokenizers.Tokenizer:
+        return tokenizers.Tokenizer.from_str(self._pipeline.to_str())
+
+    def split_chat(self, rendered: str) -> tuple[list[int], list[Span]]:
         pipeline = self._pipeline_with_breaks if TOKEN_BREAK in rendered else self._pipeline
-        return pipeline.encode(rendered, add_special_tokens=False).ids
+        encoding = pipeline.encode(rendered, add_special_tokens=False)
+        return encoding.ids, encoding.offsets
 
     def spell(self, token: int, *, first: bool = False) -> bytes:
         if (token, first) not in self._spellings:
@@ -96,7 +103,7 @@ class PipelineTokenizer(Tokenizer):
     @cached_property
     def _pipeline_with_breaks(self) -> tokenizers.Tokenizer:
         """A copy that looks for special tokens first and drops TOKEN_BREAK afterwards."""
-        pipeline = tokenizers.Tokenizer.from_str(self._pipeline.to_str())
+        pipeline = self.copy_pipeline()
         for token in self.special_ids:
             added = self._added[token]
             options = {"lstrip": added.lstrip, "rstrip": added.rstrip, "normalized": False}

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from glassformer.errors import GlassformerError
 from glassformer.text.labels import label_pieces
@@ -42,8 +43,20 @@ class Tokenizer(ABC):
         """The bytes that stand for a token in a label."""
         return self.spell(token)
 
-    def split_chat(self, rendered: str) -> list[int]:
-        """Ids for the output of a chat template, which has written every special token itself."""
+    def bare_ids(self, texts: list[str]) -> list[list[int]]:
+        """Ids for stretches of a longer text, with nothing put around them."""
+        before, after = map(len, self.frame)
+        return [ids[before : len(ids) - after] for ids in map(self.ids, texts)]
+
+    @cached_property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The tokens that are put before and after every text."""
+        ids, offsets = self.split("a")
+        own = [at for at, span in enumerate(offsets) if span != (0, 0) or ids[at] not in self.special_ids]
+        return ids[: own[0]], ids[own[-1] + 1 :]
+
+    def split_chat(self, rendered: str) -> tuple[list[int], list[Span]]:
+        """Ids and offsets for the output of a chat template, which writes every special token itself."""
         raise GlassformerError("This model's tokenizer does not support chat. Use generate or translate.")
 
     def ids(self, text: str) -> list[int]:

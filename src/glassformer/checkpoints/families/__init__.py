@@ -6,6 +6,7 @@ from glassformer.checkpoints.families.distilbert import DISTILBERT
 from glassformer.checkpoints.families.family import Config, Family, unsupported
 from glassformer.checkpoints.families.gpt2 import GPT2
 from glassformer.checkpoints.families.llama import LLAMA, QWEN2, QWEN3
+from glassformer.checkpoints.families.own import OWN
 from glassformer.checkpoints.families.t5 import T5
 from glassformer.errors import GlassformerError
 
@@ -22,6 +23,7 @@ FAMILIES = {
     "t5": T5,
     "bart": BART,
     "marian": MARIAN,
+    "glassformer": OWN,
 }
 
 _NEVER_IMPLEMENTED = ("quantization_config", "pruned_heads", "add_cross_attention", "per_layer_config")

@@ -76,6 +76,7 @@ _WRITER = Architecture(
 
 BART = Family(
     name="BART",
+    class_prefix="Bart",
     tokenizer="RobertaTokenizer",
     prefix="model.",
     defaults=_DEFAULTS
@@ -92,6 +93,7 @@ BART = Family(
 MARIAN = replace(
     BART,
     name="Marian",
+    class_prefix="Marian",
     tokenizer="MarianTokenizer",
     defaults=_DEFAULTS
     | {"vocab_size": 58101, "eos_token_id": 0, "forced_eos_token_id": 0, "decoder_start_token_id": 58100}

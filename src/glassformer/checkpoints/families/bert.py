@@ -10,9 +10,11 @@ from glassformer.checkpoints.families.family import (
     Fields,
     Names,
     activation,
+    activation_name,
     label_head,
     within,
 )
+from glassformer.nn import Spec
 
 
 def _fields(config: Config) -> Fields:
@@ -29,6 +31,21 @@ def _fields(config: Config) -> Fields:
         "norm_eps": config["layer_norm_eps"],
         "activation": activation(config["hidden_act"]),
         "dropout": config["hidden_dropout_prob"],
+    }
+
+
+def _config(spec: Spec) -> Config:
+    return {
+        "vocab_size": spec.vocabulary,
+        "hidden_size": spec.width,
+        "num_attention_heads": spec.heads,
+        "num_hidden_layers": spec.encoder_layers,
+        "intermediate_size": spec.ffn_width,
+        "max_position_embeddings": spec.context,
+        "type_vocab_size": max(spec.segments, 1),
+        "layer_norm_eps": spec.norm_eps,
+        "hidden_act": activation_name(spec.activation),
+        "hidden_dropout_prob": spec.dropout,
     }
 
 
@@ -88,11 +105,13 @@ _MASKED_TOKENS = Architecture(
 
 BERT = Family(
     name="BERT",
+    class_prefix="Bert",
     tokenizer="BertTokenizer",
     prefix="bert.",
     defaults=_DEFAULTS,
     required={"is_decoder": False, "position_embedding_type": "absolute"},
     fields=_fields,
+    config=_config,
     names=lambda spec: _names("bert."),
     architectures={
         "ForMaskedLM": _MASKED_TOKENS,
@@ -111,10 +130,12 @@ BERT = Family(
 ROBERTA = replace(
     BERT,
     name="RoBERTa",
+    class_prefix="Roberta",
     tokenizer="RobertaTokenizer",
     prefix="roberta.",
     defaults=_DEFAULTS | {"vocab_size": 50265, "pad_token_id": 1},
     fields=_roberta_fields,
+    config=None,
     names=lambda spec: _names("roberta."),
     architectures={
         "ForMaskedLM": Architecture(
@@ -135,4 +156,10 @@ ROBERTA = replace(
     spare=("roberta.pooler.*", "lm_head.*"),
 )
 
-XLM_ROBERTA = replace(ROBERTA, name="XLM-R", tokenizer="XLMRobertaTokenizer", defaults=_DEFAULTS | {"pad_token_id": 1})
+XLM_ROBERTA = replace(
+    ROBERTA,
+    name="XLM-R",
+    class_prefix="XLMRoberta",
+    tokenizer="XLMRobertaTokenizer",
+    defaults=_DEFAULTS | {"pad_token_id": 1},
+)

@@ -42,6 +42,7 @@ _BLOCK = {
 
 DISTILBERT = Family(
     name="DistilBERT",
+    class_prefix="DistilBert",
     tokenizer="BertTokenizer",
     prefix="distilbert.",
     defaults={

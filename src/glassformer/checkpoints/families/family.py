@@ -35,12 +35,14 @@ class Architecture:
 @dataclass(frozen=True)
 class Family:
     name: str
+    class_prefix: str  # of its classes in `transformers`
     tokenizer: str  # the tokenizer class, where the files name none
     prefix: str  # begins the names of the stacks' tensors, unless the model was saved without a head
     defaults: Config  # what a key that config.json leaves out means
     fields: Callable[[Config], Fields]
     names: Callable[[Spec], Names]
     architectures: Mapping[str, Architecture]  # by the end of the class's name; the bare "Model" is last
+    config: Callable[[Spec], Config] | None = None  # `fields` backwards, for models trained from scratch
     required: Config = field(default_factory=dict)  # keys whose other values are not implemented
     transposed: tuple[str, ...] = ()  # patterns of matrices stored as [inputs, outputs]
     optional_row: str | None = None  # a bias stored as [1, outputs], or left out where it is all zeros
@@ -57,6 +59,10 @@ def activation(name: str) -> Activation:
     if name not in _ACTIVATIONS:
         raise unsupported("the activation", name)
     return _ACTIVATIONS[name]
+
+
+def activation_name(ours: Activation) -> str:
+    return next(name for name, same in _ACTIVATIONS.items() if same == ours)
 
 
 def label_head(kind: str, config: Config, *, bias: bool = True, hidden: Activation | None = None) -> Fields:

@@ -7,10 +7,12 @@ from glassformer.checkpoints.families.family import (
     Family,
     Fields,
     activation,
+    activation_name,
     label_head,
     last_token_labels,
     within,
 )
+from glassformer.nn import Spec
 
 
 def _fields(config: Config) -> Fields:
@@ -29,6 +31,22 @@ def _fields(config: Config) -> Fields:
     }
 
 
+def _config(spec: Spec) -> Config:
+    return {
+        "vocab_size": spec.vocabulary,
+        "n_embd": spec.width,
+        "n_head": spec.heads,
+        "n_layer": spec.decoder_layers,
+        "n_inner": spec.ffn_width,
+        "n_positions": spec.context,
+        "layer_norm_epsilon": spec.norm_eps,
+        "activation_function": activation_name(spec.activation),
+        "scale_attn_weights": spec.scale_scores,
+        "scale_attn_by_inverse_layer_idx": spec.scale_by_layer,
+        "resid_pdrop": spec.dropout,
+    }
+
+
 _BLOCK = {
     "self_norm": "ln_1",
     "self_attention.query": "attn.c_attn",
@@ -42,6 +60,7 @@ _BLOCK = {
 
 GPT2 = Family(
     name="GPT-2",
+    class_prefix="GPT2",
     tokenizer="GPT2Tokenizer",
     prefix="transformer.",
     defaults={
@@ -59,6 +78,7 @@ GPT2 = Family(
         "eos_token_id": 50256,
     },
     fields=_fields,
+    config=_config,
     names=lambda spec: (
         within("decoder.", "transformer.", {"tokens": "wte", "positions": "wpe", "output_norm": "ln_f"})
         | within("decoder.blocks.{n}.", "transformer.h.{n}.", _BLOCK)

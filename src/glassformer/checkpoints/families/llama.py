@@ -9,12 +9,13 @@ from glassformer.checkpoints.families.family import (
     Family,
     Fields,
     activation,
+    activation_name,
     label_head,
     last_token_labels,
     unsupported,
     within,
 )
-from glassformer.nn import RotaryScaling
+from glassformer.nn import RotaryScaling, Spec
 
 
 def _rotary(config: Config) -> Fields:
@@ -59,6 +60,26 @@ def _fields(config: Config) -> Fields:
     }
 
 
+def _config(spec: Spec) -> Config:
+    if spec.width % spec.heads:
+        raise unsupported("hidden_size", spec.width)  # `transformers` insists, whatever head_dim says
+    return {
+        "vocab_size": spec.vocabulary,
+        "hidden_size": spec.width,
+        "num_attention_heads": spec.heads,
+        "num_key_value_heads": spec.kv_heads,
+        "head_dim": spec.head_size,
+        "num_hidden_layers": spec.decoder_layers,
+        "intermediate_size": spec.ffn_width,
+        "max_position_embeddings": spec.context,
+        "rms_norm_eps": spec.norm_eps,
+        "hidden_act": activation_name(spec.activation),
+        "attention_bias": spec.qkv_bias,
+        "mlp_bias": spec.ffn_bias,
+        "rope_theta": spec.rotary_base,
+    }
+
+
 def _qwen_fields(config: Config) -> Fields:
     layers = range(config["num_hidden_layers"])
     windowed = config.get("use_sliding_window") and config.get("max_window_layers", 28) in layers
@@ -99,11 +120,13 @@ _QWEN_DEFAULTS = _DEFAULTS | {"vocab_size": 151936, "intermediate_size": 22016, 
 
 LLAMA = Family(
     name="Llama",
+    class_prefix="Llama",
     tokenizer="LlamaTokenizer",
     prefix="model.",
     defaults=_DEFAULTS | {"eos_token_id": 2},
     required={"rope_interleaved": False},
     fields=_fields,
+    config=_config,
     names=lambda spec: (
         {"decoder.tokens": "model.embed_tokens", "decoder.output_norm": "model.norm"}
         | within("decoder.blocks.{n}.", "model.layers.{n}.", _BLOCK)
@@ -126,14 +149,17 @@ LLAMA = Family(
 QWEN2 = replace(
     LLAMA,
     name="Qwen2",
+    class_prefix="Qwen2",
     tokenizer="Qwen2Tokenizer",
     defaults=_QWEN_DEFAULTS,
+    config=None,  # `transformers` would put Qwen's own steps around our tokenizer
     fields=lambda config: _qwen_fields(config) | {"qkv_bias": True, "attention_output_bias": False},
 )
 
 QWEN3 = replace(
     QWEN2,
     name="Qwen3",
+    class_prefix="Qwen3",
     defaults=_QWEN_DEFAULTS | {"head_dim": 128},
     fields=lambda config: _qwen_fields(config) | {"qk_norm": True},
 )

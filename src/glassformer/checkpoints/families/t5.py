@@ -62,6 +62,7 @@ _SHARED = {"encoder.embed_tokens.weight": "shared.weight", "decoder.embed_tokens
 
 T5 = Family(
     name="T5",
+    class_prefix="T5",
     tokenizer="T5Tokenizer",
     prefix="",
     defaults={

@@ -1,0 +1,24 @@
+"""A network with shapes but no storage."""
+
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from glassformer.nn import Spec, Transformer
+
+
+def skeleton(spec: Spec) -> Transformer:
+    with torch.device("meta"), _SkipInitialisation():
+        return Transformer(spec)
+
+
+def count_parameters(spec: Spec) -> int:
+    return sum(parameter.numel() for parameter in skeleton(spec).parameters())
+
+
+class _SkipInitialisation(TorchFunctionMode):
+    """Drawing random numbers on the meta device makes PyTorch import its compiler, which takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return None if getattr(func, "__module__", "") == "torch.nn.init" else func(*args, **(kwargs or {}))

@@ -1,0 +1,159 @@
+"""The `train` and `evaluate` commands."""
+
+import os
+import shlex
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from typer import Argument, Context, Exit, Option
+
+from glassformer.cli import options as arg
+from glassformer.cli.output import notice, print_json, print_table
+from glassformer.errors import GlassformerError
+
+if TYPE_CHECKING:
+    from glassformer.data.records import Task
+    from glassformer.training.options import Options
+
+DataFile = Annotated[Path, Argument(metavar="FILE", help="Text, CSV, TSV, xlsx, JSON, or tokens with their tags.")]
+Column = Annotated[str | None, Option(metavar="C", help="A column's name, or its number from 0.")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether a row names the columns.")]
+Separator = Annotated[str | None, Option(metavar="S", help="What parts the cells: a character, or tab.")]
+Length = Annotated[int | None, Option(metavar="N", help="The most tokens read at once.")]
+Size = Annotated[int | None, Option(metavar="N", help="A size of the new model.")]
+
+INTERRUPTED = 130
+
+
+def train(
+    context: Context,
+    task: Annotated[str, Argument(metavar="lm|mlm|translate|classify|entities|chat")],
+    file: DataFile,
+    *,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the model.")] = None,
+    from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Fine-tune this checkpoint.")] = None,
+    valid: Annotated[Path | None, Option(metavar="F", help="Validate on this file, and hold nothing out.")] = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="The most time in training steps.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Train for so many steps instead.")] = None,
+    epochs: Annotated[float | None, Option(metavar="N", help="Or for so many passes over the data.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="0 if left out.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in DIR.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the model or run in DIR.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only read the file and say what is in it.")] = False,
+    json: arg.Json = False,
+    text_column: Column = None,
+    label_column: Column = None,
+    source_column: Column = None,
+    target_column: Column = None,
+    header: Header = None,
+    separator: Separator = None,
+    preset: Annotated[str | None, Option(metavar="original", help="The architecture of 2017.")] = None,
+    width: Size = None,
+    layers: Size = None,
+    heads: Size = None,
+    context_size: Annotated[int | None, Option("--context", metavar="N", help="The most tokens it will take.")] = None,
+    fields_set: Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Any field of Spec.")] = None,
+    config: Annotated[Path | None, Option(metavar="F", help="A TOML file of such fields.")] = None,
+    tokenizer: Annotated[str | None, Option(metavar="characters|bpe", help="For a new model.")] = None,
+    length: Length = None,
+    batch_tokens: Annotated[int | None, Option(metavar="N", help="Tokens a step, over all processes.")] = None,
+    micro_tokens: Annotated[int | None, Option(metavar="N", help="Tokens at once; fewer take less memory.")] = None,
+    learning_rate: Annotated[float | None, Option("--learning-rate", "--lr", metavar="R", help="At its peak.")] = None,
+    optimiser: Annotated[str | None, Option(metavar="muon|adamw", help="Fine-tuning takes adamw.")] = None,
+    save_every: Annotated[int | None, Option(metavar="N", help="Steps between saves, not two minutes.")] = None,
+    precision: Annotated[str, Option(metavar="auto|fp32|bf16", help="Of the matmuls.")] = "auto",
+    device: arg.Device = "auto",
+) -> None:
+    """Train a new model on a file, or fine-tune one. No flag but --out is needed."""
+    from glassformer.training.options import Options
+
+    sizes = {"width": width, "layers": layers, "heads": heads, "context": context_size}
+    spec = {name: size for name, size in sizes.items() if size is not None} | dict(map(_field, fields_set or ()))
+    given = {field.name: context.params[field.name] for field in fields(Options) if field.name in context.params}
+    options, kind = Options(**given, spec=spec), cast("Task", task.lower())
+    if dry_run:
+        _look_at(kind, file, options, json)
+        return
+    if out is None:
+        raise GlassformerError("Give the folder for the model with --out DIR.")
+
+    from glassformer.checkpoints.files import read_json
+    from glassformer.training.folder import METRICS
+    from glassformer.training.report import usage
+    from glassformer.training.run import train as run
+
+    try:
+        run(kind, file, out, **given, spec=spec)
+    except KeyboardInterrupt:
+        raise Exit(INTERRUPTED) from None
+    if os.environ.get("RANK", "0") != "0":
+        return
+    metrics = read_json(out.expanduser() / METRICS)
+    summary = {name: metrics[name] for name in ("task", "parameters", "steps", "seconds", "tokens_per_second")}
+    counts = {name: metrics["data"][name] for name in ("records", "skipped")}
+    _print_result({"out": str(out)} | summary | counts | metrics["scores"], json)
+    notice(f"Try it: {usage(metrics['task'], shlex.quote(str(out)))}")
+
+
+def evaluate(
+    context: Context,
+    file: DataFile,
+    *,
+    model: Annotated[str, Option("--model", "-m", metavar="MODEL", help="A folder or a hub name.")],
+    task: Annotated[str | None, Option(metavar="T", help="Follows from the model if left out.")] = None,
+    beams: arg.Beams = None,
+    length: Length = None,
+    json: arg.Json = False,
+    text_column: Column = None,
+    label_column: Column = None,
+    source_column: Column = None,
+    target_column: Column = None,
+    header: Header = None,
+    separator: Separator = None,
+    precision: arg.Precision = "fp32",
+    device: arg.Device = "auto",
+) -> None:
+    """Score a model on a file of the kind that `train` takes."""
+    from glassformer.data.reading import Layout
+    from glassformer.model import load
+    from glassformer.training.evaluation import evaluate as score
+
+    layout = {field.name: context.params[field.name] for field in fields(Layout)}
+    loaded = load(model, precision=precision, device=device)
+    _print_result(score(loaded, file, task=cast("Task | None", task), beams=beams, length=length, **layout), json)
+
+
+def _look_at(task: "Task", file: Path, options: "Options", json: bool) -> None:
+    from glassformer.data.reading import read_dataset
+
+    dataset = read_dataset(task, file.expanduser(), options.layout)
+    notice(dataset.describe())
+    facts = dataset.facts(task)
+    if options.valid is not None:
+        valid = read_dataset(task, Path(options.valid).expanduser(), options.layout)
+        notice(valid.describe())
+        facts["valid_records"] = valid.count
+    if not json:
+        labels = {f"label {label}": count for label, count in list(facts.get("labels", {}).items())[:30]}
+        facts = {name: value for name, value in facts.items() if isinstance(value, int)} | labels
+    _print_result(facts, json)
+
+
+def _print_result(result: dict[str, Any], json: bool) -> None:
+    if json:
+        print_json(result)
+    else:
+        print_table((), ((name, round(x, 4) if isinstance(x, float) else x) for name, x in result.items()), "<<")
+
+
+def _field(assignment: str) -> tuple[str, Any]:
+    """The value is read as TOML, but a word needs no quotes."""
+    name, sign, value = (part.strip() for part in assignment.partition("="))
+    if not sign:
+        raise GlassformerError(f"--set takes FIELD=VALUE, such as positions=rotary, not {assignment!r}.")
+    try:
+        return name, tomllib.loads(f"value = {value.lower()}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name, None if (name, value.lower()) == ("head_activation", "none") else value.lower()

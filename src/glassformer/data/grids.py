@@ -1,0 +1,94 @@
+"""Cells from a spreadsheet, or from text with separators."""
+
+import csv
+import io
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from glassformer.data.text_files import accessing
+from glassformer.errors import GlassformerError, log
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
+
+_SAMPLE_CHARACTERS = 200_000
+_QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+"(?![^\t\n])')
+
+
+class Row(NamedTuple):
+    place: str
+    cells: list[str]
+
+
+def as_cell(value: object) -> str:
+    """A spreadsheet's or JSON's value as it would be typed: 1, not 1.0."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value).strip()
+
+
+def sheet_rows(path: Path) -> list[Row]:
+    """The rows of the first sheet that has any, blank ones included."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with accessing(path), path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+            sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
+    except CalamineError as error:
+        raise GlassformerError(f"{path} is not a readable spreadsheet: {error}. Save it again, or as CSV.") from error
+    if len(sheets) > 1:
+        log.warning("%s has %d sheets. Only the first, %r, is read.", path, len(sheets), sheets[0].name)
+    rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
+    return [Row(f"row {number}", list(map(as_cell, row))) for number, row in enumerate(rows, start=1)]
+
+
+def text_rows(text: str, separator: str, path: Path) -> list[Row]:
+    if separator == "\t" and not _is_quoted_tsv(text):
+        lines = enumerate(text.split("\n"), start=1)
+        return [Row(f"line {number}", [cell.strip() for cell in line.split("\t")]) for number, line in lines]
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    # Spaces around a quoted cell are no fault, though the strict reader would take them for one.
+    edge = re.escape(separator) + "\n"
+    text = re.sub(f'(?<![^{edge}]) *("[^"]*+(?:""[^"]*+)*+") *(?![^{edge}])', r"\1", text)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, start = [], 1
+    try:
+        for cells in reader:
+            rows.append(Row(f"line {start}", [cell.strip() for cell in cells]))
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise GlassformerError(
+            f'{path} has a stray " in the row at line {start}. Put that cell in quotes and double the quotes in it.'
+        ) from error
+    return rows
+
+
+def find_separator(text: str) -> str | None:
+    """The one that cuts the most rows into the same number of cells. None for a single column."""
+    if stated := re.match(r"sep=(.)\n", text):  # Excel's own way of saying it
+        return stated[1]
+    sample = text[:_SAMPLE_CHARACTERS]
+    csv.field_size_limit(max(csv.field_size_limit(), len(sample)))
+
+    def regularity(separator: str) -> float:
+        quoting: Literal[0, 3] = csv.QUOTE_NONE if separator == "\t" and not _is_quoted_tsv(text) else csv.QUOTE_MINIMAL
+        rows = csv.reader(io.StringIO(sample), delimiter=separator, quoting=quoting, skipinitialspace=True)
+        widths = Counter(len(cells) for cells in rows if "".join(cells).strip())
+        share = max((count for width, count in widths.items() if width > 1), default=0) / max(widths.total(), 1)
+        return 2 * share if separator == "\t" and share >= 0.5 else share  # prose has commas, but seldom tabs
+
+    shares = {separator: regularity(separator) for separator in SEPARATORS if separator in sample}
+    best = max(shares, key=shares.__getitem__, default=None)
+    return best if best and shares[best] >= 0.5 else None
+
+
+def _is_quoted_tsv(text: str) -> bool:
+    """Spreadsheets quote the cells of a TSV file. In most others, " is a character like any other."""
+    if '"' not in text or '"' in _QUOTED_TSV_CELL.sub("", text):
+        return False
+    # Two stray quotes can look like one long cell. Then the lines are regular as they stand.
+    swallows_lines = any("\n" in cell for cell in _QUOTED_TSV_CELL.findall(text))
+    return not swallows_lines or len({line.count("\t") for line in text.split("\n") if line.strip()}) > 1

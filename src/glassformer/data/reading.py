@@ -1,0 +1,203 @@
+"""From a user's file to records, whatever its format."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from glassformer.data import conversations, corpus, tagged
+from glassformer.data.columns import KNOWN_NAMES, ROLES, Wanted, choose_columns
+from glassformer.data.grids import SEPARATORS, SPREADSHEETS, Row, find_separator, sheet_rows, text_rows
+from glassformer.data.json_files import JSON_SUFFIXES, Item, flat_cells, json_items, json_table
+from glassformer.data.records import CORPUS_TASKS, TASKS, Dataset, Record, Skip, Task
+from glassformer.data.tables import Table, make_table, plain_name
+from glassformer.data.text_files import TextFile, accessing, read_text
+from glassformer.errors import GlassformerError, check_choice
+
+MOST_BYTES_AT_ONCE = 500_000_000  # but for a corpus in plain text or JSON Lines
+
+Source = TypeVar("Source")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The user's word on how a file is laid out. What is None is worked out."""
+
+    text_column: str | int | None = None
+    label_column: str | int | None = None
+    source_column: str | int | None = None
+    target_column: str | int | None = None
+    header: bool | None = None
+    separator: str | None = None
+
+    def wanted(self, task: Task) -> Wanted:
+        given = {role: getattr(self, f"{role}_column") for role in ("text", "label", "source", "target")}
+        wanted = {role: column for role, column in given.items() if column is not None}
+        if unused := wanted.keys() - ROLES[task]:
+            flags = " and ".join(f"--{role}-column" for role in ROLES[task])
+            raise GlassformerError(f"The task {task} has no {min(unused)} column. It takes {flags}.")
+        return wanted
+
+
+def read_dataset(task: Task, path: Path, layout: Layout) -> Dataset:
+    check_choice("The task", task, TASKS)
+    dataset = _read_corpus(task, path, layout) if task in CORPUS_TASKS else _read_records(task, path, layout)
+    if not dataset.count:
+        skipped = "".join(f"; skipped {note}" for note in dataset.skip_notes())
+        raise GlassformerError(f"{path} holds nothing to use for {task}{skipped}. Check the file and the task.")
+    return dataset
+
+
+def holds_conversations(path: Path) -> bool:
+    if path.suffix.lower() not in JSON_SUFFIXES:
+        return False
+    with TextFile(path).open() as lines:
+        return any(
+            conversations.has_messages(item) or "text" not in item for _, item in islice(json_items(lines, path), 1)
+        )
+
+
+def _read_corpus(task: Task, path: Path, layout: Layout) -> Dataset:
+    suffix, wanted = path.suffix.lower(), layout.wanted(task)
+    if suffix in JSON_SUFFIXES:
+        file, dataset = TextFile(path), Dataset(path, "JSON")
+        with file.open() as lines:
+            if lines.read(100).lstrip().startswith("["):
+                _check_size(path)
+
+        def items() -> Iterator[Item]:
+            with file.open() as lines:
+                yield from json_items(lines, path)
+
+        if (table := json_table(islice(items(), 1000))).rows:
+            name = table.names[_choose(table, task, wanted, dataset)["text"]]
+            corpus.add_documents(dataset, lambda: ((place, flat_cells(item).get(name, "")) for place, item in items()))
+        return dataset
+    if suffix in (*SPREADSHEETS, ".csv", ".tsv") or layout != Layout():
+        _check_size(path)
+        dataset = Dataset(path, "")
+        table = _table(path, None if suffix in SPREADSHEETS else read_text(path), layout, wanted, dataset)
+        column = _choose(table, task, wanted, dataset)["text"]
+        corpus.add_documents(dataset, lambda: ((row.place, row.cells[column]) for row in table.rows))
+        return dataset
+    return corpus.read_plain(TextFile(path))
+
+
+def _read_records(task: Task, path: Path, layout: Layout) -> Dataset:
+    _check_size(path)
+    suffix, wanted, dataset = path.suffix.lower(), layout.wanted(task), Dataset(path, "JSON")
+    text = None if suffix in SPREADSHEETS else read_text(path)
+    if text is not None and (suffix in JSON_SUFFIXES or re.match(r'\s*\[?\s*\{\s*"', text)):
+        records = _from_json(task, list(json_items(io.StringIO(text), path)), wanted, dataset)
+    elif task == "entities":
+        dataset.layout = "a token and its tag in each row"
+        records = list(
+            tagged.from_token_rows(sheet_rows(path) if text is None else tagged.token_rows(text), wanted, dataset)
+        )
+    else:
+        table = _table(path, text, layout, wanted, dataset)
+        cells = [dict(zip(map(plain_name, table.names), row.cells, strict=True)) for row in table.rows]
+        records = _from_table(task, table, cells, wanted, dataset)
+    dataset.records = _with_one_spelling(records) if task in ("classify", "entities") else records
+    dataset.count = len(records)
+    dataset.characters = sum(record.characters for record in records)
+    return dataset
+
+
+def _from_json(task: Task, items: list[Item], wanted: Wanted, dataset: Dataset) -> list[Record]:
+    if task == "entities":
+        return _usable(items, lambda item: tagged.from_item(item, wanted), dataset)
+    if not items or (task == "chat" and any(conversations.has_messages(item) for _, item in items)):
+        return _usable(items, conversations.from_messages, dataset)
+    return _from_table(task, json_table(items), [item for _, item in items], wanted, dataset)
+
+
+def _table(path: Path, text: str | None, layout: Layout, wanted: Wanted, dataset: Dataset) -> Table:
+    """`text` is None for a spreadsheet."""
+    if text is None:
+        dataset.layout, rows = "a spreadsheet", sheet_rows(path)
+    elif separator := _given_separator(layout) or find_separator(text):
+        dataset.layout = f"cells parted by {SEPARATORS.get(separator, repr(separator))}"
+        rows = text_rows(re.sub(r"\Asep=.\n", "\n", text), separator, path)
+    else:
+        dataset.layout, rows = "one column", text_rows(text, "\t", path)
+    named = {plain_name(name) for name in wanted.values() if isinstance(name, str) and not name.isdecimal()}
+    return make_table(rows, KNOWN_NAMES | named, layout.header, dataset)
+
+
+def _from_table(
+    task: Task, table: Table, objects: list[dict[str, Any]], wanted: Wanted, dataset: Dataset
+) -> list[Record]:
+    """`objects` holds each row again, by the columns' names."""
+    if not table.rows:
+        return []
+    columns = _choose(table, task, wanted, dataset)
+    asked, answered = (columns[role] for role in (("text", "label") if task == "classify" else ("source", "target")))
+    taken = {plain_name(table.names[column]) for column in columns.values()}
+
+    def record(source: tuple[Row, dict[str, Any]]) -> Record:
+        text, answer = source[0].cells[asked], source[0].cells[answered]
+        rest = {name: value for name, value in source[1].items() if plain_name(name) not in taken}
+        if task == "chat":
+            return conversations.from_exchange(text, answer, rest)
+        if "instruction" in taken and rest.get("input"):
+            text = f"{text}\n{rest['input']}".strip()
+        if not text or not answer:
+            raise Skip("no text" if not text else "no label" if task == "classify" else "no target")
+        return Record(text, answer)
+
+    return _usable(((row.place, (row, item)) for row, item in zip(table.rows, objects, strict=True)), record, dataset)
+
+
+def _choose(table: Table, task: Task, wanted: Wanted, dataset: Dataset) -> dict[str, int]:
+    try:
+        columns = choose_columns(table, task, wanted)
+    except GlassformerError as error:
+        raise GlassformerError(f"{dataset.path}: {error}") from error
+    dataset.columns = {role: table.title(column) for role, column in columns.items()}
+    return columns
+
+
+def _usable(sources: Iterable[tuple[str, Source]], read: Callable[[Source], Record], dataset: Dataset) -> list[Record]:
+    records = []
+    for place, source in sources:
+        try:
+            records.append(read(source))
+        except Skip as reason:
+            dataset.skip(reason, place)
+    return records
+
+
+def _with_one_spelling(records: list[Record]) -> list[Record]:
+    """Labels that differ only in letter case take their commonest spelling."""
+    counts = Counter(label for one in records for label in (one.answer, *(kind for *_, kind in one.spans)))
+    usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
+    return [
+        replace(
+            one,
+            answer=usual[one.answer.casefold()],
+            spans=tuple((start, end, usual[kind.casefold()]) for start, end, kind in one.spans),
+        )
+        for one in records
+    ]
+
+
+def _given_separator(layout: Layout) -> str | None:
+    separator = "\t" if layout.separator in ("tab", r"\t") else layout.separator
+    if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
+        raise GlassformerError(f"The separator must be one character, or the word tab, not {separator!r}.")
+    return separator
+
+
+def _check_size(path: Path) -> None:
+    with accessing(path):
+        size = path.stat().st_size
+    if size > MOST_BYTES_AT_ONCE:
+        raise GlassformerError(
+            f"{path} has {size // 10**6:,} MB, and the limit is {MOST_BYTES_AT_ONCE // 10**6}. Use a part of it. "
+            "Only lm and mlm take more, as plain text or JSON Lines."
+        )

@@ -1,0 +1,74 @@
+"""What a user's file holds, once it is read."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from glassformer.text.chat_template import Message
+
+Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat"]
+TASKS: tuple[Task, ...] = get_args(Task)
+CORPUS_TASKS = ("lm", "mlm")  # they read running text, which may not fit in memory
+
+NamedSpan = tuple[int, int, str]  # [start, end) in a text, and the kind of entity
+
+
+class Skip(Exception):
+    """A row cannot be used. The message is the reason, and is the same for all such rows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    text: str  # what the model reads; of a conversation, the user's words
+    answer: str = ""  # a target text or a label
+    spans: tuple[NamedSpan, ...] = ()
+    messages: tuple[Message, ...] = ()
+    ends_document: bool = False  # for a passage of a corpus
+
+    @property
+    def characters(self) -> int:
+        return sum(len(message["content"]) for message in self.messages) or len(self.text) + len(self.answer)
+
+
+@dataclass
+class Dataset:
+    path: Path
+    layout: str  # how the file was understood
+    columns: dict[str, str] = field(default_factory=dict)  # role -> the column taken
+    records: Iterable[Record] = ()  # may be read again and again; a corpus comes from disk each time
+    count: int = 0  # rows, sentences, conversations or, of plain text, lines that are not blank
+    characters: int = 0
+    skipped: dict[str, list[str]] = field(default_factory=dict)  # reason -> the places, such as "line 7"
+
+    def skip(self, reason: object, place: str) -> None:
+        self.skipped.setdefault(str(reason), []).append(place)
+
+    @property
+    def skipped_count(self) -> int:
+        return sum(map(len, self.skipped.values()))
+
+    def skip_notes(self) -> list[str]:
+        return [f"{len(places):,} with {reason} (first at {places[0]})" for reason, places in self.skipped.items()]
+
+    def describe(self) -> str:
+        columns = "".join(f"\n  {role}: {column}" for role, column in self.columns.items())
+        skipped = "".join(f"\n  skipped {note}" for note in self.skip_notes())
+        return f"{self.path}: {self.layout}, {self.count:,} records, {self.characters:,} characters{columns}{skipped}"
+
+    def facts(self, task: Task) -> dict[str, Any]:
+        facts: dict[str, Any] = {
+            "records": self.count,
+            "skipped": self.skipped_count,
+            "reasons": {reason: len(places) for reason, places in self.skipped.items()},
+            "characters": self.characters,
+            "layout": self.layout,
+            "columns": self.columns,
+        }
+        if task == "classify":
+            facts["labels"] = dict(Counter(record.answer for record in self.records).most_common())
+        if task == "entities":
+            kinds = Counter(kind for record in self.records for *_, kind in record.spans)
+            facts |= {"entities": kinds.total(), "labels": dict(kinds.most_common())}
+        return facts

@@ -1,0 +1,102 @@
+"""From rows to a table: finding the header, and dropping what is not data."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from glassformer.data.grids import Row
+from glassformer.data.records import Dataset
+from glassformer.errors import GlassformerError
+
+_TITLE_ROWS = 10  # a header is looked for in so many rows
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]  # "" where there is no header
+    rows: list[Row]  # each has a cell for each name
+
+    def values(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self.rows if row.cells[column]]
+
+    def title(self, column: int) -> str:
+        example = " ".join("".join(self.values(column)[:1]).split())
+        name = f"{self.names[column]!r}, " if self.names[column] else ""
+        return f"column {column} ({name}such as {example[:16] + '…' * (len(example) > 16)!r})"
+
+
+def plain_name(name: str) -> str:
+    """ "Review_Text" and "review text" are one name."""
+    return re.sub(r"[\s_\-:：]", "", name).casefold()
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(r"[-+]?\d[\d.,:/\- ]*%?", cell) is not None
+
+
+def make_table(rows: list[Row], known_names: Collection[str], header: bool | None, dataset: Dataset) -> Table:
+    """Rows that do not fit are noted in `dataset` as skipped. `header` is the user's word, if any."""
+    rows = [row for row in rows if any(row.cells)]
+    if not rows:
+        raise GlassformerError(f"{dataset.path} is empty. Give a file with one record in each row.")
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda size: (widths[size], size))
+    at = None if header is False else _find_header(rows, known_names, must=bool(header))
+    names = [] if at is None else rows[at].cells
+    width = max(width, _filled_width(names))
+    names = _fitted(names, width)
+    dataset.layout += ", no header" if at is None else f", header at {rows[at].place}"
+
+    body = []
+    for row in rows if at is None else rows[at + 1 :]:
+        if _filled_width(row.cells) > width:
+            dataset.skip(f"more than {width} cells", row.place)
+        elif (cells := _fitted(row.cells, width)) == names:
+            dataset.skip("the header again", row.place)
+        else:
+            body.append(Row(row.place, cells))
+    if len(too_wide := dataset.skipped.get(f"more than {width} cells", [])) > max(2, len(rows) / 10):
+        raise GlassformerError(
+            f"{len(too_wide)} rows of {dataset.path} have more than {width} cells, the first at {too_wide[0]}. "
+            "Put quotes around texts that hold the separator, or name the right one with --separator."
+        )
+    return Table(names, body)
+
+
+def _find_header(rows: list[Row], known_names: Collection[str], must: bool) -> int | None:
+    """A header holds a name that we know, or stands out from the rows below. What is above it is a title."""
+    usual = min(2, Counter(_filled(row) for row in rows[:1000]).most_common(1)[0][0])
+    full = [at for at, row in enumerate(rows[:_TITLE_ROWS]) if _filled(row) >= usual]
+    for order, at in enumerate(full):
+        cells, below = rows[at].cells, [row.cells for row in rows[at + 1 : at + 1000] if row.cells != rows[at].cells]
+        is_new = [all(other[column : column + 1] != [cell] for other in below) for column, cell in enumerate(cells)]
+        known = sum(new and plain_name(cell) in known_names for cell, new in zip(cells, is_new, strict=True))
+        if known >= (usual if order else 1) and not any(map(is_number, cells)):
+            return at
+    if full and (must or _stands_out(rows[full[0]].cells, rows[full[0] + 1 : full[0] + 1000])):
+        return full[0]
+    return None
+
+
+def _stands_out(cells: list[str], below: list[Row]) -> bool:
+    """Whether a short row has a word on top of numbers, or a unique value on top of a few that repeat."""
+    if any(is_number(cell) or len(cell) > 30 for cell in cells):
+        return False
+    for column, cell in enumerate(cells):
+        values = Counter(row.cells[column] for row in below if column < len(row.cells) and row.cells[column])
+        if cell and values and cell not in values and (all(map(is_number, values)) or min(values.values()) >= 5):
+            return True
+    return False
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
+
+
+def _fitted(cells: list[str], width: int) -> list[str]:
+    return cells[:width] + [""] * (width - len(cells))

@@ -1,0 +1,15 @@
+"""Training and evaluation. One loop serves six tasks.
+
+run.py          `train`, from the user's file to the finished folder; start here
+objectives/     what each task asks the model to predict, and how that is scored
+planning.py     the model and settings that a run begins with
+recipe.py       the size and settings that suit the data and the time
+scratch.py      a new model; adapting.py, one made from a checkpoint
+feeds.py        which examples each step gets
+step.py         one update; optimisers.py and arithmetic.py serve it
+loop.py         steps, validation, saves, and when to stop
+team.py         several processes
+folder.py       what a run keeps on disk
+display.py      what the user sees meanwhile; report.py, afterwards
+evaluation.py   `evaluate`
+"""

@@ -1,0 +1,105 @@
+"""Making a checkpoint ready for a task: the right head and, for chat, a template."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from tokenizers import AddedToken
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.configs import described, with_head, with_vocabulary
+from glassformer.checkpoints.files import json_bytes
+from glassformer.checkpoints.weights import WeightMap, Weights
+from glassformer.data.records import Task
+from glassformer.errors import GlassformerError, log
+from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
+from glassformer.text.pipeline import PipelineTokenizer
+from glassformer.training.objectives import OBJECTIVES
+
+_EXAMPLES = {
+    "encoder": "google-bert/bert-base-chinese",
+    "decoder": "HuggingFaceTB/SmolLM2-135M",
+    "encoder-decoder": "google-t5/t5-small",
+}
+
+
+def check_suits(base: Checkpoint, task: Task) -> None:
+    kinds = OBJECTIVES[task].kinds
+    if base.spec.kind not in kinds:
+        raise GlassformerError(
+            f"This {base.spec.kind} cannot learn {task}. Start from a model of the kind {kinds[0]}, such as "
+            f"{_EXAMPLES[kinds[0]]}, or leave out --from."
+        )
+
+
+def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int) -> Checkpoint:
+    """A head that already has all the labels is kept."""
+    head = OBJECTIVES[task].head
+    keeps_head = base.spec.head == head and {*map(str.casefold, labels)} <= {*map(str.casefold, base.spec.labels)}
+    config = with_head(base.config, head, base.spec.labels if keeps_head else labels)
+    assert config is not None, "every family has the heads that suit its kind"
+    companions = dict(base.companions)
+    if task == "chat" and base.tokenizers.chat_template is None:
+        log.info("The model has no chat template, so it gets ChatML.")
+        config = _add_chatml(base, config, companions)
+
+    def is_kept(name: str) -> bool:  # a classifier's hidden layer serves any labels
+        return keeps_head or not name.startswith("head." if base.spec.head != head else "head.output")
+
+    kept = {name: tensor for name, tensor in base.weights.items() if is_kept(name)}
+    return Checkpoint.assemble(config, companions, _complete(kept, base.spare, described(config)[1], seed))
+
+
+def weight_size(checkpoint: Checkpoint) -> float:
+    """The median, over the blocks' matrices, of their numbers' root mean square."""
+    matrices = [x for name, x in checkpoint.weights.items() if ".blocks." in name and x.dim() == 2]
+    return max(float(torch.stack([x[:64].float().square().mean().sqrt() for x in matrices]).median()), 0.01)
+
+
+def _complete(kept: Weights, spare: Weights, weight_map: WeightMap, seed: int) -> Weights:
+    """Add what a new head needs: from the checkpoint's spare tensors, by a tie, or at random."""
+    random, weights = torch.Generator().manual_seed(seed), {}
+    places = {ours: (theirs, shape) for theirs, parts in weight_map.parts.items() for ours, shape in parts.items()}
+    stored_as = {weight_map.ties.get(theirs, theirs): ours for ours, (theirs, _) in places.items() if ours in kept}
+    grown: dict[int, torch.Tensor] = {}
+    for name, (theirs, shape) in places.items():
+        origin = weight_map.ties.get(theirs, theirs)
+        found = (kept.get(name), spare.get(theirs), spare.get(origin), kept.get(stored_as.get(origin, "")))
+        tensor = next((one for one in found if one is not None), None)
+        if tensor is None and len(shape) == 2:
+            tensor = 0.02 * torch.randn(shape, generator=random)
+        elif tensor is None:
+            tensor = torch.ones(shape) if name.endswith("norm.weight") else torch.zeros(shape)
+        elif len(tensor) < shape[0]:  # a new token starts as the mean of the others, and so is unlikely at first
+            mean = tensor.float().mean(dim=0, keepdim=True).expand(shape[0] - len(tensor), *shape[1:])
+            noise = 0.1 * tensor.float().std() * torch.randn(mean.shape, generator=random)
+            tensor = grown.setdefault(tensor.data_ptr(), torch.cat([tensor.float(), mean + noise]))
+        weights[name] = tensor
+    return weights
+
+
+def _add_chatml(base: Checkpoint, config: dict[str, Any], companions: dict[Path, bytes]) -> dict[str, Any]:
+    """Changes `companions`, and returns the new config."""
+    tokenizer = base.tokenizers.source
+    assert isinstance(tokenizer, PipelineTokenizer), "only Marian has another, and it is no decoder"
+    pipeline = tokenizer.copy_pipeline()
+    pipeline.add_special_tokens([AddedToken(name, normalized=False) for name in (CHATML_START, CHATML_END)])
+    start, end = pipeline.encode(CHATML_START + CHATML_END, add_special_tokens=False).ids
+
+    settings = json.loads(companions.get(Path("tokenizer_config.json"), b"{}"))
+    if "added_tokens_decoder" in settings:
+        for token, name in ((start, CHATML_START), (end, CHATML_END)):
+            settings["added_tokens_decoder"][str(token)] = {"content": name, "special": True, "normalized": False}
+    generation = json.loads(companions.get(Path("generation_config.json"), b"{}"))
+    earlier = base.generation.get("eos_token_id")
+    ends = [end, *(earlier if isinstance(earlier, list) else [earlier] * (earlier is not None))]
+    generation |= {"eos_token_id": list(dict.fromkeys(ends)), "_from_model_config": False}
+    opening = "".join(tokenizer.piece(token).decode() for token in tokenizer.frame[0])
+    companions |= {
+        Path("tokenizer.json"): pipeline.to_str().encode(),
+        Path("tokenizer_config.json"): json_bytes(settings),
+        Path("generation_config.json"): json_bytes(generation),
+        Path("chat_template.jinja"): (f"{{{{ {opening!r} }}}}" * bool(opening) + CHATML).encode(),
+    }
+    return with_vocabulary(config, max(base.spec.vocabulary, start + 1, end + 1))

@@ -1,0 +1,63 @@
+"""`evaluate`: how well a model does on a file."""
+
+from pathlib import Path
+from typing import Any
+
+from glassformer.data.reading import Layout, holds_conversations, read_dataset
+from glassformer.data.records import TASKS, Task
+from glassformer.errors import GlassformerError, check_choice, check_count, log
+from glassformer.model import Model, load
+from glassformer.tasks.chat import require_template
+from glassformer.tasks.inputs import describe
+from glassformer.training.objectives import OBJECTIVES
+from glassformer.training.options import File
+
+_USUAL_LENGTH = 1024
+
+
+def evaluate(
+    model: Model | File,
+    file: File,
+    *,
+    task: Task | None = None,
+    beams: int | None = None,
+    length: int | None = None,
+    **layout: Any,
+) -> dict[str, Any]:
+    """`records`, `skipped` and `loss` and, by task, `bleu` and `chrf`, `accuracy`, or `f1`.
+
+    The task follows from the model. `length` is the most tokens read at once. The other options say how the file is
+    laid out, as for `train`.
+    """
+    model, path = model if isinstance(model, Model) else load(model), Path(file).expanduser()
+    task = _task_for(model, path, task)
+    if length is not None:
+        check_count("length", length, least=4, most=model.spec.context)
+    if beams is not None and task != "translate":
+        raise GlassformerError(f"Only translate has beams, and this is {task}. Leave them out.")
+    dataset = read_dataset(task, path, Layout(**layout))
+    log.info("%s", dataset.describe())
+    objective = OBJECTIVES[task](model.checkpoint, length or min(model.spec.context, _USUAL_LENGTH))
+    scores = objective.scores(model, dataset.records)
+    for note, count in objective.notes.items():
+        log.warning("%s %s.", f"{count:,}", note)
+    scores |= objective.slow_scores(model, dataset.records, beams)
+    return {"task": task, "records": dataset.count, "skipped": dataset.skipped_count, **scores}
+
+
+def _task_for(model: Model, path: Path, asked: Task | None) -> Task:
+    spec = model.spec
+    possible = [task for task, one in OBJECTIVES.items() if one.head == spec.head and spec.kind in one.kinds]
+    if not possible:
+        raise GlassformerError(
+            f"This model is {describe(spec)}, so it has nothing to score. Train it for a task first."
+        )
+    if asked is None:
+        chats = "chat" in possible and model.checkpoint.tokenizers.chat_template and holds_conversations(path)
+        return "chat" if chats else possible[0]
+    check_choice("The task", asked, TASKS)
+    if asked not in possible:
+        raise GlassformerError(f"This model is {describe(spec)}, so it cannot do {asked}. It can do {possible[0]}.")
+    if asked == "chat":
+        require_template(model.checkpoint)
+    return asked

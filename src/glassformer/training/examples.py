@@ -1,0 +1,74 @@
+"""What every task comes down to: tokens to read, and the answer that is wanted at each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Numbers = NDArray[np.int32]
+NO_ANSWER = -1
+
+
+def numbers(values: Sequence[int] | NDArray[np.integer]) -> Numbers:
+    return np.array(values, np.int32)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    ids: Numbers  # [T]: what the last stack reads
+    answers: Numbers  # [T], with NO_ANSWER where nothing is asked; [1] for a sentence label
+    source: Numbers | None = None  # what an encoder-decoder's encoder reads
+
+    @property
+    def lengths(self) -> tuple[int, int]:
+        return len(self.ids), 0 if self.source is None else len(self.source)
+
+    @property
+    def asked(self) -> int:
+        return int(np.count_nonzero(self.answers != NO_ANSWER))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Examples padded on the right. `real` is None where nothing is padded."""
+
+    ids: Tensor  # [B, T]
+    real: Tensor | None
+    source: Tensor | None  # [B, S]
+    source_real: Tensor | None
+    asked: Tensor | None  # [N]: where in the B·T positions an answer is wanted; None for everywhere
+    answers: Tensor  # [N]
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], device: torch.device) -> "Batch":
+        def tensor(array: NDArray[np.generic] | None) -> Tensor | None:
+            return None if array is None else torch.from_numpy(array).to(device)
+
+        ids, real = _pad([one.ids for one in examples], 0)
+        sources = [one.source for one in examples if one.source is not None]
+        source, source_real = _pad(sources, 0) if sources else (None, None)
+        answers = _pad([one.answers for one in examples], NO_ANSWER)[0].ravel()
+        asked = np.flatnonzero(answers != NO_ANSWER)
+        return cls(
+            ids=torch.from_numpy(ids).to(device),
+            real=tensor(real),
+            source=tensor(source),
+            source_real=tensor(source_real),
+            asked=tensor(asked if len(asked) < len(answers) else None),
+            answers=torch.from_numpy(answers[asked]).to(device),
+        )
+
+
+def padded_tokens(examples: Sequence[Example]) -> int:
+    return len(examples) * sum(map(max, zip(*(one.lengths for one in examples), strict=True)))
+
+
+def _pad(rows: Sequence[Numbers], filler: int) -> tuple[NDArray[np.int64], NDArray[np.bool_] | None]:
+    lengths = np.array([len(row) for row in rows])
+    real = np.arange(lengths.max()) < lengths[:, None]
+    table = np.full(real.shape, filler, np.int64)
+    table[real] = np.concatenate(rows)
+    return table, None if real.all() else real

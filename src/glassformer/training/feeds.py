@@ -1,0 +1,91 @@
+"""Which examples each step gets. That follows from the seed and the step alone, so a run can resume anywhere."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glassformer.training.examples import Example, Numbers, numbers
+
+Cutter = Callable[[Numbers, np.random.Generator], Example]
+
+
+class Feed(Protocol):
+    steps_per_epoch: int
+    # What a batch's summed loss is divided by. None: by its own number of answers.
+    usual_answers: float | None
+
+    def batch(self, step: int, progress: float) -> list[Example]: ...
+
+
+class SortedFeed:
+    """Examples of like length go together, so next to nothing is padding. A batch holds about `tokens`."""
+
+    def __init__(self, examples: Sequence[Example], tokens: int, seed: int) -> None:
+        self._examples, self._seed = examples, seed
+        lengths = np.array([one.lengths for one in examples])  # [examples, 2]
+        # Sources lengthen and shorten by turns, so that neighbours stay alike where the target's length changes.
+        turn = np.unique(lengths[:, 0], return_inverse=True)[1] % 2
+        self._keys = (np.where(turn, -lengths[:, 1], lengths[:, 1]), lengths[:, 0])
+        self._starts = _batch_starts(lengths[np.lexsort(self._keys)].tolist(), tokens)
+        self.steps_per_epoch = len(self._starts) + 1
+        # The same for all batches, or a label would count for more in a batch of a few long texts.
+        self.usual_answers: float | None = sum(one.asked for one in examples) / self.steps_per_epoch
+        self._epoch = -1
+        self._batches: list[NDArray[np.intp]] = []
+
+    def batch(self, step: int, progress: float) -> list[Example]:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        if epoch != self._epoch:
+            random = np.random.default_rng([self._seed, epoch])
+            batches = np.split(np.lexsort((random.random(len(self._examples)), *self._keys)), self._starts)
+            self._epoch, self._batches = epoch, [batches[at] for at in random.permutation(len(batches))]
+        return [self._examples[at] for at in self._batches[index]]
+
+
+class WindowFeed:
+    """Windows on one long run of tokens, which may be mapped from disk."""
+
+    usual_answers: float | None = None
+
+    def __init__(
+        self,
+        stream: NDArray[np.integer],
+        tokens: int,
+        seed: int,
+        size: Callable[[int, float], int],  # of the windows at a step and its progress
+        overlap: int,  # further tokens that a window needs
+        cut: Cutter,
+    ) -> None:
+        self._stream, self._tokens, self._seed = stream, tokens, seed
+        self._size, self._overlap, self._cut = size, overlap, cut
+        self.steps_per_epoch = math.ceil(len(stream) / tokens)
+
+    def batch(self, step: int, progress: float) -> list[Example]:
+        usable = len(self._stream) - self._overlap
+        size = min(self._size(step, progress), usable)
+        rows, count = max(self._tokens // size, 1), usable // size
+        # Striding by a number that shares no factor with `count` visits each window once, with no table to keep.
+        stride = next(n for n in range(int(count * 0.618) + 1, 2 * count + 2) if math.gcd(n, count) == 1)
+        random, examples = np.random.default_rng([self._seed, step, 1]), []
+        shifts: dict[int, int] = {}
+        for drawn in range(step * rows, (step + 1) * rows):
+            lap, index = divmod(drawn, count)
+            if lap not in shifts:  # each lap cuts the text at other places
+                shifts[lap] = int(np.random.default_rng([self._seed, lap]).integers(usable))
+            start = min((shifts[lap] + index * stride % count * size) % usable, usable - size)
+            examples.append(self._cut(numbers(self._stream[start : start + size + self._overlap]), random))
+        return examples
+
+
+def _batch_starts(lengths: list[list[int]], tokens: int) -> list[int]:
+    """Where each batch but the first begins, so that none holds more than `tokens` with its padding."""
+    starts, start, longest = [], 0, [0, 0]
+    for at, pair in enumerate(lengths):
+        longest = [max(longest[0], pair[0]), max(longest[1], pair[1])]
+        if at > start and sum(longest) * (at + 1 - start) > tokens:
+            starts.append(at)
+            start, longest = at, pair
+    return starts

@@ -1,0 +1,18 @@
+"""A task is an objective: it turns records into examples, and says how well a model does on them."""
+
+from glassformer.data.records import Task
+from glassformer.training.objectives.chat import Chat
+from glassformer.training.objectives.classify import Classify
+from glassformer.training.objectives.entities import Entities
+from glassformer.training.objectives.objective import Objective
+from glassformer.training.objectives.text import MaskedTokens, NextToken
+from glassformer.training.objectives.translate import Translate
+
+OBJECTIVES: dict[Task, type[Objective]] = {
+    "lm": NextToken,
+    "mlm": MaskedTokens,
+    "translate": Translate,
+    "classify": Classify,
+    "entities": Entities,
+    "chat": Chat,
+}

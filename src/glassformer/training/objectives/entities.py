@@ -1,0 +1,106 @@
+"""Names in a text: a tag for the first token of each word."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from glassformer.data.records import NamedSpan, Record
+from glassformer.errors import GlassformerError
+from glassformer.model import Model
+from glassformer.text.tags import OUTSIDE, tag_runs
+from glassformer.text.words import Word, group_words
+from glassformer.training.examples import NO_ANSWER, Example, numbers
+from glassformer.training.objectives.objective import LossMeter, Objective, Scores, chunks, predictions
+
+
+class Entities(Objective):
+    head = "token-label"
+    kinds = ("encoder", "decoder")
+    judged_by = "f1"
+
+    @staticmethod
+    def labels(records: Iterable[Record]) -> tuple[str, ...]:
+        kinds = {kind.casefold(): kind for record in reversed(list(records)) for *_, kind in record.spans}
+        if not kinds:
+            raise GlassformerError("The data has no entities. Check it, or name the tags' column with --label-column.")
+        return (OUTSIDE, *(f"{place}-{kind}" for kind in sorted(kinds.values()) for place in "BI"))
+
+    def examples(self, records: Iterable[Record]) -> Iterator[Example]:
+        for record in records:
+            yield from self._read(record)[1]
+
+    def scores(self, model: Model, records: Iterable[Record]) -> Scores:
+        """An entity is right if its start, end and kind all are."""
+        meter, right, found, wanted = LossMeter(), 0, 0, 0
+        for chunk in chunks(records):
+            read = [self._read(record) for record in chunk]
+            results = predictions(model, (window for _, windows in read for window in windows))
+            for record, (words, windows) in zip(chunk, read, strict=True):
+                tags = []
+                for _ in windows:
+                    example, logits = next(results)
+                    meter.add(example, logits)
+                    tags += [self.spec.labels[tag] for tag in logits.argmax(axis=1)]
+                ours = {(words[run[0]].start, words[run[-1]].end, kind.casefold()) for kind, run in tag_runs(tags)}
+                right += len(ours & {(start, end, kind.casefold()) for start, end, kind in record.spans})
+                found, wanted = found + len(ours), wanted + len(record.spans)
+        return {
+            "loss": meter.mean,
+            "f1": 200 * right / max(found + wanted, 1),
+            "precision": 100 * right / max(found, 1),
+            "recall": 100 * right / max(wanted, 1),
+        }
+
+    def sample(self, model: Model, record: Record) -> str:
+        text = self.opening(record.text, min(60, self.length))
+        return f"{text} ▸ {', '.join(f'{one.text} {one.label}' for one in model.entities(text)) or 'no entities'}"
+
+    def _read(self, record: Record) -> tuple[list[Word], list[Example]]:
+        """The words, and windows that between them ask for each word's tag once."""
+        listed, offsets = self.tokenizer.split(record.text)
+        self.check_known(max(listed, default=0))
+        words, (before, after) = group_words(record.text, offsets), self.tokenizer.frame
+        answers = np.full(len(listed), NO_ANSWER, np.int32)
+        answers[[word.tokens[0] for word in words]] = self._tags(words, record.spans)
+        inner = slice(len(before), len(listed) - len(after))
+        ids, answers = listed[inner], answers[inner]
+        if len(ids) > self.room:
+            self.notes[f"read in windows of {self.length} tokens"] += 1
+        windows = []
+        for seen, asked in _windows(len(ids), self.room):
+            own = np.full(len(before) + seen.stop - seen.start + len(after), NO_ANSWER, np.int32)
+            own[len(before) + asked.start - seen.start :][: asked.stop - asked.start] = answers[asked]
+            windows.append(Example(numbers([*before, *ids[seen], *after]), own))
+        return words, [window for window in windows if window.asked]
+
+    def _tags(self, words: Sequence[Word], spans: Sequence[NamedSpan]) -> list[int]:
+        outside = self._numbers.get(OUTSIDE.casefold(), 0)
+        tags, is_taken = [outside] * len(words), [False] * len(words)
+        starts, ends = np.array([word.start for word in words]), np.array([word.end for word in words])
+        for start, end, kind in sorted(spans, key=lambda span: span[0] - span[1]):  # the longest first
+            members = range(ends.searchsorted(start, "right"), starts.searchsorted(end))
+            if any(is_taken[at] for at in members):
+                self.notes["entities overlap a longer one, and cannot be learned"] += 1
+                continue
+            if f"b-{kind.casefold()}" not in self._numbers:
+                self.notes[f"entities are of the kind {kind}, which the model lacks"] += 1
+            for at in members:
+                tags[at] = self._numbers.get(f"{'i' if at > members[0] else 'b'}-{kind.casefold()}", outside)
+                is_taken[at] = True
+        return tags
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {label.casefold(): number for number, label in enumerate(self.spec.labels)}
+
+
+def _windows(tokens: int, size: int) -> Iterator[tuple[slice, slice]]:
+    """What each window sees, and the part of that which it answers for. They overlap, so no word lacks context."""
+    margin, done = size // 8, 0
+    while done < tokens:
+        start = max(min(done - margin, tokens - size), 0)
+        stop = min(start + size, tokens)
+        until = stop if stop == tokens else stop - margin
+        yield slice(start, stop), slice(done, until)
+        done = until

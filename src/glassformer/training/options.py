@@ -1,0 +1,97 @@
+"""What a user may say about a run. Whatever is None follows from the data and the time."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from glassformer.data.reading import Layout
+from glassformer.data.text_files import read_text
+from glassformer.errors import GlassformerError, check_choice, check_count, check_positive
+
+File = str | os.PathLike[str]
+
+# These change how a run is carried out and not what it learns, so a resumed run may set them anew.
+_FREE_TO_CHANGE = ("resume", "overwrite", "device", "precision", "micro_tokens", "save_every", "progress")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Layout):
+    from_model: File | None = None
+    valid: File | None = None
+    minutes: float | None = None
+    steps: int | None = None
+    epochs: float | None = None
+    seed: int | None = None
+
+    preset: str | None = None
+    spec: Mapping[str, Any] | None = None
+    config: File | None = None  # a TOML file of Spec fields, which `spec` overrides
+    tokenizer: str | None = None
+
+    length: int | None = None
+    batch_tokens: int | None = None
+    learning_rate: float | None = None
+    optimiser: str | None = None
+
+    resume: bool = False
+    overwrite: bool = False
+    device: str = "auto"
+    precision: str = "auto"
+    micro_tokens: int | None = None
+    save_every: int | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if len(limits := [name for name in ("minutes", "steps", "epochs") if getattr(self, name) is not None]) > 1:
+            raise GlassformerError(f"Give one of {' and '.join(limits)}, not more.")
+        for name in ("minutes", "epochs", "learning_rate"):
+            if getattr(self, name) is not None:
+                check_positive(name, getattr(self, name))
+        for name, least in {
+            "steps": 1,
+            "seed": 0,
+            "length": 4,
+            "batch_tokens": 1,
+            "micro_tokens": 1,
+            "save_every": 1,
+        }.items():
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least, most=2**31 - 1)
+        choices = {"preset": ("original",), "tokenizer": ("characters", "bpe"), "optimiser": ("muon", "adamw")}
+        for name, allowed in (choices | {"precision": ("auto", "fp32", "bf16")}).items():
+            if getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), allowed)
+        if self.spec is not None and not isinstance(self.spec, Mapping):
+            raise GlassformerError('spec must map fields to values, as in {"width": 128}.')
+        if self.from_model is not None:
+            fixed = [
+                *(self.spec_fields().keys() - {"dropout"}),
+                *filter(self.__getattribute__, ("preset", "tokenizer")),
+            ]
+            if fixed:
+                raise GlassformerError(f"A checkpoint's {min(fixed)} cannot change. Leave it out, or leave out --from.")
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(**{field.name: getattr(self, field.name) for field in fields(Layout)})
+
+    def spec_fields(self) -> dict[str, Any]:
+        written: dict[str, Any] = {}
+        if self.config is not None:
+            try:
+                written = tomllib.loads(read_text(Path(self.config).expanduser()))
+            except tomllib.TOMLDecodeError as error:
+                raise GlassformerError(f"{self.config} is not valid TOML: {error}. Mend that line.") from error
+        if isinstance(written.get("spec"), dict):
+            written |= written.pop("spec")
+        given = (*written.items(), *(self.spec or {}).items())
+        return {str(name).lower().replace("-", "_"): value for name, value in given}
+
+    def decisive(self) -> dict[str, Any]:
+        """The options given that decide what is learned. Files are compared by content, elsewhere."""
+        names = {field.name for field in fields(self)} - {*_FREE_TO_CHANGE, "valid", "config", "spec"}
+        given = {name: getattr(self, name) for name in sorted(names)} | self.spec_fields()
+        return {name: str(value) for name, value in given.items() if value is not None}

@@ -1,0 +1,152 @@
+"""The settings of a run, worked out from the size of the data and the time allowed."""
+
+import math
+from dataclasses import dataclass
+
+from glassformer.checkpoints.skeleton import skeleton
+from glassformer.data.records import Task
+from glassformer.nn import Spec
+from glassformer.training.options import Options
+
+MINUTES_FROM_SCRATCH, MINUTES_FINE_TUNING = 5, 20  # where the user sets no limit
+
+# A run against the clock ends early after so many passes: more would only learn the data by heart.
+_MOST_EPOCHS: dict[Task, int] = {"lm": 20, "mlm": 200, "translate": 40, "classify": 6, "entities": 15, "chat": 20}
+_MOST_EPOCHS_FINE_TUNING = 3
+_FEWEST_STEPS, _FEWEST_STEPS_FINE_TUNING = 200, 60  # but a small file gets these at least
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    task: Task
+    seed: int
+    fine_tuning: bool
+    # The run ends at whichever comes first. `least_steps` holds against `epochs` only.
+    seconds: float | None
+    steps: int | None
+    epochs: float | None
+    least_steps: int
+
+    length: int  # the most tokens that a stack reads
+    batch_tokens: int
+    optimiser: str
+    learning_rate: float
+    momentum: float
+    warm_up_steps: int
+    decay_share: float  # the last part of the run, in which the rate falls to 0
+    weight_decay: float
+    dropout: float
+    label_smoothing: float
+
+    checks: int  # validations
+    valid_characters: int  # the most that one reads
+
+    def most_steps(self, steps_per_epoch: int) -> int | None:
+        return self.steps or (max(math.ceil(self.epochs * steps_per_epoch), self.least_steps) if self.epochs else None)
+
+    def pace(self, step: int, progress: float) -> float:
+        """The share of the peak rate: it rises, holds, and falls in a straight line."""
+        return min((step + 1) / (self.warm_up_steps + 1), 1.0, (1 - progress) / self.decay_share)
+
+
+@dataclass(frozen=True)
+class Budget:
+    task: Task
+    options: Options
+    data_tokens: float  # an estimate
+    operations_a_second: float  # in large matmuls, all processes together
+
+    @property
+    def fine_tuning(self) -> bool:
+        return self.options.from_model is not None
+
+    @property
+    def seconds(self) -> float | None:
+        if self.options.steps or self.options.epochs:
+            return None
+        return 60 * (self.options.minutes or (MINUTES_FINE_TUNING if self.fine_tuning else MINUTES_FROM_SCRATCH))
+
+    @property
+    def epochs(self) -> float | None:
+        if self.seconds is None:
+            return self.options.epochs
+        return _MOST_EPOCHS_FINE_TUNING if self.fine_tuning else _MOST_EPOCHS[self.task]
+
+    @property
+    def least_steps(self) -> int:
+        return 0 if self.seconds is None else _FEWEST_STEPS_FINE_TUNING if self.fine_tuning else _FEWEST_STEPS
+
+    def tokens(self, spec: Spec) -> float:
+        """About how many a model of this shape will train on."""
+        if self.options.steps:
+            return self.options.steps * self.batch_tokens(spec)
+        wanted = max((self.epochs or 0) * self.data_tokens, 256 * self.least_steps)
+        if self.seconds is None:
+            return wanted
+        efficiency = 0.75 * spec.width / (spec.width + 128)  # a narrow model spends its time between matmuls
+        return min(wanted, self.seconds * self.operations_a_second * efficiency / (6 * _weights_a_token(spec)))
+
+    def batch_tokens(self, spec: Spec) -> int:
+        """A long run gains from large batches; a short one needs steps."""
+        if self.options.batch_tokens:
+            return self.options.batch_tokens
+        wanted = min(self.data_tokens / 8, 2048) if self.options.steps else 1.5 * math.sqrt(self.tokens(spec))
+        return max(round(wanted / 256), 1) * 256
+
+
+def write_recipe(
+    budget: Budget, spec: Spec, *, weight_size: float, label_smoothing: float, characters_a_token: float
+) -> Recipe:
+    """`weight_size` is the typical size of a number in a checkpoint's matrices."""
+    options, fine_tuning = budget.options, budget.fine_tuning
+    tokens, batch_tokens = budget.tokens(spec), budget.batch_tokens(spec)
+    steps, epochs = tokens / batch_tokens, tokens / budget.data_tokens
+    optimiser = options.optimiser or ("adamw" if fine_tuning else "muon")
+    if fine_tuning:  # 5e-5 for BERT, and 1e-3 for T5, whose weights are twenty times as large
+        rate = min(1.25e-3 * weight_size, 1e-3) * (20 if optimiser == "muon" else 1)
+    else:
+        rate = (0.03 if optimiser == "muon" else 0.003) * 128 / spec.width * min(1, (500 / steps) ** 0.25)
+        rate /= 2 if spec.norm_place == "post" else 1
+    longest = 128 if budget.task == "classify" and epochs < 1 else 1024  # short of time, more texts beat whole ones
+    checks = 10 if tokens > 3e6 else 4 if tokens > 1e6 else 2
+    return Recipe(
+        task=budget.task,
+        seed=options.seed or 0,
+        fine_tuning=fine_tuning,
+        seconds=budget.seconds,
+        steps=options.steps,
+        epochs=budget.epochs,
+        least_steps=budget.least_steps,
+        length=options.length or min(spec.context, _usual_length(budget, spec, longest, batch_tokens)),
+        batch_tokens=batch_tokens,
+        optimiser=optimiser,
+        learning_rate=options.learning_rate or float(f"{rate:.2g}"),
+        momentum=0.85 if steps < 1000 else 0.95,
+        warm_up_steps=int(min(steps * (0.06 if fine_tuning or spec.norm_place == "post" else 0.02), 500)),
+        decay_share=0.9 if fine_tuning else 0.6,
+        weight_decay=0.01 if fine_tuning else 0.05,
+        dropout=spec.dropout,
+        label_smoothing=label_smoothing,
+        checks=checks,
+        # Reading costs a third of learning, so all checks together add about a tenth to the time.
+        valid_characters=int(max(0.3 * tokens / checks, 2e4) * characters_a_token),
+    )
+
+
+def dropout_for(budget: Budget, spec: Spec) -> float:
+    """A new model needs the more, the more often it will see its data. Hidden tokens are noise enough."""
+    repeats = budget.tokens(spec) / budget.data_tokens / (8 if budget.task == "mlm" else 1)
+    return round(min(max(0.06 * math.log2(repeats / 3), 0.0), 0.25), 2)
+
+
+def _usual_length(budget: Budget, spec: Spec, longest: int, batch_tokens: int) -> int:
+    if budget.task in ("lm", "mlm") and budget.fine_tuning:
+        return min(longest, max(batch_tokens // 2, 128))
+    return longest if budget.fine_tuning or budget.task == "classify" else spec.context
+
+
+def _weights_a_token(spec: Spec) -> float:
+    """Those that it is multiplied by. In an encoder-decoder, each token passes about half."""
+    blocks = sum(tensor.numel() for name, tensor in skeleton(spec).named_parameters() if ".blocks." in name)
+    head = spec.outputs * spec.width * (0.15 if spec.head == "masked-token" else 1)
+    return (blocks + head) / len(spec.stacks)

@@ -1,0 +1,93 @@
+"""One update of the weights."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.nn import Transformer
+from glassformer.nn.heads import summary_position
+from glassformer.training.arithmetic import Noise, use_bf16_on_cpu
+from glassformer.training.examples import Batch, Example, padded_tokens
+from glassformer.training.optimisers import make_optimisers
+from glassformer.training.recipe import Recipe
+from glassformer.training.team import Team
+
+
+class SummedLoss(nn.Module):
+    """Transformer.forward, but the head runs only where an answer is wanted."""
+
+    def __init__(self, network: Transformer, label_smoothing: float) -> None:
+        super().__init__()
+        self.network, self.label_smoothing = network, label_smoothing
+
+    def forward(self, batch: Batch) -> Tensor:
+        network, spec = self.network, self.network.spec
+        if batch.source is not None:
+            memory = network.encoder(batch.source, real=batch.source_real)
+            x = network.decoder(batch.ids, memory=memory, memory_real=batch.source_real)
+        else:  # a decoder needs no mask for padding on the right: no real token can see it
+            x = network.last_stack(batch.ids, real=None if spec.decoder_layers else batch.real)
+        if spec.head == "sentence-label":
+            x = x.take_along_dim(summary_position(spec, batch.ids, batch.real)[:, None, None], dim=1)
+        x = x.flatten(0, 1)  # [B·T, W]
+        logits = network.head(x if batch.asked is None else x.index_select(0, batch.asked))  # [N, V]
+        return F.cross_entropy(logits.float(), batch.answers, reduction="sum", label_smoothing=self.label_smoothing)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    loss: float  # this process's part of the batch's mean
+    is_finite: bool  # if not, the weights were left as they were
+    padded_tokens: int  # in the whole batch
+
+
+class Stepper:
+    def __init__(
+        self, checkpoint: Checkpoint, recipe: Recipe, team: Team, dtype: torch.dtype, micro_tokens: int
+    ) -> None:
+        self.network = network = checkpoint.network(team.device).train()
+        for tensor in network.parameters():  # they may be views of a mapped file
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+        self._recipe, self._team, self._micro_tokens = recipe, team, micro_tokens
+        self._noise = Noise(recipe.dropout, recipe.seed, team.device)
+        self._noise.serve(network, wanted=recipe.dropout > 0)
+        if dtype == torch.bfloat16 and team.device.type == "cpu":
+            use_bf16_on_cpu(network)
+        self._autocast = dtype == torch.bfloat16 and team.device.type != "cpu"
+        self._loss = team.share_gradients(SummedLoss(network, recipe.label_smoothing))
+        self.optimisers = make_optimisers(network, recipe, dtype)
+
+    def update(self, examples: Sequence[Example], usual_answers: float | None, step: int, pace: float) -> Outcome:
+        """Learn from one batch, at `pace` times the peak rates. However it is cut up, each answer counts alike."""
+        team, answers = self._team, max(sum(one.asked for one in examples), 1)
+        weight = team.size / (usual_answers or answers)  # processes' gradients are averaged
+        keys = Noise.keys(len(examples), self._recipe.seed, step)
+        padded = padded_tokens(examples)
+        count = team.size * math.ceil(padded / team.size / self._micro_tokens)
+        parts = [slice(first, None, count) for first in range(team.rank, min(count, len(examples)), team.size)]
+        if not parts:  # fewer examples than processes, but each must take part in the averaging
+            parts, weight = [slice(0, 1)], 0.0
+
+        total = torch.zeros((), device=team.device)
+        for part in parts:
+            self._noise.begin(keys[part])
+            with team.holding_gradients(self._loss, part != parts[-1]):
+                with torch.autocast(team.device.type, torch.bfloat16) if self._autocast else nullcontext():
+                    loss = self._loss(Batch.of(examples[part], team.device))
+                (loss * weight).backward()
+            total += loss.detach() * (weight > 0)
+
+        is_finite = math.isfinite(nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True).item())
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * pace
+            if is_finite:
+                optimiser.step()
+            optimiser.zero_grad()
+        return Outcome(total.item() / answers, is_finite, padded)
