@@ -12,7 +12,7 @@ from glassformer.data.records import CORPUS_TASKS, Dataset, Record, Task
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
 from glassformer.training import adapting, scratch
-from glassformer.training.arithmetic import matmul_rate
+from glassformer.training.hardware import matmul_rate
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import Options
 from glassformer.training.recipe import Budget, Recipe, write_recipe

@@ -16,10 +16,10 @@ from glassformer.data.splitting import Split, evenly, for_validation, split_off
 from glassformer.data.text_files import accessing
 from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.model import Model, load
-from glassformer.training.arithmetic import matmul_type
 from glassformer.training.display import Display, format_scores
 from glassformer.training.feeds import Feed, SortedFeed, WindowFeed
 from glassformer.training.folder import METRICS, STATE, RunFolder, State
+from glassformer.training.hardware import matmul_type
 from glassformer.training.loop import Loop
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.objectives.objective import Objective

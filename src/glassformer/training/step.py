@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.nn import Transformer
 from glassformer.nn.heads import summary_position
-from glassformer.training.arithmetic import Noise, use_bf16_on_cpu
+from glassformer.training.dropout import Noise
 from glassformer.training.examples import Batch, Example, padded_tokens
+from glassformer.training.fused import fuse
 from glassformer.training.optimisers import make_optimisers
 from glassformer.training.recipe import Recipe
 from glassformer.training.team import Team
@@ -57,8 +58,8 @@ class Stepper:
         self._recipe, self._team, self._micro_tokens = recipe, team, micro_tokens
         self._noise = Noise(recipe.dropout, recipe.seed, team.device)
         self._noise.serve(network, wanted=recipe.dropout > 0)
-        if dtype == torch.bfloat16 and team.device.type == "cpu":
-            use_bf16_on_cpu(network)
+        if team.device.type == "cpu":
+            fuse(network, dtype)
         self._autocast = dtype == torch.bfloat16 and team.device.type != "cpu"
         self._loss = team.share_gradients(SummedLoss(network, recipe.label_smoothing))
         self.optimisers = make_optimisers(network, recipe, dtype)

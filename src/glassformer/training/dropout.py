@@ -1,57 +1,12 @@
-"""Faster arithmetic for a network in training: bf16 matmuls, and dropout that draws no numbers."""
-
-import time
+"""Dropout that draws no numbers."""
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from glassformer.nn import Transformer
 
 _NOISE_PERIOD = 1_048_573  # a prime
-
-
-def matmul_type(precision: str, device: torch.device) -> torch.dtype:
-    """Where the hardware lacks bf16, it is many times slower than fp32."""
-    if precision == "auto" and device.type == "cpu":
-        has_bf16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
-    elif precision == "auto":
-        has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        has_bf16 = precision == "bf16"
-    return torch.bfloat16 if has_bf16 else torch.float32
-
-
-def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
-    """Operations a second, at best, in a fifth of a second's trial."""
-    size = 512 if device.type == "cpu" else 4096
-    x, fastest = torch.ones(size, size, device=device, dtype=dtype), float("inf")
-    end = time.perf_counter() + 0.2
-    for trial in range(1000):
-        start = time.perf_counter()
-        F.linear(x, x)[0, 0].item()
-        fastest = min(fastest, time.perf_counter() - start)
-        if trial > 1 and start > end:
-            break
-    return 2 * size**3 / fastest
-
-
-def use_bf16_on_cpu(network: Transformer) -> None:
-    """Autocast would put attention in bf16 too, whose backward pass is slower than fp32's on a CPU."""
-    for name, module in network.named_modules():
-        if isinstance(module, nn.Linear):
-            module.__class__ = _Bf16Hidden if name.endswith(("ffn.up", "ffn.gate")) else _Bf16Linear
-
-
-class _Bf16Hidden(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x.bfloat16(), self.weight.bfloat16(), None if self.bias is None else self.bias.bfloat16())
-
-
-class _Bf16Linear(_Bf16Hidden):
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x).float()
 
 
 class Noise:
