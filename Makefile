@@ -18,7 +18,7 @@ demo: install
 
 # Tiny random checkpoints only: no download.
 test: install
-	HF_HUB_OFFLINE=1 $(BIN)/pytest --quiet
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
 # One small real checkpoint of each kind.
 test-small: install

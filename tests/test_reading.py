@@ -110,7 +110,7 @@ def test_a_spreadsheets_numbers_read_as_typed(read):
 def test_an_id_a_count_and_an_attribution_are_not_taken(read):
     rows = [(n, label, n * n % 14, text, f"CC-BY 2.0 Attribution #{n}") for n, (text, label) in enumerate(LINES * 2)]
     assert pairs(read("classify", "a.csv", delimited(row[:4] for row in rows))) == LINES * 2
-    rows = [(n, text, f"It is number {n}" + "!" * (n % 3), note) for n, _, _, text, note in rows]
+    rows = [(n, text, f"{n} is its number", note) for n, _, _, text, note in rows]
     assert pairs(read("translate", "a.tsv", delimited(rows, delimiter="\t"))) == [row[1:3] for row in rows]
 
 
@@ -283,3 +283,9 @@ def test_a_corpus_is_validated_only_on_lines_that_it_was_not_trained_on(read):
     assert len(held) > 10
     assert not trained & held
     assert not split_off("lm", read("lm", "a.txt", f"{lines[0]}\n" * 2000)).unseen
+
+
+def test_a_number_is_one_label_however_it_is_typed(read):
+    typed = ["1", "0", "1.0", "１", "0", "1", "1.5"]
+    content = "text,label\n" + "".join(f"Review {n},{label}\n" for n, label in enumerate(typed))
+    assert [label for _, label in pairs(read("classify", "a.csv", content))] == ["1", "0", "1", "1", "0", "1", "1.5"]

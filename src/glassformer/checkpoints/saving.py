@@ -39,9 +39,9 @@ def _earlier_model(folder: Path) -> set[Path]:
 
 
 def _write_files(checkpoint: Checkpoint, folder: Path) -> list[Path]:
-    """Returns their names."""
+    """Returns their names. The config is first: it marks the others as a model's, should saving be cut short."""
     config = {key: value for key, value in checkpoint.config.items() if key != "torch_dtype"} | {"dtype": "float32"}
-    small_files = checkpoint.companions | {Path(files.CONFIG): files.json_bytes(config)}
+    small_files = {Path(files.CONFIG): files.json_bytes(config)} | checkpoint.companions
     files.write_all(folder, small_files)
 
     tensors = {name: tensor.float().contiguous().clone() for name, tensor in checkpoint.spare.items()}
@@ -51,4 +51,4 @@ def _write_files(checkpoint: Checkpoint, folder: Path) -> list[Path]:
     weights = Path(files.WEIGHTS[0])
     save_file(tensors, folder / weights, metadata={"format": "pt"})
     shutil.copymode(folder / files.CONFIG, folder / weights)  # safetensors leaves it readable by its owner alone
-    return [weights, *small_files]
+    return [*small_files, weights]

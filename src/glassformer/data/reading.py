@@ -13,7 +13,7 @@ from glassformer.data import conversations, corpus, tagged
 from glassformer.data.columns import KNOWN_NAMES, ROLES, Wanted, choose_columns
 from glassformer.data.grids import SEPARATORS, SPREADSHEETS, Row, find_separator, sheet_rows, text_rows
 from glassformer.data.json_files import JSON_SUFFIXES, Item, flat_cells, json_items, json_table
-from glassformer.data.records import CORPUS_TASKS, TASKS, Dataset, Record, Skip, Task
+from glassformer.data.records import CORPUS_TASKS, TASKS, Dataset, Record, Skip, Task, label_key
 from glassformer.data.tables import Table, make_table, plain_name
 from glassformer.data.text_files import TextFile, accessing, read_text
 from glassformer.errors import GlassformerError, check_choice
@@ -173,14 +173,14 @@ def _usable(sources: Iterable[tuple[str, Source]], read: Callable[[Source], Reco
 
 
 def _with_one_spelling(records: list[Record]) -> list[Record]:
-    """Labels that differ only in letter case take their commonest spelling."""
+    """A label that is spelled in several ways takes the commonest."""
     counts = Counter(label for one in records for label in (one.answer, *(kind for *_, kind in one.spans)))
-    usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
+    usual = {label_key(label): label for label, _ in reversed(counts.most_common())}
     return [
         replace(
             one,
-            answer=usual[one.answer.casefold()],
-            spans=tuple((start, end, usual[kind.casefold()]) for start, end, kind in one.spans),
+            answer=usual[label_key(one.answer)],
+            spans=tuple((start, end, usual[label_key(kind)]) for start, end, kind in one.spans),
         )
         for one in records
     ]

@@ -1,5 +1,7 @@
 """What a user's file holds, once it is read."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,6 +15,11 @@ TASKS: tuple[Task, ...] = get_args(Task)
 CORPUS_TASKS = ("lm", "mlm")  # they read running text, which may not fit in memory
 
 NamedSpan = tuple[int, int, str]  # [start, end) in a text, and the kind of entity
+
+
+def label_key(label: str) -> str:
+    """The same for Good and GOOD, and for 1, 1.0 and a full-width １."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", label).casefold())
 
 
 class Skip(Exception):

@@ -37,6 +37,7 @@ class Writer:
         self.engine = engine
         self.settings = read_settings(checkpoint.generation, checkpoint.spec.outputs, options)
         self._checkpoint, self._options = checkpoint, options
+        self._owes_notice = options.get("max_tokens") is None  # of a limit that the user did not set
         self._tokenizer = checkpoint.tokenizers.target
         self._continues = checkpoint.spec.kind == "decoder" and not chat
         end = self._tokenizer.end_id
@@ -86,7 +87,8 @@ class Writer:
             for written in write_stepwise(session, jobs, logits):
                 yield written
         cut_short = [job.max_tokens for job, new in zip(jobs, written, strict=True) if self._was_cut(job, new)]
-        if cut_short and self._options.get("max_tokens") is None:
+        if cut_short and self._owes_notice:
+            self._owes_notice = False
             log.info("Stopped at the limit of %d new tokens.", cut_short[0])
 
     def pieces(self, drafts: Iterable[Ids]) -> Iterator[str]:

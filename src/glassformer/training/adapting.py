@@ -11,7 +11,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import described, with_head, with_vocabulary
 from glassformer.checkpoints.files import json_bytes
 from glassformer.checkpoints.weights import WeightMap, Weights
-from glassformer.data.records import Task
+from glassformer.data.records import Task, label_key
 from glassformer.errors import GlassformerError, log
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
 from glassformer.text.pipeline import PipelineTokenizer
@@ -36,7 +36,7 @@ def check_suits(base: Checkpoint, task: Task) -> None:
 def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int) -> Checkpoint:
     """A head that already has all the labels is kept."""
     head = OBJECTIVES[task].head
-    keeps_head = base.spec.head == head and {*map(str.casefold, labels)} <= {*map(str.casefold, base.spec.labels)}
+    keeps_head = base.spec.head == head and {*map(label_key, labels)} <= {*map(label_key, base.spec.labels)}
     config = with_head(base.config, head, base.spec.labels if keeps_head else labels)
     assert config is not None, "every family has the heads that suit its kind"
     companions = dict(base.companions)

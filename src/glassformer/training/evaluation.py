@@ -39,8 +39,7 @@ def evaluate(
     log.info("%s", dataset.describe())
     objective = OBJECTIVES[task](model.checkpoint, length or min(model.spec.context, _USUAL_LENGTH))
     scores = objective.scores(model, dataset.records)
-    for note, count in objective.notes.items():
-        log.warning("%s %s.", f"{count:,}", note)
+    objective.log_notes()
     scores |= objective.slow_scores(model, dataset.records, beams)
     return {"task": task, "records": dataset.count, "skipped": dataset.skipped_count, **scores}
 

@@ -3,10 +3,10 @@
 import math
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from time import monotonic, perf_counter
 
 from glassformer.checkpoints import files
 from glassformer.checkpoints.saving import save
@@ -43,7 +43,7 @@ class Loop:
             optimiser.load_state_dict(saved)
         self.state.optimisers = []
         self._most_steps = self.recipe.most_steps(self.feed.steps_per_epoch)
-        self._saved_at = time.monotonic()
+        self._saved_at = monotonic()
 
     def run(self) -> None:
         """Raises KeyboardInterrupt, after saving, if the user stops it."""
@@ -65,11 +65,11 @@ class Loop:
 
     def _step(self, interrupt: threading.Event) -> bool:
         """Returns whether any process was asked to stop."""
-        tally, start = self.tally, time.perf_counter()
+        tally, start = self.tally, perf_counter()
         examples = self.feed.batch(tally.step, tally.progress)
         pace = self.recipe.pace(tally.step, tally.progress)
         outcome = self.stepper.update(examples, self.feed.usual_answers, tally.step, pace)
-        own_seconds = (time.perf_counter() - start) * self.team.leads  # all go by the leader's clock
+        own_seconds = (perf_counter() - start) * self.team.leads  # all go by the leader's clock
         loss, seconds, stops = self.team.add_up(outcome.loss, own_seconds, interrupt.is_set())
 
         tally.step += 1
@@ -119,12 +119,12 @@ class Loop:
     def _is_time_to_save(self) -> bool:
         if self.save_every:
             return self.tally.step % self.save_every == 0
-        return time.monotonic() - self._saved_at > SECONDS_BETWEEN_SAVES
+        return monotonic() - self._saved_at > SECONDS_BETWEEN_SAVES
 
     def _save_state(self) -> None:
         optimisers = [optimiser.state_dict() for optimiser in self.stepper.optimisers]
         self.folder.write_state(replace(self.state, optimisers=optimisers))
-        self._saved_at = time.monotonic()
+        self._saved_at = monotonic()
 
     def _save_model(self) -> None:
         save(self.state.checkpoint, self.folder.path)
@@ -159,8 +159,8 @@ def _noting_interrupts() -> Iterator[threading.Event]:
     def note(number: int, frame: object) -> None:
         if not interrupt.is_set():
             interrupt.set()
-            first_at[0] = time.monotonic()
-        elif number == signal.SIGINT and time.monotonic() - first_at[0] > 1:  # torchrun repeats the first at once
+            first_at[0] = monotonic()
+        elif number == signal.SIGINT and monotonic() - first_at[0] > 1:  # torchrun repeats the first at once
             raise KeyboardInterrupt
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()

@@ -136,8 +136,7 @@ class _Run:
         recipe = state.recipe
         if not isinstance(objective, TextObjective):
             examples = list(objective.examples(split.train))
-            for note, count in objective.notes.items():
-                log.warning("%s %s.", f"{count:,}", note)
+            objective.log_notes()
             if not examples:
                 raise GlassformerError(
                     "No record leaves a token to learn from. Give a greater --length, or other data."

@@ -26,14 +26,14 @@ class Chat(Objective):
             try:
                 texts = self._replies(record.messages)
             except GlassformerError:
-                self.notes["left out: the model's chat template refuses their roles or order"] += 1
+                self.notes["conversations left out, for the chat template refuses their roles or order"] += 1
                 continue
             whole = [self._example(text, replies) for text, replies in texts]
             cut = [Example(one.ids[: self.length], one.answers[: self.length]) for one in whole]
             if not (kept := [one for one in cut if one.asked]):
-                self.notes[f"left out: no reply within {self.length} tokens"] += 1
+                self.notes[f"conversations left out, with no reply within {self.length} tokens"] += 1
             elif any(len(one.ids) > self.length for one in whole):
-                self.notes[f"cut to {self.length} tokens"] += 1
+                self.notes[f"conversations cut to {self.length} tokens"] += 1
             yield from kept
 
     def sample(self, model: Model, record: Record) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from glassformer.data.records import Record
+from glassformer.data.records import Record, label_key
 from glassformer.errors import GlassformerError
 from glassformer.model import Model
 from glassformer.training.examples import Example, numbers
@@ -19,7 +19,7 @@ class Classify(Objective):
 
     @staticmethod
     def labels(records: Iterable[Record]) -> tuple[str, ...]:
-        found = {record.answer.casefold(): record.answer for record in reversed(list(records))}
+        found = {label_key(record.answer): record.answer for record in reversed(list(records))}
         if not 2 <= len(found) <= MOST_LABELS:
             raise GlassformerError(
                 f"A classifier needs from 2 to {MOST_LABELS:,} different labels, and the data has {len(found):,}. "
@@ -45,15 +45,15 @@ class Classify(Objective):
         return f"{text} ▸ {best.label} {best.score:.2f}"
 
     def _number(self, label: str) -> int:
-        if label.casefold() not in self._numbers:
+        if label_key(label) not in self._numbers:
             raise GlassformerError(
                 f"The data has the label {label[:30]!r}, but the model has {', '.join(self.spec.labels[:12])}. "
                 "Use those, or name the right column with --label-column."
             )
-        return self._numbers[label.casefold()]
+        return self._numbers[label_key(label)]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
         """A file may give a label by its number, unless the labels are numbers themselves."""
-        named = {label.casefold(): number for number, label in enumerate(self.spec.labels)}
+        named = {label_key(label): number for number, label in enumerate(self.spec.labels)}
         return named if any(map(str.isdecimal, named)) else named | {str(number): number for number in named.values()}

@@ -66,7 +66,7 @@ class Entities(Objective):
         inner = slice(len(before), len(listed) - len(after))
         ids, answers = listed[inner], answers[inner]
         if len(ids) > self.room:
-            self.notes[f"read in windows of {self.length} tokens"] += 1
+            self.notes[f"texts read in windows of {self.length} tokens"] += 1
         windows = []
         for seen, asked in _windows(len(ids), self.room):
             own = np.full(len(before) + seen.stop - seen.start + len(after), NO_ANSWER, np.int32)
@@ -81,10 +81,10 @@ class Entities(Objective):
         for start, end, kind in sorted(spans, key=lambda span: span[0] - span[1]):  # the longest first
             members = range(ends.searchsorted(start, "right"), starts.searchsorted(end))
             if any(is_taken[at] for at in members):
-                self.notes["entities overlap a longer one, and cannot be learned"] += 1
+                self.notes["entities that overlap a longer one, and cannot be learned"] += 1
                 continue
             if f"b-{kind.casefold()}" not in self._numbers:
-                self.notes[f"entities are of the kind {kind}, which the model lacks"] += 1
+                self.notes[f"entities of the kind {kind}, which the model lacks"] += 1
             for at in members:
                 tags[at] = self._numbers.get(f"{'i' if at > members[0] else 'b'}-{kind.casefold()}", outside)
                 is_taken[at] = True

@@ -11,7 +11,7 @@ import numpy as np
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.data.records import Record
 from glassformer.engine import Floats
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, log
 from glassformer.model import Model
 from glassformer.nn.spec import HeadKind, Kind
 from glassformer.text.tokenizer import Tokenizer
@@ -58,6 +58,10 @@ class Objective(ABC):
         """Those that need the model to write. Training takes them only at its end."""
         return {}
 
+    def log_notes(self) -> None:
+        for note, count in self.notes.items():
+            log.warning("%s%s: %s.", note[0].upper(), note[1:], f"{count:,}")
+
     def tokens(self, tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
         rows = tokenizer.bare_ids(texts)
         self.check_known(max((max(ids, default=0) for ids in rows), default=0))
@@ -74,7 +78,7 @@ class Objective(ABC):
         """A text as the first stack expects it, cut if need be."""
         before, after = self.tokenizer.frame
         if len(ids) > self.room:
-            self.notes[f"cut to {self.length} tokens"] += 1
+            self.notes[f"texts cut to {self.length} tokens"] += 1
         return numbers([*before, *ids[: self.room], *after])
 
     @property

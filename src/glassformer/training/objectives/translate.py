@@ -23,7 +23,7 @@ class Translate(Objective):
             for source, target in zip(sources, self.tokens(writer, [one.answer for one in chunk]), strict=True):
                 target = [*before, *target, *after]
                 if len(target) > self.length:  # it loses its end token too, for it has not ended
-                    self.notes[f"with a target cut to {self.length} tokens"] += 1
+                    self.notes[f"targets cut to {self.length} tokens"] += 1
                 target = target[: self.length]
                 yield Example(numbers([start, *target[:-1]]), numbers(target), self.framed(source))
 

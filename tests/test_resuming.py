@@ -1,0 +1,148 @@
+"""Nothing is lost when a run stops, and sharing a batch out does not change what is learned."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+from itertools import count
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import glassformer as gf
+from glassformer.checkpoints import files
+from glassformer.training.step import Stepper
+from support.training_files import write_file
+
+SPEC = {"width": 32, "layers": 1, "context": 32, "dropout": 0.1}
+OPTIONS = {"steps": 12, "batch_tokens": 96, "spec": SPEC, "progress": False, "precision": "fp32", "device": "cpu"}
+FLAGS = ["--batch-tokens=96", "--precision=fp32", "--device=cpu", *(f"--set={name}={x}" for name, x in SPEC.items())]
+
+
+class Killed(BaseException):
+    pass
+
+
+def weights_gap(one, other):
+    first, second = (load_file(folder / "model.safetensors") for folder in (one, other))
+    return max((first[name] - second[name]).abs().max().item() for name in first)
+
+
+def before_step(monkeypatch, number, action):
+    update = Stepper.update
+
+    def watched(stepper, examples, usual_answers, step, pace):
+        if step == number:
+            action(stepper)
+        return update(stepper, examples, usual_answers, step, pace)
+
+    monkeypatch.setattr(Stepper, "update", watched)
+
+
+@pytest.mark.parametrize("task", ["mlm", "translate"])
+def test_a_run_that_dies_at_each_write_in_turn_ends_with_the_same_weights(tmp_path, monkeypatch, task):
+    """Each try gets one file further than the last. The steps span epochs, and stop in the middle of them."""
+    file, options = write_file(task, tmp_path, records=30), OPTIONS | {"save_every": 2}
+    gf.train(task, file, tmp_path / "whole", **options)
+    move = files.move_into_place
+    for survives in count():
+        moves = count()
+
+        def dying(finished, path, moves=moves, survives=survives):
+            if next(moves) == survives:
+                raise Killed
+            move(finished, path)
+
+        monkeypatch.setattr(files, "move_into_place", dying)
+        try:
+            gf.train(task, file, tmp_path / "broken", resume=True, **options)
+            break
+        except Killed:
+            pass
+    assert survives > 5
+    assert weights_gap(tmp_path / "whole", tmp_path / "broken") == 0
+    whole, broken = (json.loads((tmp_path / name / "metrics.json").read_bytes()) for name in ("whole", "broken"))
+    assert (whole["losses"], whole["validation"]) == (broken["losses"], broken["validation"])
+
+
+def test_a_process_killed_at_random_moments_ends_with_the_same_weights(tmp_path):
+    """It saves at every step, which is most of its time, so kills land inside saves."""
+    file, out, draw = write_file("translate", tmp_path), tmp_path / "killed", random.Random(0)
+    command = [sys.executable, "-m", "glassformer", "train", "translate", file, "--out", out, "--steps=150", *FLAGS]
+    for _ in range(2):
+        with subprocess.Popen([*command, "--save-every=1", "--resume"], stderr=subprocess.DEVNULL) as process:
+            saves, wanted = set(), draw.randint(5, 25)
+            while len(saves) < wanted and process.poll() is None:
+                saves.update(out.glob(".saving-*"))
+            process.kill()
+        assert (out / "training-state.pt").exists()
+    for folder in (out, tmp_path / "whole"):
+        gf.train("translate", file, folder, resume=True, **OPTIONS | {"steps": 150})
+    assert weights_gap(out, tmp_path / "whole") == 0
+    assert not list(out.glob(".saving-*"))
+
+
+def test_ctrl_c_saves_a_model_and_the_run_goes_on(run, tmp_path, monkeypatch):
+    file, out = write_file("classify", tmp_path), tmp_path / "stopped"
+    command = ["train", "classify", file, "--steps=12", *FLAGS, "--out"]
+    assert run(*command, tmp_path / "whole").status == 0
+    before_step(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGINT))
+    stopped = run(*command, out)
+    assert (stopped.status, "saved at step 3" in stopped.err) == (130, True)
+    assert gf.load(out).spec.labels == ("bad", "good")
+
+    assert "--resume" in run(*command, out).err
+    assert "steps was 12, not 13" in run(*command, out, "--resume", "--steps=13").err
+    content = file.read_bytes()
+    file.write_bytes(content + b"one more\tgood\n")
+    assert "file is not the one it began with" in run(*command, out, "--resume").err
+    file.write_bytes(content)
+
+    assert "resuming at step 3" in run(*command, out, "--resume").err
+    assert weights_gap(out, tmp_path / "whole") == 0
+    assert "has finished" in run(*command, out, "--resume").err
+
+
+@pytest.mark.parametrize("factor", [float("nan"), 1e4])
+def test_a_diverging_loss_stops_the_run_and_keeps_the_best_model(tmp_path, monkeypatch, factor):
+    file, out, kept = write_file("lm", tmp_path), tmp_path / "model", []
+
+    def ruin(stepper):
+        kept.append((out / "model.safetensors").read_bytes())
+        stepper.network.head.output.weight.data.mul_(-factor)
+
+    before_step(monkeypatch, 8, ruin)
+    with pytest.raises(gf.GlassformerError, match=r"diverged at step 9.*best model, of step 6"):
+        gf.train("lm", file, out, **OPTIONS)
+    assert [(out / "model.safetensors").read_bytes()] == kept
+    assert torch.isfinite(gf.load(out).logits("床前")).all()
+
+
+@pytest.mark.parametrize("task", ["translate", "entities", "chat", "mlm"])
+def test_a_batch_in_parts_teaches_what_it_does_whole(tmp_path, task):
+    file, options = write_file(task, tmp_path), OPTIONS | {"steps": 4, "batch_tokens": 256}
+    gf.train(task, file, tmp_path / "whole", **options)
+    gf.train(task, file, tmp_path / "parts", micro_tokens=70, **options)
+    gf.train(task, file, tmp_path / "other", **options | {"batch_tokens": 200})
+    assert (
+        weights_gap(tmp_path / "whole", tmp_path / "parts") < 1e-3 < weights_gap(tmp_path / "whole", tmp_path / "other")
+    )
+
+
+def test_two_processes_match_one(tmp_path):
+    file = write_file("translate", tmp_path)
+    gf.train("translate", file, tmp_path / "one", **OPTIONS)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    arguments = ["train", "translate", file, "--out", tmp_path / "two", "--steps=12", "--json", *FLAGS]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    result = subprocess.run(
+        [*torchrun, "-m", "glassformer", *arguments], capture_output=True, env=os.environ | loopback
+    )
+    assert result.returncode == 0, result.stderr.decode()
+    assert json.loads(result.stdout)["steps"] == 12
+    assert result.stderr.count(b"processes 2") == 1
+    assert weights_gap(tmp_path / "one", tmp_path / "two") < 1e-4
