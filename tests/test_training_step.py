@@ -23,7 +23,7 @@ SHAPES = {
     "gpt2": {"decoder_layers": 2},
     "bert": {"encoder_layers": 2, "norm_place": "post", "head": "masked-token", "head_activation": "gelu"},
     "t5": {"encoder_layers": 1, "decoder_layers": 2, "positions": "relative", "norm": "rms"},
-    "translator": LLAMA | {"encoder_layers": 2, "gated": False, "activation": "relu"},
+    "translator": LLAMA | {"encoder_layers": 2, "gated": False},
     "encoder's label": {"encoder_layers": 2, "head": "sentence-label", "labels": ("a", "b", "c")},
     "decoder's label": LLAMA | {"head": "sentence-label", "labels": ("a", "b", "c")},
 }

@@ -11,8 +11,7 @@ from glassformer.tasks.chat import require_template
 from glassformer.tasks.inputs import describe
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import File
-
-_USUAL_LENGTH = 1024
+from glassformer.training.recipe import USUAL_LENGTH
 
 
 def evaluate(
@@ -37,7 +36,7 @@ def evaluate(
         raise GlassformerError(f"Only translate has beams, and this is {task}. Leave them out.")
     dataset = read_dataset(task, path, Layout(**layout))
     log.info("%s", dataset.describe())
-    objective = OBJECTIVES[task](model.checkpoint, length or min(model.spec.context, _USUAL_LENGTH))
+    objective = OBJECTIVES[task](model.checkpoint, length or min(model.spec.context, USUAL_LENGTH))
     scores = objective.scores(model, dataset.records)
     objective.log_notes()
     scores |= objective.slow_scores(model, dataset.records, beams)

@@ -14,31 +14,41 @@ from glassformer.nn import Spec, Transformer
 from glassformer.nn.attention import Attention
 from glassformer.nn.positions import rotary_frequencies
 
+_MOST_KEYS_IN_BF16 = 1024  # beyond it, keeping every table of weights for the backward pass takes too much memory
+_LOGITS_AT_ONCE = 1 << 18  # they stay in the cache
+
 
 def fuse(network: Transformer, dtype: torch.dtype) -> None:
-    """Change the network in place. Matmuls run in `dtype`.
-
-    Attention stays in fp32, as autocast would not let it: its backward pass is slower in bf16.
-    """
+    """Change the network in place. Matmuls run in `dtype`; norms and the sum of the blocks stay in fp32."""
     spec = network.spec
+    stay_narrow = ("ffn.up", "ffn.gate", *(() if spec.qk_norm else ("query", "key", "value")))
     for name, module in network.named_modules():
         if isinstance(module, nn.RMSNorm):
             module.__class__ = _RMSNorm
         elif isinstance(module, nn.Linear) and dtype == torch.bfloat16:
-            module.__class__ = _Bf16Hidden if name.endswith(("ffn.up", "ffn.gate")) else _Bf16Linear
-        elif name.endswith("self_attention") and spec.positions == "rotary" and not spec.qk_norm:
-            module.__class__ = _RotaryAttention
-            vars(module).update(spec=spec.of_stack("encoder" if name.startswith("encoder") else "decoder"), dtype=dtype)
+            narrow = _Bf16Linear if name.endswith(stay_narrow) else _WidenedLinear
+            module.__class__ = _Bf16Logits if name == "head.output" else narrow
+        elif isinstance(module, Attention) and not spec.qk_norm:
+            module.__class__ = _Attention
+            vars(module).update(spec=spec.of_stack(name.partition(".")[0]), dtype=dtype)  # type: ignore[arg-type]
 
 
-class _Bf16Hidden(nn.Linear):
+class _Bf16Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x.bfloat16(), self.weight.bfloat16(), None if self.bias is None else self.bias.bfloat16())
 
 
-class _Bf16Linear(_Bf16Hidden):
+class _WidenedLinear(_Bf16Linear):
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x).float()
+
+
+class _Bf16Logits(nn.Linear):
+    """Softmax ignores what all logits share. GPT-2's lie near -100, where bf16 counts in halves, so that is taken off."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight - self.weight.detach().mean(dim=0)
+        return F.linear(x.bfloat16(), weight.bfloat16(), None if self.bias is None else self.bias.bfloat16())
 
 
 class _RMSNorm(nn.RMSNorm):
@@ -65,35 +75,74 @@ class _Normalise(torch.autograd.Function):
         return of_x, of_weight, None
 
 
-class _RotaryAttention(Attention):
-    """One matmul makes q and k, with the two channels of each pair side by side. As a complex number, a pair turns
-    in one multiplication. q·k does not mind the order of the channels, since both have the same.
-    """
+class CrossEntropy(torch.autograd.Function):
+    """The summed loss of logits [N, V] on answers [N]. It overwrites the logits with their gradient, as it goes."""
 
+    @staticmethod
+    def forward(context: Any, logits: Tensor, answers: Tensor, smoothing: float) -> Tensor:
+        logits, outputs = logits.data, logits.shape[1]
+        loss = -(1 - smoothing) * logits.gather(1, answers[:, None]).sum(dtype=torch.float64)
+        rows = max(_LOGITS_AT_ONCE // outputs, 16)
+        for own, wanted in zip(logits.split(rows), answers[:, None].split(rows), strict=True):
+            wide = own.float()
+            shares = wide.softmax(dim=1)
+            loss += (wide.amax(dim=1) - shares.amax(dim=1).log()).sum()  # log Σ exp, without a second exp
+            if smoothing:
+                loss -= smoothing / outputs * wide.sum()
+                shares -= smoothing / outputs
+            own.copy_(shares.scatter_add_(1, wanted, shares.new_full(wanted.shape, smoothing - 1)))
+        context.save_for_backward(logits)
+        return loss.float()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.saved_tensors[0].mul_(gradient.item()), None, None
+
+
+class _Attention(Attention):
     spec: Spec
     dtype: torch.dtype
 
-    def forward(self, x: Tensor, *, bias: Tensor | None = None, **unused: Any) -> Tensor:  # type: ignore[override]
-        def paired(kind: str) -> Tensor | None:
-            if getattr(self.query, kind) is None:
-                return None
-            both = torch.cat([getattr(self.query, kind), getattr(self.key, kind)]).to(self.dtype)
+    def forward(  # type: ignore[override]
+        self, x: Tensor, *, memory: Tensor | None = None, bias: Tensor | None = None, **unused: Any
+    ) -> Tensor:
+        x = x.to(self.dtype)
+        source = x if memory is None else memory.to(self.dtype)
+        turns = memory is None and self.spec.positions == "rotary"
+        q, k = self._turned(x) if turns else (self.query(x), self.key(source))
+        q, k, v = map(self._split_heads, (q, k, self.value(source)))
+        return self.output(self._mix(q, k, v, bias).transpose(1, 2).flatten(2))
+
+    def _turned(self, x: Tensor) -> tuple[Tensor, ...]:
+        """One matmul makes q and k, with the two channels of each pair side by side. As a complex number, a pair turns
+        in one multiplication. q·k does not mind the order of the channels, since both have the same.
+        """
+
+        def paired(query: Tensor, key: Tensor) -> Tensor:
+            both = torch.cat([query, key]).to(self.dtype)
             return both.unflatten(0, (-1, 2, self.head_size // 2)).transpose(1, 2).flatten(0, 2)
 
-        spec, weight = self.spec, paired("weight")
-        assert weight is not None
-        x = x.to(self.dtype)
-        pairs = torch.view_as_complex(F.linear(x, weight, paired("bias")).float().unflatten(-1, (-1, 2)))
-        turned = torch.view_as_real(pairs * _turns(spec, x.shape[1])).flatten(-2)  # [B, T, (H + G)·D]
-        q, k = map(self._split_heads, turned.split([spec.heads * spec.head_size, spec.kv_heads * spec.head_size], -1))
-        mixed = F.scaled_dot_product_attention(
-            *(q, k, self._split_heads(self.value(x))),
-            attn_mask=bias,
-            is_causal=self.causal and bias is None,
-            scale=self.scale,
-            enable_gqa=self.group > 1,
-        )
-        return self.output(mixed.transpose(1, 2).flatten(2))
+        bias = paired(self.query.bias, self.key.bias) if self.spec.qkv_bias else None
+        both = F.linear(x, paired(self.query.weight, self.key.weight), bias).float()  # [B, T, (H + G)·D]
+        turned = torch.view_as_complex(both.unflatten(-1, (-1, 2))) * _turns(self.spec, x.shape[1])
+        both = torch.view_as_real(turned).flatten(-2).to(self.dtype)
+        return both.split([self.query.out_features, self.key.out_features], dim=-1)
+
+    def _mix(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+        """In bf16, plain matmuls are twice as fast as PyTorch's fused kernel, which is faster in fp32 than in bf16."""
+        causal, keys = self.causal and bias is None, k.shape[2]
+        if self.dtype == torch.float32 or keys > _MOST_KEYS_IN_BF16:
+            return F.scaled_dot_product_attention(
+                q.float(), k.float(), v.float(), bias, is_causal=causal, scale=self.scale, enable_gqa=self.group > 1
+            )
+        if self.group > 1:
+            k, v = k.repeat_interleave(self.group, dim=1), v.repeat_interleave(self.group, dim=1)
+        scores = (q * self.scale) @ k.mT  # [B, H, Q, K]
+        if causal:
+            scores += scores.new_full((keys, keys), -torch.inf).triu_(1)
+        elif bias is not None:
+            scores += bias.to(self.dtype)
+        return scores.softmax(dim=-1) @ v
 
 
 @lru_cache(maxsize=64)

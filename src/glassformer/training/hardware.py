@@ -1,9 +1,15 @@
-"""What the machine's matmuls can do."""
+"""What the machine can do, and getting the most from it."""
 
+import ctypes
+import platform
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # of glibc's mallopt
 
 
 def matmul_type(precision: str, device: torch.device) -> torch.dtype:
@@ -29,3 +35,20 @@ def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
         if trial > 1 and start > end:
             break
     return 2 * size**3 / fastest
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """glibc gives each large tensor back to the system, and taking its pages again can cost a third of a step."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_MMAP_MAX, 0)
+    libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:  # the values at which glibc settles by itself in a program with large arrays
+        for setting, value in {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20}.items():
+            libc.mallopt(setting, value)
+        libc.malloc_trim(0)

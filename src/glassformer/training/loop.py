@@ -16,6 +16,7 @@ from glassformer.model import Model
 from glassformer.training.display import Display
 from glassformer.training.feeds import Feed
 from glassformer.training.folder import RunFolder, State
+from glassformer.training.hardware import keeping_freed_memory
 from glassformer.training.objectives.objective import Objective, Scores
 from glassformer.training.step import Outcome, Stepper
 from glassformer.training.team import Team
@@ -50,7 +51,7 @@ class Loop:
         tally, leads = self.tally, self.team.leads
         if leads and tally.best and tally.best["step"] == tally.step:
             self._save_model()  # the run may have been killed between saving its state and its model
-        with _noting_interrupts() as interrupt, self.display:
+        with _noting_interrupts() as interrupt, keeping_freed_memory(), self.display:
             while tally.progress < 1:
                 before = tally.progress
                 must_stop = self._step(interrupt)

@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 
 from glassformer.checkpoints.skeleton import skeleton
-from glassformer.data.records import Task
+from glassformer.data.records import CORPUS_TASKS, Task
 from glassformer.nn import Spec
 from glassformer.training.options import Options
 
-MINUTES_FROM_SCRATCH, MINUTES_FINE_TUNING = 5, 20  # where the user sets no limit
+MINUTES_FROM_SCRATCH, MINUTES_FINE_TUNING = 5, 25  # where the user sets no limit
+USUAL_LENGTH = 1024  # the most tokens that a checkpoint reads at once, unless the user says otherwise
 
 # A run against the clock ends early after so many passes: more would only learn the data by heart.
 _MOST_EPOCHS: dict[Task, int] = {"lm": 20, "mlm": 200, "translate": 40, "classify": 6, "entities": 15, "chat": 20}
@@ -83,14 +84,14 @@ class Budget:
         wanted = max((self.epochs or 0) * self.data_tokens, 256 * self.least_steps)
         if self.seconds is None:
             return wanted
-        efficiency = 0.75 * spec.width / (spec.width + 128)  # a narrow model spends its time between matmuls
+        efficiency = 0.8 * spec.width / (spec.width + 384)  # a narrow model spends its time between matmuls
         return min(wanted, self.seconds * self.operations_a_second * efficiency / (6 * _weights_a_token(spec)))
 
     def batch_tokens(self, spec: Spec) -> int:
         """A long run gains from large batches; a short one needs steps."""
         if self.options.batch_tokens:
             return self.options.batch_tokens
-        wanted = min(self.data_tokens / 8, 2048) if self.options.steps else 1.5 * math.sqrt(self.tokens(spec))
+        wanted = min(self.data_tokens / 8, 2048) if self.options.steps else 1.35 * math.sqrt(self.tokens(spec))
         return max(round(wanted / 256), 1) * 256
 
 
@@ -100,14 +101,13 @@ def write_recipe(
     """`weight_size` is the typical size of a number in a checkpoint's matrices."""
     options, fine_tuning = budget.options, budget.fine_tuning
     tokens, batch_tokens = budget.tokens(spec), budget.batch_tokens(spec)
-    steps, epochs = tokens / batch_tokens, tokens / budget.data_tokens
+    steps = tokens / batch_tokens
     optimiser = options.optimiser or ("adamw" if fine_tuning else "muon")
     if fine_tuning:  # 5e-5 for BERT, and 1e-3 for T5, whose weights are twenty times as large
         rate = min(1.25e-3 * weight_size, 1e-3) * (20 if optimiser == "muon" else 1)
     else:
-        rate = (0.03 if optimiser == "muon" else 0.003) * 128 / spec.width * min(1, (500 / steps) ** 0.25)
+        rate = (0.036 if optimiser == "muon" else 0.0036) * math.sqrt(96 / spec.width) * min(1, (300 / steps) ** 0.35)
         rate /= 2 if spec.norm_place == "post" else 1
-    longest = 128 if budget.task == "classify" and epochs < 1 else 1024  # short of time, more texts beat whole ones
     checks = 10 if tokens > 3e6 else 4 if tokens > 1e6 else 2
     return Recipe(
         task=budget.task,
@@ -117,7 +117,7 @@ def write_recipe(
         steps=options.steps,
         epochs=budget.epochs,
         least_steps=budget.least_steps,
-        length=options.length or min(spec.context, _usual_length(budget, spec, longest, batch_tokens)),
+        length=options.length or min(spec.context, _usual_length(budget, spec, batch_tokens)),
         batch_tokens=batch_tokens,
         optimiser=optimiser,
         learning_rate=options.learning_rate or float(f"{rate:.2g}"),
@@ -136,13 +136,16 @@ def write_recipe(
 def dropout_for(budget: Budget, spec: Spec) -> float:
     """A new model needs the more, the more often it will see its data. Hidden tokens are noise enough."""
     repeats = budget.tokens(spec) / budget.data_tokens / (8 if budget.task == "mlm" else 1)
-    return round(min(max(0.06 * math.log2(repeats / 3), 0.0), 0.25), 2)
+    return round(min(max(0.08 * math.log2(repeats / 5), 0.0), 0.25), 2)
 
 
-def _usual_length(budget: Budget, spec: Spec, longest: int, batch_tokens: int) -> int:
-    if budget.task in ("lm", "mlm") and budget.fine_tuning:
-        return min(longest, max(batch_tokens // 2, 128))
-    return longest if budget.fine_tuning or budget.task == "classify" else spec.context
+def _usual_length(budget: Budget, spec: Spec, batch_tokens: int) -> int:
+    if not budget.fine_tuning:
+        return spec.context
+    if budget.task in CORPUS_TASKS:
+        return min(max(batch_tokens // 2, 128), USUAL_LENGTH)
+    is_hurried = budget.seconds is not None and budget.tokens(spec) < 2 * budget.data_tokens
+    return 256 if budget.task == "classify" and is_hurried else USUAL_LENGTH  # more texts beat whole ones
 
 
 def _weights_a_token(spec: Spec) -> float:

@@ -27,8 +27,8 @@ from glassformer.training.recipe import Budget, dropout_for
 MOST_PARAMETERS = 10**10
 
 # Width and layers. An encoder-decoder has three quarters of the layers in each stack.
-_SIZES = ((64, 2), (96, 2), (128, 2), (128, 4), (192, 4), (256, 4), (384, 6), (512, 8), (768, 12), (1024, 24))
-_TOKENS_A_WEIGHT = {"translate": 2.0}  # the fewest that a run should see; 4 for other tasks
+_SIZES = ((64, 2), (96, 2), (96, 4), (128, 4), (192, 4), (256, 4), (384, 6), (512, 8), (768, 12), (1024, 24))
+_TOKENS_A_WEIGHT = {"translate": 2.0}  # the fewest that a run should see; 6 for other tasks
 _WEIGHTS_A_DATA_TOKEN = 10  # the most
 
 _NO_BIASES = {"qkv_bias": False, "attention_output_bias": False, "ffn_bias": False}
@@ -91,7 +91,7 @@ def _choose_spec(budget: Budget, vocabulary: int, labels: tuple[str, ...]) -> Sp
         spec
         for spec in specs
         if (weights := count_parameters(spec) - vocabulary * spec.width) <= _WEIGHTS_A_DATA_TOKEN * budget.data_tokens
-        and budget.tokens(spec) >= _TOKENS_A_WEIGHT.get(budget.task, 4.0) * weights
+        and budget.tokens(spec) >= _TOKENS_A_WEIGHT.get(budget.task, 6.0) * weights
     ]
     spec = fitting[-1] if fitting else specs[0]
     if spec.kind not in (kinds := OBJECTIVES[budget.task].kinds):

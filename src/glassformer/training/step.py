@@ -14,7 +14,7 @@ from glassformer.nn import Transformer
 from glassformer.nn.heads import summary_position
 from glassformer.training.dropout import Noise
 from glassformer.training.examples import Batch, Example, padded_tokens
-from glassformer.training.fused import fuse
+from glassformer.training.fused import CrossEntropy, fuse
 from glassformer.training.optimisers import make_optimisers
 from glassformer.training.recipe import Recipe
 from glassformer.training.team import Team
@@ -38,6 +38,8 @@ class SummedLoss(nn.Module):
             x = x.take_along_dim(summary_position(spec, batch.ids, batch.real)[:, None, None], dim=1)
         x = x.flatten(0, 1)  # [B·T, W]
         logits = network.head(x if batch.asked is None else x.index_select(0, batch.asked))  # [N, V]
+        if logits.is_cpu:
+            return CrossEntropy.apply(logits, batch.answers, self.label_smoothing)
         return F.cross_entropy(logits.float(), batch.answers, reduction="sum", label_smoothing=self.label_smoothing)
 
 
