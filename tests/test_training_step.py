@@ -29,9 +29,9 @@ SHAPES = {
 }
 
 
-def uneven_examples(spec):
+def uneven_examples(spec, longest):
     draw = np.random.default_rng(0)
-    for length, source_length in [(9, 4), (3, 7), (6, 6)]:
+    for length, source_length in [(longest, 4), (3, longest + 1), (6, 6)]:
         answers = draw.integers(spec.outputs, size=1 if spec.head == "sentence-label" else length)
         answers[1::3] = NO_ANSWER
         source = numbers(draw.integers(50, size=source_length)) if spec.kind == "encoder-decoder" else None
@@ -44,11 +44,13 @@ def plain_loss(network, example, smoothing):
     return F.cross_entropy(logits, answers, ignore_index=NO_ANSWER, reduction="sum", label_smoothing=smoothing)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.1)])
+@pytest.mark.parametrize(
+    ("dtype", "longest", "tolerance"), [(torch.float32, 9, 1e-5), (torch.bfloat16, 9, 0.05), (torch.bfloat16, 64, 0.05)]
+)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_padded_batch_has_the_gradients_of_its_examples_run_plainly(shape, dtype, tolerance):
+def test_a_padded_batch_has_the_gradients_of_its_examples_run_plainly(shape, dtype, longest, tolerance):
     plain = random_network(gf.Spec(vocabulary=50, width=32, heads=4, **SHAPES[shape])).requires_grad_()
-    tuned, examples, smoothing = copy.deepcopy(plain), list(uneven_examples(plain.spec)), 0.1 * (shape == "t5")
+    tuned, examples, smoothing = copy.deepcopy(plain), list(uneven_examples(plain.spec, longest)), 0.1 * (shape == "t5")
     fuse(tuned, dtype)
     expected = sum(plain_loss(plain, example, smoothing) for example in examples)
     loss = SummedLoss(tuned, smoothing)(Batch.of(examples, torch.device("cpu")))

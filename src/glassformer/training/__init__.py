@@ -6,7 +6,7 @@ planning.py     the model and settings that a run begins with
 recipe.py       the size and settings that suit the data and the time
 scratch.py      a new model; adapting.py, one made from a checkpoint
 feeds.py        which examples each step gets
-step.py         one update; optimisers.py, fused.py and dropout.py serve it
+step.py         one update; optimisers.py, fused.py, kernels.py and dropout.py serve it
 loop.py         steps, validation, saves, and when to stop
 team.py         several processes
 folder.py       what a run keeps on disk

@@ -14,7 +14,8 @@ from glassformer.nn import Transformer
 from glassformer.nn.heads import summary_position
 from glassformer.training.dropout import Noise
 from glassformer.training.examples import Batch, Example, padded_tokens
-from glassformer.training.fused import CrossEntropy, fuse
+from glassformer.training.fused import fuse
+from glassformer.training.kernels import CrossEntropy
 from glassformer.training.optimisers import make_optimisers
 from glassformer.training.recipe import Recipe
 from glassformer.training.team import Team
