@@ -126,6 +126,17 @@ def test_an_epoch_has_each_example_once_with_next_to_no_padding():
 
 
 def test_windows_cover_a_corpus_evenly():
-    feed = WindowFeed(np.arange(1001), 50, 0, lambda step, progress: 10, 1, lambda x, _: Example(x[:-1], x[1:]))
+    feed = WindowFeed(np.arange(1001), 50, 0, 10, lambda step, progress: 10, 1, lambda x, _: Example(x[:-1], x[1:]))
     seen = Counter(token for step in range(200) for one in feed.batch(step, 0) for token in one.answers)
     assert {seen[token] for token in range(20, 980)} == {10}
+
+
+@pytest.mark.parametrize("batch_tokens", [16, 100, 500])
+def test_an_epoch_is_one_pass_whatever_the_windows_sizes(batch_tokens):
+    sizes = (8, 16, 64)
+    feed = WindowFeed(
+        np.arange(64_000), batch_tokens, 0, 64, lambda step, _: sizes[step % 3], 0, lambda x, _: Example(x, x)
+    )
+    seen = np.concatenate([one.ids for step in range(feed.steps_per_epoch) for one in feed.batch(step, 0)])
+    assert len(seen) == 64_000
+    assert len(set(seen)) > 63_900

@@ -289,3 +289,47 @@ def test_a_number_is_one_label_however_it_is_typed(read):
     typed = ["1", "0", "1.0", "１", "0", "1", "1.5"]
     content = "text,label\n" + "".join(f"Review {n},{label}\n" for n, label in enumerate(typed))
     assert [label for _, label in pairs(read("classify", "a.csv", content))] == ["1", "0", "1", "1", "0", "1", "1.5"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "sentence_id,words,labels\n0,John,B-PER\n0,runs,O\n1,In,O\n1,Rome,B-LOC\n",
+        "Sentence #,Word,POS,Tag\nSentence: 1,John,NNP,B-PER\n,runs,VBZ,O\nSentence: 2,In,IN,O\n,Rome,NNP,B-LOC\n",
+        "7\tJohn\tB-PER\n7\truns\tO\n8\tIn\tO\n8\tRome\tB-LOC\n",
+        "1\tJohn\tB-PER\n2\truns\tO\n\n1\tIn\tO\n2\tRome\tB-LOC\n",
+    ],
+)
+def test_numbers_beside_tagged_tokens_are_not_the_tokens(read, content):
+    found = [(one.text, one.spans) for one in read("entities", "a.csv", content).records]
+    assert found == [("John runs", ((0, 4, "PER"),)), ("In Rome", ((3, 7, "LOC"),))]
+
+
+def test_no_column_is_dropped_in_silence(read):
+    row = {"instruction": "Shorten", "context": "A long tale", "response": "A tale", "system_prompt": "Be brief"}
+    row |= {"history": '[["Hi", "Hello"]]', "category": "summary"}
+    dataset = read("chat", "a.csv", delimited([row, row.values()]))
+    said = [message["content"] for message in dataset.records[0].messages]
+    assert said == ["Be brief", "Hi", "Hello", "Shorten\nA long tale", "A tale"]
+    assert dataset.remarks == ["not used: column 5 ('category', such as 'summary')"]
+    with pytest.raises(GlassformerError, match="a second text"):
+        read("classify", "a.csv", "text_a,text_b,label\nRain,It is wet,1\nSun,It is wet,0\n")
+
+
+def test_a_label_that_occurs_once_is_pointed_out(read):
+    dataset = read("classify", "a.csv", delimited([("text", "label"), *LINES, ("Fine", "but far", "")]))
+    assert "only once: 1, such as 'but far'" in dataset.describe()
+
+
+@pytest.mark.parametrize("text", ["word " * 5000, "字" * 25_000], ids=["spaces", "none"])
+def test_a_long_document_comes_in_short_passages(read, text):
+    passages = [one.text for one in read("lm", "a.jsonl", json.dumps({"text": text.strip()})).records]
+    assert "".join(passages) == text.strip()
+    assert max(map(len, passages)) <= 4000
+    assert all(passage.startswith((" word", "字")) for passage in passages[1:])
+
+
+def test_a_corpus_that_is_one_json_document_keeps_to_the_size_limit(read, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_BYTES_AT_ONCE", 100)
+    with pytest.raises(GlassformerError, match="MB"):
+        read("lm", "a.json", json.dumps({"data": [{"text": text} for text, _ in LINES]}, indent=1))

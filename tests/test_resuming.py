@@ -146,3 +146,27 @@ def test_two_processes_match_one(tmp_path):
     assert json.loads(result.stdout)["steps"] == 12
     assert result.stderr.count(b"processes 2") == 1
     assert weights_gap(tmp_path / "one", tmp_path / "two") < 1e-4
+
+
+def test_a_run_that_replaces_a_model_and_dies_at_once_is_not_taken_for_finished(tmp_path, monkeypatch):
+    out, file = tmp_path / "model", write_file("lm", tmp_path)
+    gf.train("classify", write_file("classify", tmp_path), out, **OPTIONS)
+    with pytest.raises(gf.GlassformerError, match="holds a model"):
+        gf.train("lm", file, out, resume=True, **OPTIONS)
+
+    def die(_):
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        before_step(patch, 0, die)
+        gf.train("lm", file, out, overwrite=True, **OPTIONS)
+    assert gf.load(out).kind == "encoder"
+    monkeypatch.setattr("glassformer.training.display.Display.counting", lambda *_: map(die, [0]))  # not again
+    assert gf.train("lm", file, out, resume=True, **OPTIONS).kind == "decoder"
+
+
+def test_a_run_in_a_later_format_asks_for_an_upgrade(tmp_path):
+    (out := tmp_path / "model").mkdir()
+    torch.save({"format_version": 2}, out / "training-state.pt")
+    with pytest.raises(gf.GlassformerError, match="Upgrade"):
+        gf.train("lm", write_file("lm", tmp_path), out, resume=True, **OPTIONS)

@@ -212,3 +212,28 @@ def test_bf16_learns_as_fp32_does(tmp_path, task, device):
     exact, rounded = (metrics_of(tmp_path / precision)["losses"][-1][1] for precision in ("fp32", "bf16"))
     assert math.isclose(rounded, exact, rel_tol=0.05)
     assert (tmp_path / "fp32/model.safetensors").read_bytes() != (tmp_path / "bf16/model.safetensors").read_bytes()
+
+
+def test_other_files_are_read_by_the_training_files_column_names(tmp_path):
+    pairs = [line.split("\t") for line in write_file("translate", tmp_path, 40).read_text("utf-8").splitlines()]
+    for name, order in {"a.tsv": 1, "b.tsv": -1}.items():
+        (tmp_path / name).write_text("\n".join("\t".join(row[::order]) for row in [["zh", "en"], *pairs]), "utf-8")
+    model = gf.train("translate", tmp_path / "a.tsv", tmp_path / "m", valid=tmp_path / "b.tsv", steps=9, **QUICK)
+    scores = gf.evaluate(model, tmp_path / "a.tsv")
+    assert gf.evaluate(model, tmp_path / "b.tsv") == scores
+    assert metrics_of(tmp_path / "m")["scores"]["loss"] == pytest.approx(scores["loss"])
+    assert pairs[0][1] not in (tmp_path / "m/README.md").read_text("utf-8")
+
+
+def test_labels_given_by_number_are_spelled_out_or_refused(run, trained, tmp_path):
+    (numbered := tmp_path / "a.csv").write_text("text,label\n一号房间很好,1\n二号房间太差,0\n", "utf-8")
+    assert "Labels 1 taken to mean good: 1." in run("evaluate", numbered, "-m", trained("classify")).err
+    with pytest.raises(gf.GlassformerError, match="No validation label"):
+        gf.train("classify", write_file("classify", tmp_path), tmp_path / "m", valid=numbered, steps=1)
+
+
+def test_a_classifier_that_is_sure_and_wrong_has_not_diverged(trained, tmp_path):
+    file = write_file("classify", tmp_path, 20)
+    file.write_text(file.read_text("utf-8") + "".join(f"{'一' * 6}{n}号房间很好\tbad\n" for n in range(3)), "utf-8")
+    gf.train("classify", file, tmp_path / "m", from_model=trained("classify"), epochs=1, **QUICK | {"batch_tokens": 1})
+    assert metrics_of(tmp_path / "m")["steps"] > 15

@@ -79,8 +79,7 @@ def train(
     if out is None:
         raise GlassformerError("Give the folder for the model with --out DIR.")
 
-    from glassformer.checkpoints.files import read_json
-    from glassformer.training.folder import METRICS
+    from glassformer.training.folder import RunFolder
     from glassformer.training.report import usage
     from glassformer.training.run import train as run
 
@@ -90,7 +89,7 @@ def train(
         raise Exit(INTERRUPTED) from None
     if os.environ.get("RANK", "0") != "0":
         return
-    metrics = read_json(out.expanduser() / METRICS)
+    metrics = RunFolder(out.expanduser()).metrics()
     summary = {name: metrics[name] for name in ("task", "parameters", "steps", "seconds", "tokens_per_second")}
     counts = {name: metrics["data"][name] for name in ("records", "skipped")}
     _print_result({"out": str(out)} | summary | counts | metrics["scores"], json)
@@ -126,13 +125,13 @@ def evaluate(
 
 
 def _look_at(task: "Task", file: Path, options: "Options", json: bool) -> None:
-    from glassformer.data.reading import read_dataset
+    from glassformer.data.reading import read_alike, read_dataset
 
     dataset = read_dataset(task, file.expanduser(), options.layout)
     notice(dataset.describe())
     facts = dataset.facts(task)
     if options.valid is not None:
-        valid = read_dataset(task, Path(options.valid).expanduser(), options.layout)
+        valid = read_alike(task, Path(options.valid).expanduser(), options.layout, facts)
         notice(valid.describe())
         facts["valid_records"] = valid.count
     if not json:

@@ -1,9 +1,15 @@
 """Conversations, from lists of messages or from a question and its answer."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
+from glassformer.data.json_files import is_json
 from glassformer.data.records import Record, Skip
+
+# Columns that add to an exchange, by their plain names.
+INPUTS = ("input", "context")
+EXTRAS = (*INPUTS, "system", "systemprompt", "history")
 
 _LISTS = ("messages", "conversations", "conversation")
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"} | dict.fromkeys(
@@ -21,15 +27,20 @@ def from_messages(item: Mapping[str, Any]) -> Record:
 
 
 def from_exchange(question: str, answer: str, rest: Mapping[str, Any]) -> Record:
-    """`rest` is the row's other cells. Alpaca's layout has an input, a system prompt and earlier turns there."""
+    """`rest` is the row's EXTRAS: an input, a system prompt and earlier turns."""
     history = rest.get("history") or []
+    history = json.loads(history, strict=False) if isinstance(history, str) and is_json(history) else history
     if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
         raise Skip("a history that is not a list of pairs")
     earlier = [turn for asked, said in history for turn in (("user", asked), ("assistant", said))]
-    question = "\n".join(filter(None, (question, str(rest.get("input") or ""))))
-    if not question:
+    if not (question := with_input(question, rest)):
         raise Skip("no text")
-    return _conversation([("system", rest.get("system")), *earlier, ("user", question), ("assistant", answer)])
+    system = rest.get("system") or rest.get("systemprompt")
+    return _conversation([("system", system), *earlier, ("user", question), ("assistant", answer)])
+
+
+def with_input(instruction: str, rest: Mapping[str, Any]) -> str:
+    return "\n".join(filter(None, (instruction, *(str(rest.get(name) or "").strip() for name in INPUTS))))
 
 
 def _turn(message: Any) -> tuple[str, Any]:

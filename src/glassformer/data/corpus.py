@@ -56,12 +56,19 @@ def add_documents(dataset: Dataset, documents: Callable[[], Iterable[tuple[str, 
         for _, text in documents():
             start = 0
             while start < len(text):
-                end = text.find("\n", start + _LONGEST_PASSAGE) + 1 or len(text)
-                end = min(end, start + _BLOCK)
+                end = _passage_end(text, start + _LONGEST_PASSAGE)
                 yield Record(text[start:end], ends_document=end == len(text))
                 start = end
 
     dataset.records = Rereadable(passages)
+
+
+def _passage_end(text: str, earliest: int) -> int:
+    """After a line, else before a space, else anywhere."""
+    latest = min(earliest + _LONGEST_PASSAGE, len(text))
+    if after_line := text.find("\n", earliest, latest) + 1:
+        return after_line
+    return space if latest < len(text) and (space := text.find(" ", earliest, latest)) > 0 else latest
 
 
 def _passage_size(characters: int) -> int:

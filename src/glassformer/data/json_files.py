@@ -21,7 +21,7 @@ def json_items(lines: Iterable[str], path: Path) -> Iterator[Item]:
     first_number, first = next(((number, line) for number, line in numbered if line.strip()), (0, ""))
     if not first:
         return
-    if first.rstrip()[-1] in "}]" and _is_json(first):
+    if first.rstrip()[-1] in "}]" and is_json(first):
         documents: Iterable[tuple[int, str]] = chain([(first_number, first)], numbered)
     else:
         documents = [(first_number, first + "".join(line for _, line in numbered))]
@@ -50,7 +50,7 @@ def flat_cells(item: dict[str, Any]) -> dict[str, str]:
     return {name: as_cell(value) for name, value in (item | nested).items() if not isinstance(value, list | dict)}
 
 
-def _is_json(line: str) -> bool:
+def is_json(line: str) -> bool:
     try:
         json.loads(line, strict=False)
     except (ValueError, RecursionError):

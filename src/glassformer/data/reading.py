@@ -3,7 +3,8 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,13 +13,15 @@ from typing import Any, TypeVar
 from glassformer.data import conversations, corpus, tagged
 from glassformer.data.columns import KNOWN_NAMES, ROLES, Wanted, choose_columns
 from glassformer.data.grids import SEPARATORS, SPREADSHEETS, Row, find_separator, sheet_rows, text_rows
-from glassformer.data.json_files import JSON_SUFFIXES, Item, flat_cells, json_items, json_table
+from glassformer.data.json_files import JSON_SUFFIXES, Item, flat_cells, is_json, json_items, json_table
 from glassformer.data.records import CORPUS_TASKS, TASKS, Dataset, Record, Skip, Task, label_key
 from glassformer.data.tables import Table, make_table, plain_name
 from glassformer.data.text_files import TextFile, accessing, read_text
 from glassformer.errors import GlassformerError, check_choice
 
 MOST_BYTES_AT_ONCE = 500_000_000  # but for a corpus in plain text or JSON Lines
+_LONGEST_JSON_LINE = 1 << 24
+_SECOND_TEXTS = ("textb", "sentence2", "hypothesis")
 
 Source = TypeVar("Source")
 
@@ -52,6 +55,15 @@ def read_dataset(task: Task, path: Path, layout: Layout) -> Dataset:
     return dataset
 
 
+def read_alike(task: Task, path: Path, layout: Layout, earlier: Mapping[str, Any]) -> Dataset:
+    """A file to score on. If it has the columns that `earlier`, the training file's facts, names, they are taken."""
+    names = {role: column["name"] for role, column in earlier.get("columns", {}).items()}
+    if names.keys() == set(ROLES[task]) and all(names.values()) and not layout.wanted(task):
+        with suppress(GlassformerError):
+            return read_dataset(task, path, replace(layout, **{f"{role}_column": names[role] for role in names}))
+    return read_dataset(task, path, layout)
+
+
 def holds_conversations(path: Path) -> bool:
     if path.suffix.lower() not in JSON_SUFFIXES:
         return False
@@ -66,7 +78,8 @@ def _read_corpus(task: Task, path: Path, layout: Layout) -> Dataset:
     if suffix in JSON_SUFFIXES:
         file, dataset = TextFile(path), Dataset(path, "JSON")
         with file.open() as lines:
-            if lines.read(100).lstrip().startswith("["):
+            first = lines.read(_LONGEST_JSON_LINE).lstrip().partition("\n")[0]
+            if first.startswith("[") or not is_json(first):  # one document, which is read whole
                 _check_size(path)
 
         def items() -> Iterator[Item]:
@@ -103,6 +116,8 @@ def _read_records(task: Task, path: Path, layout: Layout) -> Dataset:
         cells = [dict(zip(map(plain_name, table.names), row.cells, strict=True)) for row in table.rows]
         records = _from_table(task, table, cells, wanted, dataset)
     dataset.records = _with_one_spelling(records) if task in ("classify", "entities") else records
+    if task == "classify":
+        _remark_on_lone_labels(dataset)
     dataset.count = len(records)
     dataset.characters = sum(record.characters for record in records)
     return dataset
@@ -138,14 +153,23 @@ def _from_table(
     columns = _choose(table, task, wanted, dataset)
     asked, answered = (columns[role] for role in (("text", "label") if task == "classify" else ("source", "target")))
     taken = {plain_name(table.names[column]) for column in columns.values()}
+    joined = conversations.EXTRAS if task == "chat" else conversations.INPUTS if "instruction" in taken else ()
+    for column, name in enumerate(map(plain_name, table.names)):
+        if column in columns.values() or name in joined or not table.values(column):
+            continue
+        if task == "classify" and name in _SECOND_TEXTS and "text" not in wanted:
+            raise GlassformerError(
+                f"{dataset.path} has a second text in {table.title(column)}, and a model reads one. "
+                "Join them in one column, or choose one with --text-column."
+            )
+        dataset.remarks.append(f"not used: {table.title(column)}")
 
     def record(source: tuple[Row, dict[str, Any]]) -> Record:
         text, answer = source[0].cells[asked], source[0].cells[answered]
-        rest = {name: value for name, value in source[1].items() if plain_name(name) not in taken}
+        rest = {plain_name(name): value for name, value in source[1].items() if plain_name(name) in {*joined} - taken}
         if task == "chat":
             return conversations.from_exchange(text, answer, rest)
-        if "instruction" in taken and rest.get("input"):
-            text = f"{text}\n{rest['input']}".strip()
+        text = conversations.with_input(text, rest)
         if not text or not answer:
             raise Skip("no text" if not text else "no label" if task == "classify" else "no target")
         return Record(text, answer)
@@ -158,7 +182,7 @@ def _choose(table: Table, task: Task, wanted: Wanted, dataset: Dataset) -> dict[
         columns = choose_columns(table, task, wanted)
     except GlassformerError as error:
         raise GlassformerError(f"{dataset.path}: {error}") from error
-    dataset.columns = {role: table.title(column) for role, column in columns.items()}
+    dataset.columns = {role: table.column(number) for role, number in columns.items()}
     return columns
 
 
@@ -184,6 +208,13 @@ def _with_one_spelling(records: list[Record]) -> list[Record]:
         )
         for one in records
     ]
+
+
+def _remark_on_lone_labels(dataset: Dataset) -> None:
+    """Among frequent labels, one that occurs once is often a slip, or the end of a text with a stray separator."""
+    counts = Counter(record.answer for record in dataset.records)
+    if (lone := [label for label, count in counts.items() if count == 1]) and max(counts.values()) >= 10:
+        dataset.remarks.append(f"labels that occur only once: {len(lone):,}, such as {lone[0][:30]!r}")
 
 
 def _given_separator(layout: Layout) -> str | None:

@@ -39,15 +39,27 @@ class Record:
         return sum(len(message["content"]) for message in self.messages) or len(self.text) + len(self.answer)
 
 
+@dataclass(frozen=True)
+class Column:
+    number: int
+    name: str  # "" where there is no header
+    example: str
+
+    def __str__(self) -> str:
+        name = f"{self.name!r}, " if self.name else ""
+        return f"column {self.number} ({name}such as {self.example[:16] + '…' * (len(self.example) > 16)!r})"
+
+
 @dataclass
 class Dataset:
     path: Path
     layout: str  # how the file was understood
-    columns: dict[str, str] = field(default_factory=dict)  # role -> the column taken
+    columns: dict[str, Column] = field(default_factory=dict)  # by role
     records: Iterable[Record] = ()  # may be read again and again; a corpus comes from disk each time
     count: int = 0  # rows, sentences, conversations or, of plain text, lines that are not blank
     characters: int = 0
     skipped: dict[str, list[str]] = field(default_factory=dict)  # reason -> the places, such as "line 7"
+    remarks: list[str] = field(default_factory=list)  # what the user may want to check
 
     def skip(self, reason: object, place: str) -> None:
         self.skipped.setdefault(str(reason), []).append(place)
@@ -60,9 +72,9 @@ class Dataset:
         return [f"{len(places):,} with {reason} (first at {places[0]})" for reason, places in self.skipped.items()]
 
     def describe(self) -> str:
-        columns = "".join(f"\n  {role}: {column}" for role, column in self.columns.items())
-        skipped = "".join(f"\n  skipped {note}" for note in self.skip_notes())
-        return f"{self.path}: {self.layout}, {self.count:,} records, {self.characters:,} characters{columns}{skipped}"
+        lines = [f"{self.path}: {self.layout}, {self.count:,} records, {self.characters:,} characters"]
+        lines += [f"{role}: {column}" for role, column in self.columns.items()]
+        return "\n  ".join([*lines, *self.remarks, *(f"skipped {note}" for note in self.skip_notes())])
 
     def facts(self, task: Task) -> dict[str, Any]:
         facts: dict[str, Any] = {
@@ -71,7 +83,7 @@ class Dataset:
             "reasons": {reason: len(places) for reason, places in self.skipped.items()},
             "characters": self.characters,
             "layout": self.layout,
-            "columns": self.columns,
+            "columns": {role: {"number": one.number, "name": one.name} for role, one in self.columns.items()},
         }
         if task == "classify":
             facts["labels"] = dict(Counter(record.answer for record in self.records).most_common())

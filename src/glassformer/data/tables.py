@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from glassformer.data.grids import Row
-from glassformer.data.records import Dataset
+from glassformer.data.records import Column, Dataset
 from glassformer.errors import GlassformerError
 
 _TITLE_ROWS = 10  # a header is looked for in so many rows
@@ -20,10 +20,11 @@ class Table:
     def values(self, column: int) -> list[str]:
         return [row.cells[column] for row in self.rows if row.cells[column]]
 
+    def column(self, number: int) -> Column:
+        return Column(number, self.names[number], " ".join("".join(self.values(number)[:1]).split()))
+
     def title(self, column: int) -> str:
-        example = " ".join("".join(self.values(column)[:1]).split())
-        name = f"{self.names[column]!r}, " if self.names[column] else ""
-        return f"column {column} ({name}such as {example[:16] + '…' * (len(example) > 16)!r})"
+        return str(self.column(column))
 
 
 def plain_name(name: str) -> str:

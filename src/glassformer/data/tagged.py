@@ -9,12 +9,14 @@ from typing import Any
 from glassformer.data.columns import Wanted, column_number
 from glassformer.data.grids import Row
 from glassformer.data.records import Dataset, NamedSpan, Record, Skip
-from glassformer.data.tables import Table
+from glassformer.data.tables import Table, plain_name
 from glassformer.errors import GlassformerError
 from glassformer.text.script import has_chinese
 from glassformer.text.tags import tag_runs
 
 _TAG = re.compile(r"O|[BIMELSU][-_]\S.*", re.IGNORECASE)
+_NUMBERED = re.compile(r"\D*\d+")  # "7", "Sentence: 7"
+_TOKEN_NAMES = ("word", "words", "token", "tokens", "char", "字", "词")
 _TITLE_ROWS = 5
 _NEW_DOCUMENT = "-DOCSTART-"
 
@@ -37,7 +39,7 @@ def token_rows(text: str) -> list[Row]:
 
 
 def from_token_rows(rows: list[Row], wanted: Wanted, dataset: Dataset) -> Iterator[Record]:
-    """A blank row ends a sentence. The token is the first cell and the tag the last, unless the user says."""
+    """A blank row ends a sentence. So does a new number in a column of sentence numbers."""
     tagged = [row for row in rows if any(map(_TAG.fullmatch, row.cells[1:])) and row.cells[0] != _NEW_DOCUMENT]
     if not tagged:
         raise GlassformerError(
@@ -49,9 +51,9 @@ def from_token_rows(rows: list[Row], wanted: Wanted, dataset: Dataset) -> Iterat
     names = above[-1].cells if above and len(above[-1].cells) == width else [""] * width
     table = Table(names, [row for row in tagged[:1000] if len(row.cells) == width])
     tag_columns = [at for at in range(1, width) if any(map(_TAG.fullmatch, table.values(at)))]
-    columns = {"text": next(at for at in range(width) if table.values(at)), "label": tag_columns[-1]}
+    columns = {"text": _token_column(table), "label": tag_columns[-1]}
     columns |= {role: column_number(table, role, name) for role, name in wanted.items()}
-    dataset.columns = {role: table.title(column) for role, column in columns.items()}
+    dataset.columns = {role: table.column(number) for role, number in columns.items()}
 
     def token_and_tag(row: Row) -> tuple[str, str] | None:
         cells = [" ", *row.cells] if len(row.cells) == width - 1 and _TAG.fullmatch(row.cells[-1]) else row.cells
@@ -65,15 +67,40 @@ def from_token_rows(rows: list[Row], wanted: Wanted, dataset: Dataset) -> Iterat
         )
 
     unspaced = any(has_chinese(row.cells[columns["text"]]) for row in table.rows)
-    for is_sentence, group in groupby(
-        rows, lambda row: "".join(row.cells).strip() != "" and row.cells[0] != _NEW_DOCUMENT
-    ):
-        lines = list(group)
-        if is_sentence and (pairs := list(filter(None, map(token_and_tag, lines)))):
+    numbered_by = next((at for at in range(columns["text"]) if _numbers_sentences(table, at)), None)
+    for lines in _sentences(rows, numbered_by):
+        if pairs := list(filter(None, map(token_and_tag, lines))):
             try:
                 yield _from_tokens([token for token, _ in pairs], [tag for _, tag in pairs], unspaced)
             except Skip as reason:
                 dataset.skip(reason, lines[0].place)
+
+
+def _token_column(table: Table) -> int:
+    """By its name, else the first that does not just count."""
+    filled = [at for at in range(len(table.names)) if table.values(at)]
+    named = [at for at in filled if plain_name(table.names[at]) in _TOKEN_NAMES]
+    return (named or [at for at in filled[:-1] if not all(map(_NUMBERED.fullmatch, table.values(at)))] or filled)[0]
+
+
+def _numbers_sentences(table: Table, column: int) -> bool:
+    """Each number covers one run of rows: it repeats down them, or stands in the first alone."""
+    values = table.values(column)
+    return all(map(_NUMBERED.fullmatch, values)) and len(list(groupby(values))) == len(set(values)) < len(table.rows)
+
+
+def _sentences(rows: list[Row], numbered_by: int | None) -> Iterator[list[Row]]:
+    sentence: list[Row] = []
+    current = ""
+    for row in rows:
+        is_gap = not "".join(row.cells).strip() or row.cells[0] == _NEW_DOCUMENT
+        number = current if numbered_by is None else "".join(row.cells[numbered_by : numbered_by + 1]) or current
+        if is_gap or number != current:
+            yield sentence
+            sentence, current = [], number
+        if not is_gap:
+            sentence.append(row)
+    yield sentence
 
 
 def from_item(item: Mapping[str, Any], wanted: Wanted) -> Record:

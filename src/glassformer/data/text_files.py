@@ -72,7 +72,9 @@ def _detect(content: bytes, origin: str) -> CharsetMatch:
     readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
     match = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if match is None or "\0" in str(match):
-        raise GlassformerError(f"{origin} is not text in UTF-8, UTF-16, GBK or Big5. Save it as UTF-8 text.")
+        raise GlassformerError(
+            f"{origin} is not text in UTF-8, UTF-16, GBK or Big5, or is cut inside a character. Save it as UTF-8 text."
+        )
     if not match.encoding.startswith("utf"):
         opening = str(match)[:12]
         log.info("%s was read as %s: %r. If that is garbled, save it as UTF-8.", origin, match.encoding, opening)

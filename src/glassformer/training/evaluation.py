@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from glassformer.data.reading import Layout, holds_conversations, read_dataset
+from glassformer.data.reading import Layout, holds_conversations, read_alike
 from glassformer.data.records import TASKS, Task
 from glassformer.errors import GlassformerError, check_choice, check_count, log
 from glassformer.model import Model, load
 from glassformer.tasks.chat import require_template
 from glassformer.tasks.inputs import describe
+from glassformer.training.folder import RunFolder
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import File
 from glassformer.training.recipe import USUAL_LENGTH
@@ -34,7 +35,7 @@ def evaluate(
         check_count("length", length, least=4, most=model.spec.context)
     if beams is not None and task != "translate":
         raise GlassformerError(f"Only translate has beams, and this is {task}. Leave them out.")
-    dataset = read_dataset(task, path, Layout(**layout))
+    dataset = read_alike(task, path, Layout(**layout), RunFolder(model.checkpoint.folder).metrics().get("data", {}))
     log.info("%s", dataset.describe())
     objective = OBJECTIVES[task](model.checkpoint, length or min(model.spec.context, USUAL_LENGTH))
     scores = objective.scores(model, dataset.records)

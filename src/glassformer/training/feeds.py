@@ -55,19 +55,21 @@ class WindowFeed:
         stream: NDArray[np.integer],
         tokens: int,
         seed: int,
-        size: Callable[[int, float], int],  # of the windows at a step and its progress
+        block: int,  # the largest window
+        size: Callable[[int, float], int],  # of the windows that blocks are cut into, at a step and its progress
         overlap: int,  # further tokens that a window needs
         cut: Cutter,
     ) -> None:
-        self._stream, self._tokens, self._seed = stream, tokens, seed
+        self._stream, self._seed, self._usable = stream, seed, len(stream) - overlap
         self._size, self._overlap, self._cut = size, overlap, cut
-        self.steps_per_epoch = math.ceil(len(stream) / tokens)
+        self._block = min(block, self._usable)
+        self._blocks, self._rows = self._usable // self._block, max(round(tokens / self._block), 1)
+        self.steps_per_epoch = math.ceil(self._blocks / self._rows)
 
     def batch(self, step: int, progress: float) -> list[Example]:
-        usable = len(self._stream) - self._overlap
-        size = min(self._size(step, progress), usable)
-        rows, count = max(self._tokens // size, 1), usable // size
-        # Striding by a number that shares no factor with `count` visits each window once, with no table to keep.
+        usable, block, count, rows = self._usable, self._block, self._blocks, self._rows
+        size = min(self._size(step, progress), block)
+        # Striding by a number that shares no factor with `count` visits each block once, with no table to keep.
         stride = next(n for n in range(int(count * 0.618) + 1, 2 * count + 2) if math.gcd(n, count) == 1)
         random, examples = np.random.default_rng([self._seed, step, 1]), []
         shifts: dict[int, int] = {}
@@ -75,8 +77,9 @@ class WindowFeed:
             lap, index = divmod(drawn, count)
             if lap not in shifts:  # each lap cuts the text at other places
                 shifts[lap] = int(np.random.default_rng([self._seed, lap]).integers(usable))
-            start = min((shifts[lap] + index * stride % count * size) % usable, usable - size)
-            examples.append(self._cut(numbers(self._stream[start : start + size + self._overlap]), random))
+            start = min((shifts[lap] + index * stride % count * block) % usable, usable - block)
+            for first in range(start, start + block - size + 1, size):
+                examples.append(self._cut(numbers(self._stream[first : first + size + self._overlap]), random))
         return examples
 
 

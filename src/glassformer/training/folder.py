@@ -1,5 +1,6 @@
 """What a run keeps in its folder, so that nothing is lost whenever it stops."""
 
+import hashlib
 import json
 import shutil
 import tempfile
@@ -67,14 +68,14 @@ class State:
 
     @classmethod
     def of(cls, plain: dict[str, Any]) -> "State":
-        if plain["format_version"] != STATE_FORMAT:
-            raise GlassformerError(
-                f"This run is in format {plain['format_version']}. Upgrade Glassformer to resume it."
-            )
         companions = {Path(name): content for name, content in plain["companions"].items()}
         checkpoint = Checkpoint.assemble(json.loads(plain["config"]), companions, plain["weights"])
         recipe, tally = Recipe(**plain["recipe"]), Tally(**plain["tally"])
         return cls(plain["identity"], plain["layout"], recipe, checkpoint, tally, plain["optimisers"])
+
+
+def fingerprint(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 class RunFolder:
@@ -83,6 +84,14 @@ class RunFolder:
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
+
+    def has_finished(self, identity: dict[str, str]) -> bool:
+        return not self.has(STATE) and self.metrics().get("run") == fingerprint(identity)
+
+    def metrics(self) -> dict[str, Any]:
+        """Empty unless a run of ours wrote them: other programs use the file's name too."""
+        content = files.read_json(self.path / METRICS, object) if self.has(METRICS) else None
+        return content if isinstance(content, dict) and {"format_version", "run"} <= content.keys() else {}
 
     def check_free(self, overwrite: bool) -> None:
         with self._blaming():
@@ -114,11 +123,15 @@ class RunFolder:
 
     def read_state(self) -> dict[str, Any]:
         try:
-            return dict(torch.load(self.path / STATE, map_location="cpu", weights_only=True))
+            plain = dict(torch.load(self.path / STATE, map_location="cpu", weights_only=True))
+            version = plain["format_version"]
         except Exception as error:  # a damaged archive raises anything
             raise GlassformerError(
                 f"{self.path / STATE} is damaged, so the run cannot go on. Start a new one with --from {self.path}."
             ) from error
+        if version != STATE_FORMAT:
+            raise GlassformerError(f"The run in {self.path} is in format {version}. Upgrade Glassformer to resume it.")
+        return plain
 
     def write_state(self, state: State) -> None:
         with self.writing(STATE) as path:
@@ -127,6 +140,7 @@ class RunFolder:
     def write_tokens(self, key: str, dtype: np.dtype[np.integer], stream: Iterable[NDArray[np.int32]]) -> None:
         """`key` stands for the corpus and its tokenizer. If they have been tokenised, `stream` is not read."""
         if not self.has(_TOKENS.format(key)):
+            self._remove(_TOKENS.format("*"))
             with self.writing(_TOKENS.format(key)) as path, path.open("wb") as file:
                 for stretch in stream:
                     file.write(stretch.astype(dtype).tobytes())
@@ -137,7 +151,14 @@ class RunFolder:
 
     def forget_run(self) -> None:
         """Remove what only resuming needs."""
-        for path in (self.path / STATE, *self.path.glob(_TOKENS.format("*"))):
+        self._remove(STATE, _TOKENS.format("*"))
+
+    def forget_report(self) -> None:
+        """Remove an earlier model's, where a run has replaced that model."""
+        self._remove(METRICS, CARD, CURVE)
+
+    def _remove(self, *patterns: str) -> None:
+        for path in [path for pattern in patterns for path in self.path.glob(pattern)]:
             with suppress(OSError):  # Windows keeps a file that is mapped
                 path.unlink()
 

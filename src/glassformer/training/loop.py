@@ -23,6 +23,7 @@ from glassformer.training.team import Team
 
 SECONDS_BETWEEN_SAVES = 120
 _MOST_CURVE_POINTS = 2000
+_LEAST_DIVERGED_LOSS = 10  # a classifier that is sure and wrong reaches several nats, and recovers
 
 
 @dataclass
@@ -49,6 +50,8 @@ class Loop:
     def run(self) -> None:
         """Raises KeyboardInterrupt, after saving, if the user stops it."""
         tally, leads = self.tally, self.team.leads
+        if leads and not tally.step:
+            self._save_state()  # from now on the folder holds this run, whatever it held
         if leads and tally.best and tally.best["step"] == tally.step:
             self._save_model()  # the run may have been killed between saving its state and its model
         with _noting_interrupts() as interrupt, keeping_freed_memory(), self.display:
@@ -89,7 +92,7 @@ class Loop:
         tally.first_loss = loss if tally.step == 1 else tally.first_loss
         tally.recent_loss += (loss - tally.recent_loss) / min(tally.step, 10)
         guessing = max(tally.first_loss, math.log(self.objective.spec.outputs))
-        if not outcome.is_finite or not tally.recent_loss < 2 * guessing + 1:
+        if not outcome.is_finite or not tally.recent_loss < max(2 * guessing, _LEAST_DIVERGED_LOSS):
             raise self._divergence(loss)
         if tally.step % (1 + tally.step // (_MOST_CURVE_POINTS // 10)) == 0:
             tally.losses.append((tally.step, round(tally.recent_loss, 4)))
@@ -129,6 +132,7 @@ class Loop:
 
     def _save_model(self) -> None:
         save(self.state.checkpoint, self.folder.path)
+        self.folder.forget_report()
 
     def _stop(self) -> None:
         if self.team.leads and self.tally.best is None:
@@ -148,7 +152,7 @@ class Loop:
             )
         return GlassformerError(
             f"The loss diverged at step {self.tally.step}: it is {loss:.3g}, from {self.tally.first_loss:.3g}. {kept}\n"
-            f"Train again with a --learning-rate below {self.recipe.learning_rate:g}."
+            f"Train again with a --learning-rate below {self.recipe.learning_rate:g}, and a new --out or --overwrite."
         )
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from glassformer.nn import Transformer
 from glassformer.training.recipe import Recipe
 
-_NEWTON_SCHULZ = ((3.4445, -4.7750, 2.0315),) * 5
+_NEWTON_SCHULZ = ((3.4445, -4.7750, 2.0315),) * 5  # the steps of Jordan et al., "Muon" (2024)
 
 
 class Muon(torch.optim.Optimizer):
@@ -34,10 +34,9 @@ class Muon(torch.optim.Optimizer):
             average = state["average"].lerp_(gradients, 1 - momentum)
             updates = orthogonalise(gradients.lerp_(average, momentum).to(self._dtype))  # Nesterov's look ahead
             outputs, inputs = matrices[0].shape
+            size = rate * max(1, outputs / inputs) ** 0.5
             for matrix, update in zip(matrices, updates, strict=True):
-                matrix.mul_(1 - rate * group["weight_decay"]).add_(
-                    update, alpha=-rate * max(1, outputs / inputs) ** 0.5
-                )
+                matrix.mul_(1 - rate * group["weight_decay"]).add_(update, alpha=-size)
 
 
 def orthogonalise(x: Tensor) -> Tensor:

@@ -50,14 +50,8 @@ class Options(Layout):
         for name in ("minutes", "epochs", "learning_rate"):
             if getattr(self, name) is not None:
                 check_positive(name, getattr(self, name))
-        for name, least in {
-            "steps": 1,
-            "seed": 0,
-            "length": 4,
-            "batch_tokens": 1,
-            "micro_tokens": 1,
-            "save_every": 1,
-        }.items():
+        counts = {"steps": 1, "seed": 0, "length": 4, "batch_tokens": 1, "micro_tokens": 1, "save_every": 1}
+        for name, least in counts.items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least, most=2**31 - 1)
         choices = {"preset": ("original",), "tokenizer": ("characters", "bpe"), "optimiser": ("muon", "adamw")}
@@ -67,10 +61,8 @@ class Options(Layout):
         if self.spec is not None and not isinstance(self.spec, Mapping):
             raise GlassformerError('spec must map fields to values, as in {"width": 128}.')
         if self.from_model is not None:
-            fixed = [
-                *(self.spec_fields().keys() - {"dropout"}),
-                *filter(self.__getattribute__, ("preset", "tokenizer")),
-            ]
+            fixed = self.spec_fields().keys() - {"dropout"}
+            fixed |= {name for name in ("preset", "tokenizer") if getattr(self, name)}
             if fixed:
                 raise GlassformerError(f"A checkpoint's {min(fixed)} cannot change. Leave it out, or leave out --from.")
 

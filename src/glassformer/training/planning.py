@@ -1,6 +1,6 @@
 """From the data and the options to the state in which a run begins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -8,7 +8,7 @@ import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.hub import locate
-from glassformer.data.records import CORPUS_TASKS, Dataset, Record, Task
+from glassformer.data.records import CORPUS_TASKS, Dataset, Record, Task, label_key
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
 from glassformer.training import adapting, scratch
@@ -28,21 +28,26 @@ def plan_run(
 ) -> tuple[Checkpoint, Recipe]:
     objective = OBJECTIVES[task]
     labels = () if task in CORPUS_TASKS else objective.labels(chain(split.train, split.valid))
+    if task == "classify" and not {*_label_keys(split.train)} & {*_label_keys(split.valid)}:
+        raise GlassformerError(
+            f"No validation label, such as {split.valid[0].answer[:30]!r}, occurs in the training data. "
+            "Spell the labels alike, or name the right column with --label-column."
+        )
     sample = evenly(split.train, _TOKENIZER_CHARACTERS, dataset.characters if task in CORPUS_TASKS else None)
+    by_clock = not (options.steps or options.epochs)  # otherwise the plan must not depend on the machine
+    rate = matmul_rate(team.device, dtype) * team.size if by_clock else 0.0
+    rough = Budget(task, options, dataset.characters, rate)  # until there is a tokenizer, a character is a token
 
     def budget_with(count_tokens: Callable[[list[str]], int]) -> Budget:
         measured = evenly(sample, _MEASURED_CHARACTERS)
         texts = [text for record in measured for text in _texts(task, record)]
-        tokens = count_tokens(texts) + (0 if task in CORPUS_TASKS else _TOKENS_A_TURN if task == "chat" else 1) * len(
-            texts
-        )
-        data_tokens = max(tokens * dataset.characters / sum(map(len, texts)), 1)
-        by_clock = not (options.steps or options.epochs)  # otherwise the plan must not depend on the machine
-        return Budget(task, options, data_tokens, matmul_rate(team.device, dtype) * team.size if by_clock else 0.0)
+        added = 0 if task in CORPUS_TASKS else _TOKENS_A_TURN if task == "chat" else 1
+        tokens = count_tokens(texts) + added * len(texts)
+        return replace(rough, data_tokens=max(tokens * dataset.characters / sum(map(len, texts)), 1))
 
     if options.from_model is None:
         texts = [text for record in sample for text in _texts(task, record)]
-        tokenizer = scratch.new_tokenizer(task, options, texts, dataset.characters)
+        tokenizer = scratch.new_tokenizer(rough, texts, dataset.characters)
         budget = budget_with(lambda some: sum(map(len, tokenizer.encode_batch_fast(some, add_special_tokens=False))))
         targets = tokenizer.encode_batch_fast([record.answer for record in sample if task == "translate"])
         checkpoint = scratch.new_checkpoint(budget, tokenizer, labels, max(map(len, targets), default=0))
@@ -65,6 +70,10 @@ def plan_run(
         characters_a_token=dataset.characters / budget.data_tokens,
     )
     return checkpoint, recipe
+
+
+def _label_keys(records: Iterable[Record]) -> Iterator[str]:
+    return (label_key(record.answer) for record in records)
 
 
 def _texts(task: Task, record: Record) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from glassformer.checkpoints.files import json_bytes
 from glassformer.checkpoints.skeleton import count_parameters
-from glassformer.training.folder import CARD, CURVE, METRICS, RunFolder, State
+from glassformer.training.folder import CARD, CURVE, METRICS, RunFolder, State, fingerprint
 from glassformer.training.objectives.objective import Scores
 
 METRICS_FORMAT = 1
@@ -22,6 +22,8 @@ _USES = {
     "entities": 'entities "TEXT"',
     "chat": "chat",
 }
+_SETTINGS = ("seed", "length", "batch_tokens", "optimiser", "learning_rate", "weight_decay", "dropout")
+_SHAPE = ("encoder_layers", "decoder_layers", "width", "heads", "positions", "context", "vocabulary", "labels")
 
 
 def usage(task: str, folder: object) -> str:
@@ -35,6 +37,7 @@ def write_report(
     assert tally.best is not None
     metrics = {
         "format_version": METRICS_FORMAT,
+        "run": fingerprint(state.identity),
         "task": state.recipe.task,
         "from": state.identity.get("from_model"),
         "parameters": count_parameters(spec),
@@ -95,8 +98,9 @@ def _card(metrics: dict[str, Any], family: str, kind: str) -> str:
         f"![The loss curve]({CURVE})",
         f"## Data\n\n{_table(data)}",
         f"## Run\n\n{_table(run | metrics['machine'])}",
-        f"## Settings\n\n{_table(metrics['settings'])}",
-        f"## Spec\n\n{_table(metrics['spec'])}",
+        f"## Settings\n\n{_table({name: metrics['settings'][name] for name in _SETTINGS})}",
+        f"## Shape\n\n{_table({name: metrics['spec'][name] or None for name in _SHAPE})}",
+        f"{METRICS} has the rest.",
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -10,7 +10,7 @@ import torch
 
 from glassformer.checkpoints import files
 from glassformer.checkpoints.skeleton import count_parameters
-from glassformer.data.reading import Layout, read_dataset
+from glassformer.data.reading import Layout, read_alike, read_dataset
 from glassformer.data.records import TASKS, Dataset, Task
 from glassformer.data.splitting import Split, evenly, for_validation, split_off
 from glassformer.data.text_files import accessing
@@ -18,7 +18,7 @@ from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.model import Model, load
 from glassformer.training.display import Display, format_scores
 from glassformer.training.feeds import Feed, SortedFeed, WindowFeed
-from glassformer.training.folder import METRICS, STATE, RunFolder, State
+from glassformer.training.folder import STATE, RunFolder, State, fingerprint
 from glassformer.training.hardware import matmul_type
 from glassformer.training.loop import Loop
 from glassformer.training.objectives import OBJECTIVES
@@ -42,11 +42,10 @@ def train(task: Task, file: File, out: File, **options: Any) -> Model:
     check_choice("The task", task, TASKS)
     chosen, folder = Options(**options), RunFolder(Path(out).expanduser())
     with join_team(chosen.device) as team:
-        if team.decide(
-            lambda: chosen.resume and folder.has(METRICS) and not folder.has(STATE) and not chosen.overwrite
-        ):
+        run = _Run(task, Path(file).expanduser(), folder, chosen, team)
+        if chosen.resume and not chosen.overwrite and team.decide(lambda: folder.has_finished(run.identity)):
             log.warning("The run in %s has finished. To train its model further, name it with --from.", folder.path)
-        elif (final := _Run(task, Path(file).expanduser(), folder, chosen, team).carry_out()) is not None:
+        elif (final := run.carry_out()) is not None:
             return final
         return load(folder.path, device=team.device)
 
@@ -57,19 +56,20 @@ class _Run:
         self.valid_file = None if options.valid is None else Path(options.valid).expanduser()
         self.dtype = matmul_type(options.precision, team.device)
         self.display = Display(options.progress and team.leads)
+        digests = {"file": _digest(file), "valid": _digest(self.valid_file) if self.valid_file else "none"}
+        self.identity: dict[str, str] = {"task": task, **digests, **options.decisive()}
 
     def carry_out(self) -> Model | None:
         """Returns the last weights to a process on a machine that cannot see the folder."""
-        team, identity = self.team, self._identity()
-        saved = team.decide(lambda: self._saved_state(identity))
+        team = self.team
+        saved = team.decide(self._saved_state)
         layout = Layout(**saved["layout"]) if saved else self.options.layout
         dataset, split = self._read(layout)
 
         def begin() -> dict[str, Any]:
             checkpoint, recipe = plan_run(self.task, self.options, dataset, split, team, self.dtype)
             self.folder.prepare()
-            self.folder.forget_run()
-            return State(identity, asdict(layout), recipe, checkpoint).plain()
+            return State(self.identity, asdict(layout), recipe, checkpoint).plain()
 
         state = State.of(saved or team.decide(begin))
         del saved  # its weights are about to be copied
@@ -83,6 +83,8 @@ class _Run:
         micro_tokens = self.options.micro_tokens or _micro_tokens(state, team.device)
         stepper = Stepper(state.checkpoint, state.recipe, team, self.dtype, micro_tokens)
         self._announce(state)
+        if (rows := len(feed.batch(0, 1.0))) < team.size:
+            log.warning("A batch has %d texts for %d processes. Raise --batch-tokens to use them all.", rows, team.size)
         Loop(state, stepper, feed, objective, valid, self.folder, team, self.display, self.options.save_every).run()
 
         del feed, stepper
@@ -94,24 +96,18 @@ class _Run:
         team.add_up(0)
         if team.leads_machine:
             self.folder.forget_run()
-        return (
-            None
-            if self.folder.has(files.CONFIG)
-            else Model(state.checkpoint, str(self.folder.path), "fp32", team.device)
-        )
+        if self.folder.has(files.CONFIG):
+            return None
+        return Model(state.checkpoint, str(self.folder.path), "fp32", team.device)
 
-    def _identity(self) -> dict[str, str]:
-        digests = {"file": _digest(self.file), "valid": _digest(self.valid_file) if self.valid_file else "none"}
-        return {"task": self.task, **digests, **self.options.decisive()}
-
-    def _saved_state(self, identity: dict[str, str]) -> dict[str, Any] | None:
+    def _saved_state(self) -> dict[str, Any] | None:
         if not (self.options.resume and self.folder.has(STATE)):
             self.folder.check_free(self.options.overwrite)
             if self.options.resume:
                 log.warning("%s holds no saved run, so this one starts from the beginning.", self.folder.path)
             return None
         saved = self.folder.read_state()
-        for name, value in identity.items():
+        for name, value in self.identity.items():
             if (earlier := saved["identity"].get(name, "0" if name == "seed" else "left out")) != value:
                 difference = (
                     "is not the one it began with" if name in ("file", "valid") else f"was {earlier}, not {value}"
@@ -128,7 +124,7 @@ class _Run:
         log.info("%s", dataset.describe())
         if self.valid_file is None:
             return dataset, split_off(self.task, dataset)
-        valid = read_dataset(self.task, self.valid_file, layout)
+        valid = read_alike(self.task, self.valid_file, layout, dataset.facts(self.task))
         log.info("%s", valid.describe())
         return dataset, Split(dataset.records, for_validation(self.task, valid))
 
@@ -143,10 +139,9 @@ class _Run:
                 )
             return SortedFeed(examples, recipe.batch_tokens, recipe.seed)
 
-        key = hashlib.sha256(repr((state.identity, sorted(state.checkpoint.companions.items()))).encode()).hexdigest()[
-            :16
-        ]
         dtype: np.dtype[np.integer] = np.dtype("<u2" if objective.spec.vocabulary <= 1 << 16 else "<u4")
+        companions = sorted(state.checkpoint.companions.items())
+        key = fingerprint([self.identity["file"], self.identity["valid"], state.layout, companions, dtype])
         if self.team.leads_machine:
             self.folder.write_tokens(key, dtype, self.display.counting(objective.stream(split.train)))
         self.team.add_up(0)
@@ -154,7 +149,8 @@ class _Run:
         if len(stream) < 2:
             raise GlassformerError(f"{self.file} has fewer than two tokens. Give more text.")
         size = (lambda step, progress: objective.room) if recipe.fine_tuning else objective.early_size
-        return WindowFeed(stream, recipe.batch_tokens, recipe.seed, size, objective.overlap, objective.example)
+        windows = (objective.room, size, objective.overlap, objective.example)
+        return WindowFeed(stream, recipe.batch_tokens, recipe.seed, *windows)
 
     def _announce(self, state: State) -> None:
         spec, recipe = state.checkpoint.spec, state.recipe
@@ -178,7 +174,10 @@ class _Run:
         assert state.tally.best is not None
         best = load(self.folder.path, device=self.team.device)
         scores = {name: value for name, value in state.tally.best.items() if name != "step"}
-        scores |= objective.slow_scores(best, evenly(split.valid, _SLOWLY_SCORED_CHARACTERS))
+        sample = evenly(split.valid, _SLOWLY_SCORED_CHARACTERS)
+        if written := objective.slow_scores(best, sample):
+            scores |= written
+            data["validation"]["texts_written"] = len(sample)
         write_report(self.folder, state, data, self._machine(), scores)
         self.display.say(f"Kept the model of step {state.tally.best['step']}: {format_scores(scores)}")
 

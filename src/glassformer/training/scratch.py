@@ -30,6 +30,7 @@ MOST_PARAMETERS = 10**10
 _SIZES = ((64, 2), (96, 2), (96, 4), (128, 4), (192, 4), (256, 4), (384, 6), (512, 8), (768, 12), (1024, 24))
 _TOKENS_A_WEIGHT = {"translate": 2.0}  # the fewest that a run should see; 6 for other tasks
 _WEIGHTS_A_DATA_TOKEN = 10  # the most
+_CHARACTERS_A_STEP = 8000  # about
 
 _NO_BIASES = {"qkv_bias": False, "attention_output_bias": False, "ffn_bias": False}
 _ROTARY = {"positions": "rotary", "norm": "rms", "rotary_base": 1000.0, **_NO_BIASES}
@@ -42,8 +43,9 @@ _ORIGINAL = {"positions": "sinusoidal", "norm_place": "post", "activation": "rel
 _CONTEXTS: dict[Task, int] = {"lm": 256, "mlm": 128, "translate": 256, "classify": 512, "entities": 512, "chat": 512}
 
 
-def new_tokenizer(task: Task, options: Options, texts: list[str], characters: int) -> Tokenizer:
+def new_tokenizer(budget: Budget, texts: list[str], characters: int) -> Tokenizer:
     """`texts` are a sample of the data's `characters`. A small corpus has too few of each word to learn it."""
+    task, options = budget.task, budget.options
     size = options.spec_fields().get("vocabulary")
     by_character = task in ("lm", "mlm") and characters < 5_000_000 and size is None
     if options.tokenizer == "characters" or (options.tokenizer is None and by_character):
@@ -51,7 +53,7 @@ def new_tokenizer(task: Task, options: Options, texts: list[str], characters: in
             raise GlassformerError("vocabulary is the size of a BPE tokenizer. Leave it out, or use --tokenizer bpe.")
         size = 0
     elif size is None:
-        size = len(set().union(*map(set, texts))) + min(int(3 * math.sqrt(characters)), 32_000)
+        size = len(set().union(*map(set, texts))) + _merges(budget, characters)
     check_count("vocabulary", size, least=0, most=1_000_000)
     tokenizer = learn_tokenizer(texts, size, (CHATML_START, CHATML_END) if task == "chat" else ())
     if task in ("mlm", "classify", "entities"):
@@ -59,6 +61,14 @@ def new_tokenizer(task: Task, options: Options, texts: list[str], characters: in
     elif task == "translate":
         frame_texts(tokenizer, [], [END])
     return tokenizer
+
+
+def _merges(budget: Budget, characters: int) -> int:
+    """Each token must be met often enough to be learned, and in a short run a large head would take all the time."""
+    if budget.options.steps:
+        characters = min(characters, budget.options.steps * _CHARACTERS_A_STEP)
+    affordable = math.sqrt(budget.seconds * budget.operations_a_second) / 4000 if budget.seconds else math.inf
+    return int(min(3 * math.sqrt(characters), affordable, 32_000))
 
 
 def new_checkpoint(budget: Budget, tokenizer: Tokenizer, labels: tuple[str, ...], longest_target: int) -> Checkpoint:

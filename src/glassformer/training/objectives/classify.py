@@ -50,7 +50,10 @@ class Classify(Objective):
                 f"The data has the label {label[:30]!r}, but the model has {', '.join(self.spec.labels[:12])}. "
                 "Use those, or name the right column with --label-column."
             )
-        return self._numbers[label_key(label)]
+        number = self._numbers[label_key(label)]
+        if label_key(name := self.spec.labels[number]) != label_key(label):
+            self.notes[f"labels {number} taken to mean {name}"] += 1
+        return number
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
