@@ -31,7 +31,7 @@ def fuse(network: Transformer, dtype: torch.dtype) -> None:
             module.__class__ = _Bf16Logits if name == "head.output" else narrow
         elif isinstance(module, Attention) and not spec.qk_norm:
             module.__class__ = _Attention
-            vars(module).update(spec=spec.of_stack(name.partition(".")[0]), dtype=dtype)  # type: ignore[arg-type]
+            vars(module).update(spec=spec.of_stack(name.partition(".")[0]), dtype=dtype)
 
 
 class _Bf16Linear(nn.Linear):
@@ -60,7 +60,7 @@ class _Attention(Attention):
     spec: Spec
     dtype: torch.dtype
 
-    def forward(  # type: ignore[override]
+    def forward(
         self, x: Tensor, *, memory: Tensor | None = None, bias: Tensor | None = None, **unused: Any
     ) -> Tensor:
         x = x.to(self.dtype)
