@@ -60,9 +60,7 @@ class _Attention(Attention):
     spec: Spec
     dtype: torch.dtype
 
-    def forward(
-        self, x: Tensor, *, memory: Tensor | None = None, bias: Tensor | None = None, **unused: Any
-    ) -> Tensor:
+    def forward(self, x: Tensor, *, memory: Tensor | None = None, bias: Tensor | None = None, **unused: Any) -> Tensor:
         x = x.to(self.dtype)
         source = x if memory is None else memory.to(self.dtype)
         turns = memory is None and self.spec.positions == "rotary"
