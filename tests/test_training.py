@@ -75,6 +75,37 @@ def test_evaluate_gives_the_loss_of_each_token_once(trained, tmp_path):
     assert gf.evaluate(model, tmp_path / "a.txt")["loss"] == pytest.approx(expected.item(), rel=1e-5)
 
 
+def test_with_each_line_a_decoder_learns_where_a_text_ends(tmp_path):
+    model = gf.train("lm", write_file("lm", tmp_path), tmp_path / "m", each_line=True, steps=40, spec=SMALL, **QUICK)
+    assert model.generate(VERSE[0]) == VERSE[1:]
+
+    lines = [VERSE[6:], VERSE[:9]]
+    (tmp_path / "a.txt").write_text(f"{lines[0]}\n\n {lines[1]}", encoding="utf-8")
+    end = model.checkpoint.config["eos_token_id"]
+    answers = [token for line in lines for token in (*model.tokenize(line).ids[1:], end)]
+    expected = torch.nn.functional.cross_entropy(torch.cat(model.logits(lines)), torch.tensor(answers))
+    assert gf.evaluate(model, tmp_path / "a.txt")["loss"] == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_with_each_line_an_encoder_learns_from_whole_lines(tmp_path):
+    model = gf.train("mlm", write_file("mlm", tmp_path), tmp_path / "m", each_line=True, steps=60, spec=SMALL, **QUICK)
+    assert model.fill("[MASK]" + VERSE[1:])[0][0].token == VERSE[0]
+    assert metrics_of(tmp_path / "m")["tokens"] % len(model.tokenize(VERSE).ids) == 0
+
+
+def test_weight_decay_shrinks_the_blocks(tmp_path):
+    file, sizes = write_file("lm", tmp_path), []
+    for decay in (0, 1):
+        model = gf.train("lm", file, tmp_path / str(decay), weight_decay=decay, steps=9, spec=SMALL, **QUICK)
+        sizes.append(model.checkpoint.weights["decoder.blocks.0.ffn.up.weight"].norm())
+    assert sizes[1] < 0.95 * sizes[0]
+
+
+def test_characters_that_training_never_met_are_pointed_out(run, trained):
+    assert "does not know: 电 😀\n" in run("predict", "床前电😀电", "-m", trained("lm")).err
+    assert "does not know" not in run("predict", "床前", "-m", trained("lm")).err
+
+
 def test_evaluate_agrees_with_sacrebleu(trained, tmp_path):
     pairs = [("一二三四", "one two three four"), ("四三二一", "four three two five"), ("六六五一", "six six five one")]
     (tmp_path / "a.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
@@ -159,6 +190,7 @@ def test_the_commands_say_what_they_read_and_print_json(run, tmp_path):
         (["lm", "--width", "30", "--heads", "4"], "heads"),
         (["lm", "--width", "1000000", "--layers", "100"], "the limit"),
         (["lm", "--set", "encoder_layers=2"], "needs decoder layers"),
+        (["lm", "--weight-decay", "-1"], "weight_decay"),
         (["lm", "--valid", "missing.txt"], "missing.txt"),
         (["lm", "--from", "bert"], "cannot learn lm"),
         (["lm", "--from", "gpt2", "--width", "8"], "width cannot change"),

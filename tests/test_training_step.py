@@ -60,6 +60,18 @@ def test_a_padded_batch_has_the_gradients_of_its_examples_run_plainly(shape, dty
         assert (ours.grad - theirs.grad).norm() <= tolerance * (theirs.grad.norm() + 0.5), name
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", ["llama", "bert"])
+def test_a_batch_that_asks_for_nothing_teaches_nothing(shape, dtype):
+    network = random_network(gf.Spec(vocabulary=50, width=32, heads=4, **SHAPES[shape])).requires_grad_()
+    fuse(network, dtype)
+    silent = Example(numbers([1, 2, 3]), numbers([NO_ANSWER] * 3))
+    loss = SummedLoss(network, 0.1)(Batch.of([silent], torch.device("cpu")))
+    loss.backward()
+    assert loss.item() == 0
+    assert not any(tensor.grad.any() for tensor in network.parameters())
+
+
 @pytest.mark.parametrize("shape", [(3, 16, 48), (3, 48, 16)])
 def test_an_orthogonalised_update_keeps_its_directions_and_evens_their_sizes(shape):
     x = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -1, shape[-1])

@@ -10,7 +10,7 @@ from tokenizers import AddedToken, normalizers
 from glassformer.checkpoints.files import read_json, reading
 from glassformer.errors import GlassformerError
 from glassformer.text.chat_template import ChatTemplate
-from glassformer.text.pipeline import PipelineTokenizer
+from glassformer.text.pipeline import UNSEEN_BYTES, PipelineTokenizer
 from glassformer.text.schemes import SCHEMES, T5_ROLES, Scheme
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.vocabularies import Settings
@@ -46,7 +46,7 @@ def read_tokenizers(folder: Path, usual_class: str, lower_case: bool) -> Tokeniz
         if lower_case:
             steps = [normalizers.Lowercase(), pipeline.normalizer]
             pipeline.normalizer = normalizers.Sequence([step for step in steps if step is not None])
-        tokenizer = PipelineTokenizer(pipeline, names, tidy_spaces)
+        tokenizer = PipelineTokenizer(pipeline, names, tidy_spaces, bool(settings.get(UNSEEN_BYTES)))
         source = _read_chat_template(folder, settings)
         special = [tokenizer.piece(token).decode() for token in tokenizer.special_ids]
         return Tokenizers(tokenizer, tokenizer, ChatTemplate(source, names, special) if source else None)

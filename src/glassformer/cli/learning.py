@@ -22,6 +22,9 @@ Column = Annotated[str | None, Option(metavar="C", help="A column's name, or its
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether a row names the columns.")]
 Separator = Annotated[str | None, Option(metavar="S", help="What parts the cells: a character, or tab.")]
 Length = Annotated[int | None, Option(metavar="N", help="The most tokens read at once.")]
+EachLine = Annotated[
+    bool | None, Option("--each-line/--no-each-line", help="For lm and mlm: whether a line is a text of its own.")
+]
 Size = Annotated[int | None, Option(metavar="N", help="A size of the new model.")]
 
 INTERRUPTED = 130
@@ -57,10 +60,12 @@ def train(
     fields_set: Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Any field of Spec.")] = None,
     config: Annotated[Path | None, Option(metavar="F", help="A TOML file of such fields.")] = None,
     tokenizer: Annotated[str | None, Option(metavar="characters|bpe", help="For a new model.")] = None,
+    each_line: EachLine = None,
     length: Length = None,
     batch_tokens: Annotated[int | None, Option(metavar="N", help="Tokens a step, over all processes.")] = None,
     micro_tokens: Annotated[int | None, Option(metavar="N", help="Tokens at once; fewer take less memory.")] = None,
     learning_rate: Annotated[float | None, Option("--learning-rate", "--lr", metavar="R", help="At its peak.")] = None,
+    weight_decay: Annotated[float | None, Option(metavar="D", help="More curbs learning by heart.")] = None,
     optimiser: Annotated[str | None, Option(metavar="muon|adamw", help="Fine-tuning takes adamw.")] = None,
     save_every: Annotated[int | None, Option(metavar="N", help="Steps between saves, not two minutes.")] = None,
     precision: Annotated[str, Option(metavar="auto|fp32|bf16", help="Of the matmuls.")] = "auto",
@@ -104,6 +109,7 @@ def evaluate(
     task: Annotated[str | None, Option(metavar="T", help="Follows from the model if left out.")] = None,
     beams: arg.Beams = None,
     length: Length = None,
+    each_line: EachLine = None,
     json: arg.Json = False,
     text_column: Column = None,
     label_column: Column = None,
@@ -121,7 +127,8 @@ def evaluate(
 
     layout = {field.name: context.params[field.name] for field in fields(Layout)}
     loaded = load(model, precision=precision, device=device)
-    _print_result(score(loaded, file, task=cast("Task | None", task), beams=beams, length=length, **layout), json)
+    kind = cast("Task | None", task)
+    _print_result(score(loaded, file, task=kind, beams=beams, length=length, each_line=each_line, **layout), json)
 
 
 def _look_at(task: "Task", file: Path, options: "Options", json: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import GlassformerError, log
 from glassformer.nn.spec import HeadKind, Spec, StackName
+from glassformer.text.printable import printable
 from glassformer.text.tokenizer import Span
 
 MOST_CHARACTERS = 1_000_000  # longer texts are refused unread
@@ -81,12 +82,11 @@ def split_texts(
             removed = slice(cut_to - closing, len(ids) - closing)
             del ids[removed], offsets[removed]
         check_ids(spec, stack, ids, name)
-        unknown += [
-            text[slice(*span)] for token, span in zip(ids, offsets, strict=True) if token == tokenizer.unknown_id
-        ]
+        unknown += [text[slice(*span)] for token, span in zip(ids, offsets, strict=True) if tokenizer.is_unknown(token)]
         results.append((ids, offsets))
     if unknown:
-        log.info("The model does not know: %s", " ".join(dict.fromkeys(unknown))[:80])
+        shown = (piece if piece.strip() else repr(piece) for piece in dict.fromkeys(unknown))
+        log.warning("The model does not know: %s", printable(" ".join(shown)[:80]))
     if too_long:
         log.warning(
             "%d of %d texts were cut to the checkpoint's limit of %d tokens; the longest had %d.",

@@ -11,6 +11,8 @@ from glassformer.text.script import CHINESE_PUNCTUATION, HAN
 from glassformer.text.tokenizer import Span, Tokenizer
 
 MASK = "[MASK]"
+# A key of tokenizer_config.json. If true, only characters that training never met are spelled in bytes.
+UNSEEN_BYTES = "bytes_are_unseen"
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _CHINESE = f"[{HAN}{CHINESE_PUNCTUATION}]"
@@ -28,9 +30,11 @@ _BYTE_OF_LETTER = _byte_alphabet()
 
 
 class PipelineTokenizer(Tokenizer):
-    def __init__(self, pipeline: tokenizers.Tokenizer, names: dict[str, str], tidy_spaces: bool) -> None:
+    def __init__(
+        self, pipeline: tokenizers.Tokenizer, names: dict[str, str], tidy_spaces: bool, unseen_bytes: bool
+    ) -> None:
         """`names` holds the spelling of each role's token, such as "mask_token"."""
-        self._pipeline = pipeline
+        self._pipeline, self._unseen_bytes = pipeline, unseen_bytes
         self._added = pipeline.get_added_tokens_decoder()
         self._mask = names.get("mask_token")
         self._spellings: dict[tuple[int, bool], bytes] = {}
@@ -57,6 +61,11 @@ class PipelineTokenizer(Tokenizer):
         places += range(end, len(text) + 1)
         encoding = self._pipeline.encode(text.replace(MASK, mask))
         return encoding.ids, [(places[start], places[end]) for start, end in encoding.offsets]
+
+    def is_unknown(self, token: int) -> bool:
+        if self._unseen_bytes:
+            return bool(_BYTE_TOKEN.fullmatch(self._pipeline.id_to_token(token)))
+        return super().is_unknown(token)
 
     def bare_ids(self, texts: list[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self._pipeline.encode_batch_fast(texts, add_special_tokens=False)]

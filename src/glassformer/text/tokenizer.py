@@ -59,6 +59,9 @@ class Tokenizer(ABC):
         """Ids and offsets for the output of a chat template, which writes every special token itself."""
         raise GlassformerError("This model's tokenizer does not support chat. Use generate or translate.")
 
+    def is_unknown(self, token: int) -> bool:
+        return token == self.unknown_id
+
     def ids(self, text: str) -> list[int]:
         return self.split(text)[0]
 

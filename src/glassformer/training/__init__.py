@@ -7,7 +7,8 @@ recipe.py       the size and settings that suit the data and the time
 scratch.py      a new model; adapting.py, one made from a checkpoint
 feeds.py        which examples each step gets
 step.py         one update; optimisers.py, fused.py, kernels.py and dropout.py serve it
-loop.py         steps, validation, saves, and when to stop
+loop.py         step after step, until the time is up
+supervisor.py   validation, saves and interruptions
 team.py         several processes
 folder.py       what a run keeps on disk
 display.py      what the user sees meanwhile; report.py, afterwards

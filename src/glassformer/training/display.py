@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from glassformer.text.printable import printable
 from glassformer.training.examples import Numbers
-from glassformer.training.folder import Tally
+from glassformer.training.loop import Tally
 from glassformer.training.objectives.objective import Scores
 
 _SECONDS_BETWEEN_LINES = 30  # where there is no terminal to draw a bar on
@@ -47,11 +47,14 @@ class Display:
                 self.say(f"Tokenising: {tokens:,} tokens so far")
             yield stretch
 
-    def show(self, tally: Tally) -> None:
+    def advance(self, progress: float, status: str) -> None:
         if self._draws:
-            self._bar.update(self._task, completed=tally.progress, description=_status(tally))
+            self._bar.update(self._task, completed=progress, description=status)
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self.say(f"{tally.progress:4.0%}  {_status(tally)}")
+            self.say(f"{progress:4.0%}  {status}")
+
+    def show(self, tally: Tally) -> None:
+        self.advance(tally.progress, _status(tally))
 
     def report(self, tally: Tally, scores: Scores, is_best: bool, sample: str) -> None:
         self.say(f"{tally.progress:4.0%}  {_status(tally)}")

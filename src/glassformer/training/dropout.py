@@ -50,4 +50,4 @@ class _Dropout(nn.Module):
         self.noise = noise
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.noise.drop(x)
+        return self.noise.drop(x) if self.training else x

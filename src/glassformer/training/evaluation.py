@@ -11,7 +11,7 @@ from glassformer.tasks.chat import require_template
 from glassformer.tasks.inputs import describe
 from glassformer.training.folder import RunFolder
 from glassformer.training.objectives import OBJECTIVES
-from glassformer.training.options import File
+from glassformer.training.options import File, check_each_line
 from glassformer.training.recipe import USUAL_LENGTH
 
 
@@ -22,12 +22,13 @@ def evaluate(
     task: Task | None = None,
     beams: int | None = None,
     length: int | None = None,
+    each_line: bool | None = None,
     **layout: Any,
 ) -> dict[str, Any]:
     """`records`, `skipped` and `loss` and, by task, `bleu` and `chrf`, `accuracy`, or `f1`.
 
-    The task follows from the model. `length` is the most tokens read at once. The other options say how the file is
-    laid out, as for `train`.
+    The task follows from the model. `length` is the most tokens read at once. `each_line`, left out, is as the model
+    was trained. The other options say how the file is laid out, as for `train`.
     """
     model, path = model if isinstance(model, Model) else load(model), Path(file).expanduser()
     task = _task_for(model, path, task)
@@ -35,9 +36,12 @@ def evaluate(
         check_count("length", length, least=4, most=model.spec.context)
     if beams is not None and task != "translate":
         raise GlassformerError(f"Only translate has beams, and this is {task}. Leave them out.")
-    dataset = read_alike(task, path, Layout(**layout), RunFolder(model.checkpoint.folder).metrics().get("data", {}))
+    check_each_line(task, each_line)
+    metrics = RunFolder(model.checkpoint.folder).metrics()
+    each_line = metrics.get("settings", {}).get("each_line", False) if each_line is None else each_line
+    dataset = read_alike(task, path, Layout(**layout), metrics.get("data", {}))
     log.info("%s", dataset.describe())
-    objective = OBJECTIVES[task](model.checkpoint, length or min(model.spec.context, USUAL_LENGTH))
+    objective = OBJECTIVES[task](model.checkpoint, length or min(model.spec.context, USUAL_LENGTH), each_line)
     scores = objective.scores(model, dataset.records)
     objective.log_notes()
     scores |= objective.slow_scores(model, dataset.records, beams)

@@ -45,6 +45,18 @@ class SortedFeed:
         return [self._examples[at] for at in self._batches[index]]
 
 
+class LineFeed(SortedFeed):
+    """Whole lines of a corpus. Each becomes an example when it is drawn, so other tokens are hidden each time."""
+
+    def __init__(self, lines: Sequence[Numbers], tokens: int, seed: int, cut: Cutter) -> None:
+        super().__init__([Example(line, line) for line in lines], tokens, seed)
+        self.usual_answers, self._cut = None, cut
+
+    def batch(self, step: int, progress: float) -> list[Example]:
+        random = np.random.default_rng([self._seed, step, 1])
+        return [self._cut(line.ids, random) for line in super().batch(step, progress)]
+
+
 class WindowFeed:
     """Windows on one long run of tokens, which may be mapped from disk."""
 

@@ -18,27 +18,12 @@ from glassformer.checkpoints import files
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.saving import STAGING
 from glassformer.errors import GlassformerError
+from glassformer.training.loop import Tally
 from glassformer.training.recipe import Recipe
 
 STATE_FORMAT = 1
 STATE, METRICS, CURVE, CARD = "training-state.pt", "metrics.json", "loss.png", "README.md"
 _TOKENS = "training-tokens-{}.bin"
-
-
-@dataclass
-class Tally:
-    """How far a run has come."""
-
-    step: int = 0
-    seconds: float = 0.0  # in training steps
-    tokens: int = 0
-    padded_tokens: int = 0
-    progress: float = 0.0  # from 0 to 1
-    first_loss: float = 0.0
-    recent_loss: float = 0.0
-    losses: list[tuple[int, float]] = field(default_factory=list)  # steps and their recent loss
-    checks: list[dict[str, float]] = field(default_factory=list)  # "step" and the validation scores
-    best: dict[str, float] | None = None
 
 
 @dataclass

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from glassformer.data.reading import Layout
+from glassformer.data.records import CORPUS_TASKS, Task
 from glassformer.data.text_files import read_text
-from glassformer.errors import GlassformerError, check_choice, check_count, check_positive
+from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive
 
 File = str | os.PathLike[str]
 
@@ -31,9 +32,11 @@ class Options(Layout):
     config: File | None = None  # a TOML file of Spec fields, which `spec` overrides
     tokenizer: str | None = None
 
+    each_line: bool | None = None
     length: int | None = None
     batch_tokens: int | None = None
     learning_rate: float | None = None
+    weight_decay: float | None = None
     optimiser: str | None = None
 
     resume: bool = False
@@ -50,6 +53,8 @@ class Options(Layout):
         for name in ("minutes", "epochs", "learning_rate"):
             if getattr(self, name) is not None:
                 check_positive(name, getattr(self, name))
+        if self.weight_decay is not None:
+            check_number("weight_decay", self.weight_decay, least=0, most=10)
         counts = {"steps": 1, "seed": 0, "length": 4, "batch_tokens": 1, "micro_tokens": 1, "save_every": 1}
         for name, least in counts.items():
             if getattr(self, name) is not None:
@@ -87,3 +92,8 @@ class Options(Layout):
         names = {field.name for field in fields(self)} - {*_FREE_TO_CHANGE, "valid", "config", "spec"}
         given = {name: getattr(self, name) for name in sorted(names)} | self.spec_fields()
         return {name: str(value) for name, value in given.items() if value is not None}
+
+
+def check_each_line(task: Task, each_line: bool | None) -> None:
+    if each_line and task not in CORPUS_TASKS:
+        raise GlassformerError(f"--each-line is for lm and mlm; {task} always reads record by record. Leave it out.")

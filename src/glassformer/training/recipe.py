@@ -28,6 +28,7 @@ class Recipe:
     epochs: float | None
     least_steps: int
 
+    each_line: bool  # of a corpus is a text of its own
     length: int  # the most tokens that a stack reads
     batch_tokens: int
     optimiser: str
@@ -117,6 +118,7 @@ def write_recipe(
         steps=options.steps,
         epochs=budget.epochs,
         least_steps=budget.least_steps,
+        each_line=bool(options.each_line),
         length=options.length or min(spec.context, _usual_length(budget, spec, batch_tokens)),
         batch_tokens=batch_tokens,
         optimiser=optimiser,
@@ -124,7 +126,7 @@ def write_recipe(
         momentum=0.85 if steps < 1000 else 0.95,
         warm_up_steps=int(min(steps * (0.06 if fine_tuning or spec.norm_place == "post" else 0.02), 500)),
         decay_share=0.9 if fine_tuning else 0.6,
-        weight_decay=0.01 if fine_tuning else 0.05,
+        weight_decay=(0.01 if fine_tuning else 0.05) if options.weight_decay is None else options.weight_decay,
         dropout=spec.dropout,
         label_smoothing=label_smoothing,
         checks=checks,

@@ -17,17 +17,17 @@ from glassformer.data.text_files import accessing
 from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.model import Model, load
 from glassformer.training.display import Display, format_scores
-from glassformer.training.feeds import Feed, SortedFeed, WindowFeed
+from glassformer.training.feeds import Feed, LineFeed, SortedFeed, WindowFeed
 from glassformer.training.folder import STATE, RunFolder, State, fingerprint
 from glassformer.training.hardware import matmul_type
-from glassformer.training.loop import Loop
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.objectives.objective import Objective
 from glassformer.training.objectives.text import TextObjective
-from glassformer.training.options import File, Options
+from glassformer.training.options import File, Options, check_each_line
 from glassformer.training.planning import plan_run
 from glassformer.training.report import write_report
 from glassformer.training.step import Stepper
+from glassformer.training.supervisor import Supervisor
 from glassformer.training.team import Team, join_team
 
 _SLOWLY_SCORED_CHARACTERS = 20_000
@@ -41,6 +41,7 @@ def train(task: Task, file: File, out: File, **options: Any) -> Model:
     """
     check_choice("The task", task, TASKS)
     chosen, folder = Options(**options), RunFolder(Path(out).expanduser())
+    check_each_line(task, chosen.each_line)
     with join_team(chosen.device) as team:
         run = _Run(task, Path(file).expanduser(), folder, chosen, team)
         if chosen.resume and not chosen.overwrite and team.decide(lambda: folder.has_finished(run.identity)):
@@ -73,7 +74,7 @@ class _Run:
 
         state = State.of(saved or team.decide(begin))
         del saved  # its weights are about to be copied
-        objective = OBJECTIVES[self.task](state.checkpoint, state.recipe.length)
+        objective = OBJECTIVES[self.task](state.checkpoint, state.recipe.length, state.recipe.each_line)
         feed, notes = self._feed(objective, split, state), dict(objective.notes)
         valid = evenly(split.valid, state.recipe.valid_characters)
         if not any(example.asked for example in objective.examples(valid)):
@@ -81,11 +82,12 @@ class _Run:
                 "The validation data leaves no token to predict. Give a greater --length, or more data."
             )
         micro_tokens = self.options.micro_tokens or _micro_tokens(state, team.device)
-        stepper = Stepper(state.checkpoint, state.recipe, team, self.dtype, micro_tokens)
+        stepper = Stepper(state.checkpoint.network(team.device), state.recipe, team, self.dtype, micro_tokens)
         self._announce(state)
         if (rows := len(feed.batch(0, 1.0))) < team.size:
             log.warning("A batch has %d texts for %d processes. Raise --batch-tokens to use them all.", rows, team.size)
-        Loop(state, stepper, feed, objective, valid, self.folder, team, self.display, self.options.save_every).run()
+        save_every = self.options.save_every
+        Supervisor(state, stepper, feed, objective, valid, self.folder, team, self.display, save_every).run()
 
         del feed, stepper
         if team.leads:
@@ -138,6 +140,10 @@ class _Run:
                     "No record leaves a token to learn from. Give a greater --length, or other data."
                 )
             return SortedFeed(examples, recipe.batch_tokens, recipe.seed)
+        if recipe.each_line:
+            if not (lines := list(objective.windows(split.train))):
+                raise GlassformerError(f"No line of {self.file} has a token to learn from. Give more text.")
+            return LineFeed(lines, recipe.batch_tokens, recipe.seed, objective.example)
 
         dtype: np.dtype[np.integer] = np.dtype("<u2" if objective.spec.vocabulary <= 1 << 16 else "<u4")
         companions = sorted(state.checkpoint.companions.items())

@@ -20,9 +20,11 @@ from glassformer.nn import RotaryScaling, Spec, Transformer
 from glassformer.nn.positions import sinusoids
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
 from glassformer.text.learning import END, PAD, ROLES, START, frame_texts, learn_tokenizer
+from glassformer.text.pipeline import UNSEEN_BYTES
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import Options
 from glassformer.training.recipe import Budget, dropout_for
+from glassformer.training.step import Network
 
 MOST_PARAMETERS = 10**10
 
@@ -34,8 +36,9 @@ _CHARACTERS_A_STEP = 8000  # about
 
 _NO_BIASES = {"qkv_bias": False, "attention_output_bias": False, "ffn_bias": False}
 _ROTARY = {"positions": "rotary", "norm": "rms", "rotary_base": 1000.0, **_NO_BIASES}
+DECODER_SHAPE: dict[str, Any] = _ROTARY | {"activation": "silu", "gated": True, "tied_head": False}  # Llama
 _SHAPES: dict[str, dict[str, Any]] = {
-    "decoder": _ROTARY | {"activation": "silu", "gated": True, "tied_head": False},  # Llama
+    "decoder": DECODER_SHAPE,
     "encoder": {"norm_place": "post", "embedding_norm": True, "segments": 2, "norm_eps": 1e-12},  # BERT
     "encoder-decoder": _ROTARY | {"activation": "relu"},
 }
@@ -75,7 +78,7 @@ def new_checkpoint(budget: Budget, tokenizer: Tokenizer, labels: tuple[str, ...]
     spec, chats = _choose_spec(budget, tokenizer.get_vocab_size(), labels), budget.task == "chat"
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(budget.options.seed or 0)
-        weights = _initialised(spec).state_dict()
+        weights = initialise(Transformer(spec)).state_dict()
 
     ids = {"bos_token_id": START, "eos_token_id": CHATML_END if chats else END, "pad_token_id": PAD}
     generation: dict[str, Any] = {key: tokenizer.token_to_id(name) for key, name in ids.items()}
@@ -83,7 +86,10 @@ def new_checkpoint(budget: Budget, tokenizer: Tokenizer, labels: tuple[str, ...]
     if spec.kind == "encoder-decoder":
         generation |= {"decoder_start_token_id": generation["bos_token_id"], "num_beams": 4}
         generation |= {"max_new_tokens": min(2 * longest_target + 8, spec.context)}
+    elif budget.options.each_line:  # it learns to stop by itself
+        generation |= {"max_length": spec.context}
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": spec.context, **ROLES}
+    settings[UNSEEN_BYTES] = True
     files = {"tokenizer.json": tokenizer.to_str().encode(), "tokenizer_config.json": json_bytes(settings)}
     if spec.head == "next-token":
         files["generation_config.json"] = json_bytes(generation)
@@ -173,9 +179,9 @@ def _suggestion(name: str, names: Sequence[str]) -> str:
 
 
 @torch.no_grad()
-def _initialised(spec: Spec) -> Transformer:
+def initialise(network: Network) -> Network:
     """Vectors keep their size from layer to layer, and each block begins by adding nothing."""
-    network = Transformer(spec)
+    spec = network.spec
     is_head_too = spec.scores_tokens and spec.tied_head
     table_size = 0.5 / spec.width**0.5 if is_head_too else 1 / spec.embedding_scale
     for name, tensor in network.named_parameters():

@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.nn import Transformer
 from glassformer.nn.heads import summary_position
 from glassformer.training.dropout import Noise
 from glassformer.training.examples import Batch, Example, padded_tokens
@@ -20,25 +19,31 @@ from glassformer.training.optimisers import make_optimisers
 from glassformer.training.recipe import Recipe
 from glassformer.training.team import Team
 
+# A Transformer, or a module with its parts: spec, head, last_stack and, to read a source, encoder and decoder.
+Network = Any
+
+
+def asked_logits(network: Network, batch: Batch) -> Tensor:
+    """Transformer.forward, but the head runs only where an answer is wanted: [N, V]."""
+    spec = network.spec
+    if batch.source is not None:
+        memory = network.encoder(batch.source, real=batch.source_real)
+        x = network.decoder(batch.ids, memory=memory, memory_real=batch.source_real)
+    else:  # a decoder needs no mask for padding on the right: no real token can see it
+        x = network.last_stack(batch.ids, real=None if spec.decoder_layers else batch.real)
+    if spec.head == "sentence-label":
+        x = x.take_along_dim(summary_position(spec, batch.ids, batch.real)[:, None, None], dim=1)
+    x = x.flatten(0, 1)  # [B·T, W]
+    return network.head(x if batch.asked is None else x.index_select(0, batch.asked))
+
 
 class SummedLoss(nn.Module):
-    """Transformer.forward, but the head runs only where an answer is wanted."""
-
-    def __init__(self, network: Transformer, label_smoothing: float) -> None:
+    def __init__(self, network: Network, label_smoothing: float) -> None:
         super().__init__()
         self.network, self.label_smoothing = network, label_smoothing
 
     def forward(self, batch: Batch) -> Tensor:
-        network, spec = self.network, self.network.spec
-        if batch.source is not None:
-            memory = network.encoder(batch.source, real=batch.source_real)
-            x = network.decoder(batch.ids, memory=memory, memory_real=batch.source_real)
-        else:  # a decoder needs no mask for padding on the right: no real token can see it
-            x = network.last_stack(batch.ids, real=None if spec.decoder_layers else batch.real)
-        if spec.head == "sentence-label":
-            x = x.take_along_dim(summary_position(spec, batch.ids, batch.real)[:, None, None], dim=1)
-        x = x.flatten(0, 1)  # [B·T, W]
-        logits = network.head(x if batch.asked is None else x.index_select(0, batch.asked))  # [N, V]
+        logits = asked_logits(self.network, batch)
         if logits.is_cpu:
             return CrossEntropy.apply(logits, batch.answers, self.label_smoothing)
         return F.cross_entropy(logits.float(), batch.answers, reduction="sum", label_smoothing=self.label_smoothing)
@@ -52,13 +57,11 @@ class Outcome:
 
 
 class Stepper:
-    def __init__(
-        self, checkpoint: Checkpoint, recipe: Recipe, team: Team, dtype: torch.dtype, micro_tokens: int
-    ) -> None:
-        self.network = network = checkpoint.network(team.device).train()
+    def __init__(self, network: Network, recipe: Recipe, team: Team, dtype: torch.dtype, micro_tokens: int) -> None:
+        self.network, self.team = network.train(), team
         for tensor in network.parameters():  # they may be views of a mapped file
             tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
-        self._recipe, self._team, self._micro_tokens = recipe, team, micro_tokens
+        self._recipe, self._micro_tokens = recipe, micro_tokens
         self._noise = Noise(recipe.dropout, recipe.seed, team.device)
         self._noise.serve(network, wanted=recipe.dropout > 0)
         if team.device.type == "cpu":
@@ -69,7 +72,7 @@ class Stepper:
 
     def update(self, examples: Sequence[Example], usual_answers: float | None, step: int, pace: float) -> Outcome:
         """Learn from one batch, at `pace` times the peak rates. However it is cut up, each answer counts alike."""
-        team, answers = self._team, max(sum(one.asked for one in examples), 1)
+        team, answers = self.team, max(sum(one.asked for one in examples), 1)
         weight = team.size / (usual_answers or answers)  # processes' gradients are averaged
         keys = Noise.keys(len(examples), self._recipe.seed, step)
         padded = padded_tokens(examples)

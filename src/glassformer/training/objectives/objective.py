@@ -30,9 +30,9 @@ class Objective(ABC):
     judged_by: ClassVar[str] = "loss"  # the score that picks the best model
     label_smoothing: ClassVar[float] = 0.0
 
-    def __init__(self, checkpoint: Checkpoint, length: int) -> None:
-        """`length` is the most tokens that a stack reads."""
-        self.checkpoint, self.length = checkpoint, length
+    def __init__(self, checkpoint: Checkpoint, length: int, each_line: bool = False) -> None:
+        """`length` is the most tokens that a stack reads. `each_line`: a corpus's lines are texts of their own."""
+        self.checkpoint, self.length, self.each_line = checkpoint, length, each_line
         self.spec, self.tokenizer = checkpoint.spec, checkpoint.tokenizers.source
         self.notes: Counter[str] = Counter()  # what befell how many records, such as being cut
 

@@ -30,22 +30,39 @@ class TextObjective(Objective):
 
     def stream(self, records: Iterable[Record]) -> Iterator[Numbers]:
         """All the tokens, a stretch at a time. The end token follows each document."""
-        end = self.tokenizer.frame[1][:1] or ([] if self.tokenizer.end_id is None else [self.tokenizer.end_id])
         for chunk in chunks(records):
             rows = self.tokens(self.tokenizer, [record.text for record in chunk])
-            ended = (ids + end * record.ends_document for ids, record in zip(rows, chunk, strict=True))
+            ended = (ids + self._end * record.ends_document for ids, record in zip(rows, chunk, strict=True))
             yield np.concatenate([numbers(ids) for ids in ended])
 
     def examples(self, records: Iterable[Record]) -> Iterator[Example]:
-        """Window after window, so that each token is scored once. The same tokens are hidden each time."""
-        random, waiting, size = np.random.default_rng(0), numbers([]), self.room
-        for stretch in self.stream(records):
+        """The same tokens are hidden each time."""
+        random = np.random.default_rng(0)
+        return (self.example(window, random) for window in self.windows(records))
+
+    def windows(self, records: Iterable[Record]) -> Iterator[Numbers]:
+        """One after another, so that each token is scored once."""
+        if not self.each_line:
+            yield from self._windows_on(self.stream(records))
+            return
+        lines = (line.strip() for record in records for line in record.text.split("\n"))
+        for chunk in chunks(filter(None, lines)):
+            for ids in self.tokens(self.tokenizer, chunk):  # a decoder learns to end; an encoder's frame has the end
+                yield from self._windows_on([numbers(ids + self._end * (self.head == "next-token"))])
+
+    def _windows_on(self, stream: Iterable[Numbers]) -> Iterator[Numbers]:
+        waiting, size = numbers([]), self.room
+        for stretch in stream:
             waiting = np.concatenate([waiting, stretch])
             while len(waiting) >= size + self.overlap:
-                yield self.example(waiting[: size + self.overlap], random)
+                yield waiting[: size + self.overlap]
                 waiting = waiting[size:]
         if len(waiting) > self.overlap:
-            yield self.example(waiting, random)
+            yield waiting
+
+    @property
+    def _end(self) -> list[int]:
+        return self.tokenizer.frame[1][:1] or ([] if self.tokenizer.end_id is None else [self.tokenizer.end_id])
 
 
 class NextToken(TextObjective):

@@ -28,19 +28,11 @@ class Translate(Objective):
                 yield Example(numbers([start, *target[:-1]]), numbers(target), self.framed(source))
 
     def slow_scores(self, model: Model, records: Iterable[Record], beams: int | None = None) -> Scores:
-        """sacreBLEU's defaults, but for its own tokenizer for Chinese, which has no spaces to go by."""
-        from sacrebleu import BLEU, CHRF
-
         records = list(records)
         ids = self.tokens(self.tokenizer, [record.text for record in records])
         before, after = self.tokenizer.frame
         written = self._write(model, [[*before, *one[: self.room], *after] for one in ids], beams=beams)
-        wanted = [record.answer for record in records]
-        bleu = BLEU(tokenize="zh" if 2 * sum(map(has_chinese, wanted)) > len(wanted) else None, force=True)
-        return {
-            "bleu": bleu.corpus_score(written, [wanted]).score,
-            "chrf": CHRF().corpus_score(written, [wanted]).score,
-        }
+        return overlap_scores(written, [record.answer for record in records])
 
     def sample(self, model: Model, record: Record) -> str:
         text = self.opening(record.text, min(SAMPLE_TOKENS, self.length))
@@ -52,3 +44,11 @@ class Translate(Objective):
     ) -> list[str]:
         writer = Writer(model.checkpoint, model.engine, {"beams": beams, "max_tokens": max_tokens})
         return [writer.text(new) for new in writer.write(sources)]
+
+
+def overlap_scores(written: list[str], wanted: list[str]) -> Scores:
+    """sacreBLEU's defaults, but for its own tokenizer for Chinese, which has no spaces to go by."""
+    from sacrebleu import BLEU, CHRF
+
+    bleu = BLEU(tokenize="zh" if 2 * sum(map(has_chinese, wanted)) > len(wanted) else None, force=True)
+    return {"bleu": bleu.corpus_score(written, [wanted]).score, "chrf": CHRF().corpus_score(written, [wanted]).score}
