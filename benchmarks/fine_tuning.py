@@ -1,7 +1,8 @@
 """Fine-tuning a classifier, beside `transformers` in bf16 with shuffled, padded batches.
 
 Both take the same sample of the file's rows, cut to the same length, for one pass with AdamW. Only real tokens count,
-and the clock counts training steps only. They take turns, each in a new process.
+and the clock counts training steps only. They take turns, each in a new process. On a CPU without bf16, where it would
+be an easy win, `transformers` runs in fp32 too.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import random
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -18,12 +20,13 @@ import torch
 
 import glassformer as gf
 from glassformer.data.reading import Layout, read_dataset
+from glassformer.training.hardware import matmul_type
 
 MODEL, BATCH_ROWS = "google-bert/bert-base-chinese", 16
 Rows = list[tuple[str, str]]
 
 
-def with_transformers(rows: Rows, length: int) -> float:
+def with_transformers(rows: Rows, length: int, bf16: bool) -> float:
     import transformers as tf
 
     tf.logging.set_verbosity_error()
@@ -36,7 +39,7 @@ def with_transformers(rows: Rows, length: int) -> float:
         texts, answers = zip(*rows[first : first + BATCH_ROWS], strict=True)
         inputs = tokenizer(list(texts), padding=True, truncation=True, max_length=length, return_tensors="pt")
         start = time.perf_counter()
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             loss = model(**inputs, labels=torch.tensor([labels.index(answer) for answer in answers])).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -68,15 +71,19 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     records = list(read_dataset("classify", arguments.file, Layout()).records)
-    ratios = []
+    peers = {"transformers bf16": partial(with_transformers, bf16=True)}
+    if matmul_type("auto", torch.device("cpu")) == torch.float32:
+        peers["transformers fp32"] = partial(with_transformers, bf16=False)
+    rounds: list[dict[str, float]] = []
     for seed in range(arguments.rounds):
-        rows, rates = [(one.text, one.answer) for one in random.Random(seed).sample(records, arguments.rows)], []
-        for contender in (with_transformers, with_glassformer):
+        rows, rates = [(one.text, one.answer) for one in random.Random(seed).sample(records, arguments.rows)], {}
+        for name, contender in {"Glassformer": with_glassformer, **peers}.items():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                rates.append(process.submit(contender, rows, arguments.length).result())
-        ratios.append(rates[1] / rates[0])
-        print(f"transformers {rates[0]:.0f}, Glassformer {rates[1]:.0f} real tokens a second: {ratios[-1]:.2f}")
-    print(f"median ratio {median(ratios):.2f}")
+                rates[name] = process.submit(contender, rows, arguments.length).result()
+            print(f"{name}: {rates[name]:.0f} real tokens a second", flush=True)
+        rounds.append(rates)
+    for name in peers:
+        print(f"median ratio to {name}: {median(rates['Glassformer'] / rates[name] for rates in rounds):.2f}")
 
 
 if __name__ == "__main__":
