@@ -157,6 +157,16 @@ def test_an_encoder_from_mlm_can_be_fine_tuned_and_a_fitting_head_is_kept(traine
     assert gf.evaluate(tmp_path / "b", file) == pytest.approx(gf.evaluate(trained("classify"), file), abs=1e-5)
 
 
+@pytest.mark.parametrize(("task", "family"), [("classify", "bert"), ("entities", "qwen2")])
+def test_frozen_layers_stay_and_the_others_learn(tiny, tmp_path, task, family):
+    base, file = gf.load(tiny.usual(family)), write_file(task, tmp_path, records=40)
+    tuned = gf.train(task, file, tmp_path / "m", from_model=tiny.usual(family), freeze=1, steps=3, **QUICK)
+    before, after = base.checkpoint.weights, tuned.checkpoint.weights
+    changed = {name for name in before if "coder." in name and not torch.equal(before[name], after[name])}
+    assert {name for name in before if ".blocks.1." in name and name.endswith("weight")} <= changed
+    assert not [name for name in changed if ".blocks.0." in name or "tokens" in name or "positions" in name]
+
+
 def test_the_preset_flags_and_a_toml_file_shape_the_model(run, tmp_path):
     (tmp_path / "shape.toml").write_text("width = 32\nheads = 2\nffn_width = 40\n", encoding="utf-8")
     flags = ["--preset", "original", "--config", tmp_path / "shape.toml", "--heads", 4, "--set", "norm_eps=1e-3"]
@@ -193,6 +203,7 @@ def test_the_commands_say_what_they_read_and_print_json(run, tmp_path):
         (["lm", "--weight-decay", "-1"], "weight_decay"),
         (["lm", "--valid", "missing.txt"], "missing.txt"),
         (["lm", "--from", "bert"], "cannot learn lm"),
+        (["lm", "--from", "gpt2", "--freeze", "1"], "--freeze is for classify"),
         (["lm", "--from", "gpt2", "--width", "8"], "width cannot change"),
         (["lm", "--from", "gpt2", "--length", "5000"], "takes 1024 tokens"),
     ],

@@ -64,6 +64,7 @@ def train(
     length: Length = None,
     batch_tokens: Annotated[int | None, Option(metavar="N", help="Tokens a step, over all processes.")] = None,
     micro_tokens: Annotated[int | None, Option(metavar="N", help="Tokens at once; fewer take less memory.")] = None,
+    freeze: Annotated[int | None, Option(metavar="N", help="The lowest layers, to leave as they are.")] = None,
     learning_rate: Annotated[float | None, Option("--learning-rate", "--lr", metavar="R", help="At its peak.")] = None,
     weight_decay: Annotated[float | None, Option(metavar="D", help="More curbs learning by heart.")] = None,
     optimiser: Annotated[str | None, Option(metavar="muon|adamw", help="Fine-tuning takes adamw.")] = None,

@@ -13,6 +13,7 @@ from glassformer.text.chat_template import Message
 Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat"]
 TASKS: tuple[Task, ...] = get_args(Task)
 CORPUS_TASKS = ("lm", "mlm")  # they read running text, which may not fit in memory
+LABEL_TASKS: tuple[Task, ...] = ("classify", "entities")
 
 NamedSpan = tuple[int, int, str]  # [start, end) in a text, and the kind of entity
 

@@ -55,6 +55,8 @@ def make_optimisers(network: Transformer, recipe: Recipe, dtype: torch.dtype) ->
     by_shape: dict[torch.Size, list[nn.Parameter]] = defaultdict(list)
     by_settings: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
     for name, tensor in network.named_parameters():
+        if not tensor.requires_grad:
+            continue
         in_block = tensor.dim() == 2 and ".blocks." in name
         if in_block and recipe.optimiser == "muon":
             by_shape[tensor.shape].append(tensor)

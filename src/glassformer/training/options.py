@@ -35,6 +35,7 @@ class Options(Layout):
     each_line: bool | None = None
     length: int | None = None
     batch_tokens: int | None = None
+    freeze: int | None = None
     learning_rate: float | None = None
     weight_decay: float | None = None
     optimiser: str | None = None

@@ -8,7 +8,7 @@ import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.hub import locate
-from glassformer.data.records import CORPUS_TASKS, Dataset, Record, Task, label_key
+from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Dataset, Record, Task, label_key
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
 from glassformer.training import adapting, scratch
@@ -43,7 +43,8 @@ def plan_run(
         texts = [text for record in measured for text in _texts(task, record)]
         added = 0 if task in CORPUS_TASKS else _TOKENS_A_TURN if task == "chat" else 1
         tokens = count_tokens(texts) + added * len(texts)
-        return replace(rough, data_tokens=max(tokens * dataset.characters / sum(map(len, texts)), 1))
+        data_tokens = max(tokens * dataset.characters / sum(map(len, texts)), 1)
+        return replace(rough, data_tokens=data_tokens, tokens_a_text=tokens / len(texts))
 
     if options.from_model is None:
         texts = [text for record in sample for text in _texts(task, record)]
@@ -62,6 +63,10 @@ def plan_run(
     check_count("context", checkpoint.spec.context, least=4)
     if options.length and options.length > checkpoint.spec.context:
         raise GlassformerError(f"The model takes {checkpoint.spec.context} tokens. Give a --length of at most that.")
+    if options.freeze is not None:
+        if task not in LABEL_TASKS or options.from_model is None:
+            raise GlassformerError("--freeze is for classify and entities with --from. Leave it out.")
+        check_count("freeze", options.freeze, least=0, most=sum(checkpoint.spec.stacks.values()))
     recipe = write_recipe(
         budget,
         replace(checkpoint.spec, dropout=dropout),

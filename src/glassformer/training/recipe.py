@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from glassformer.checkpoints.skeleton import skeleton
-from glassformer.data.records import CORPUS_TASKS, Task
+from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Task
 from glassformer.nn import Spec
 from glassformer.training.options import Options
 
@@ -15,6 +15,7 @@ USUAL_LENGTH = 1024  # the most tokens that a checkpoint reads at once, unless t
 _MOST_EPOCHS: dict[Task, int] = {"lm": 20, "mlm": 200, "translate": 40, "classify": 6, "entities": 15, "chat": 20}
 _MOST_EPOCHS_FINE_TUNING = 3
 _FEWEST_STEPS, _FEWEST_STEPS_FINE_TUNING = 200, 60  # but a small file gets these at least
+_LABELS_FOR_FULL_RATE = 32  # in a batch. Fewer make a noisier step, which should be shorter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ class Recipe:
     each_line: bool  # of a corpus is a text of its own
     length: int  # the most tokens that a stack reads
     batch_tokens: int
+    frozen_layers: int  # the lowest blocks, which stay as they are, and so do the embeddings below them
     optimiser: str
     learning_rate: float
     momentum: float
@@ -57,6 +59,7 @@ class Budget:
     options: Options
     data_tokens: float  # an estimate
     operations_a_second: float  # in large matmuls, all processes together
+    tokens_a_text: float = 1.0
 
     @property
     def fine_tuning(self) -> bool:
@@ -78,15 +81,26 @@ class Budget:
     def least_steps(self) -> int:
         return 0 if self.seconds is None else _FEWEST_STEPS_FINE_TUNING if self.fine_tuning else _FEWEST_STEPS
 
+    def frozen_layers(self, spec: Spec) -> int:
+        """With no time for one pass, more texts teach more than more layers do."""
+        if self.options.freeze is not None:
+            return self.options.freeze
+        is_hurried = self.fine_tuning and self.task in LABEL_TASKS and self._tokens_in_time(spec, 0) < self.data_tokens
+        return sum(spec.stacks.values()) // 2 if is_hurried else 0
+
     def tokens(self, spec: Spec) -> float:
         """About how many a model of this shape will train on."""
         if self.options.steps:
             return self.options.steps * self.batch_tokens(spec)
         wanted = max((self.epochs or 0) * self.data_tokens, 256 * self.least_steps)
+        return min(wanted, self._tokens_in_time(spec, self.frozen_layers(spec)))
+
+    def _tokens_in_time(self, spec: Spec, frozen_layers: int) -> float:
         if self.seconds is None:
-            return wanted
+            return math.inf
+        operations_a_weight = 2 + 4 * (1 - frozen_layers / sum(spec.stacks.values()))  # forwards, and backwards
         efficiency = 0.8 * spec.width / (spec.width + 384)  # a narrow model spends its time between matmuls
-        return min(wanted, self.seconds * self.operations_a_second * efficiency / (6 * _weights_a_token(spec)))
+        return self.seconds * self.operations_a_second * efficiency / (operations_a_weight * _weights_a_token(spec))
 
     def batch_tokens(self, spec: Spec) -> int:
         """A long run gains from large batches; a short one needs steps."""
@@ -106,6 +120,8 @@ def write_recipe(
     optimiser = options.optimiser or ("adamw" if fine_tuning else "muon")
     if fine_tuning:  # 5e-5 for BERT, and 1e-3 for T5, whose weights are twenty times as large
         rate = min(1.25e-3 * weight_size, 1e-3) * (20 if optimiser == "muon" else 1)
+        if budget.task == "classify":
+            rate *= math.sqrt(min(batch_tokens / budget.tokens_a_text / _LABELS_FOR_FULL_RATE, 1))
     else:
         rate = (0.036 if optimiser == "muon" else 0.0036) * math.sqrt(96 / spec.width) * min(1, (300 / steps) ** 0.35)
         rate /= 2 if spec.norm_place == "post" else 1
@@ -121,6 +137,7 @@ def write_recipe(
         each_line=bool(options.each_line),
         length=options.length or min(spec.context, _usual_length(budget, spec, batch_tokens)),
         batch_tokens=batch_tokens,
+        frozen_layers=budget.frozen_layers(spec),
         optimiser=optimiser,
         learning_rate=options.learning_rate or float(f"{rate:.2g}"),
         momentum=0.85 if steps < 1000 else 0.95,
@@ -146,8 +163,10 @@ def _usual_length(budget: Budget, spec: Spec, batch_tokens: int) -> int:
         return spec.context
     if budget.task in CORPUS_TASKS:
         return min(max(batch_tokens // 2, 128), USUAL_LENGTH)
-    is_hurried = budget.seconds is not None and budget.tokens(spec) < 2 * budget.data_tokens
-    return 256 if budget.task == "classify" and is_hurried else USUAL_LENGTH  # more texts beat whole ones
+    passes = budget.tokens(spec) / budget.data_tokens
+    if budget.task == "classify" and budget.seconds is not None and passes < 2:  # more texts beat whole ones
+        return 128 if passes < 1 else 256
+    return USUAL_LENGTH
 
 
 def _weights_a_token(spec: Spec) -> float:

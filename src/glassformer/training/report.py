@@ -22,7 +22,7 @@ _USES = {
     "entities": 'entities "TEXT"',
     "chat": "chat",
 }
-_SETTINGS = ("seed", "length", "batch_tokens", "optimiser", "learning_rate", "weight_decay", "dropout")
+_SETTINGS = ("seed", "length", "batch_tokens", "frozen_layers", "optimiser", "learning_rate", "weight_decay", "dropout")
 _SHAPE = ("encoder_layers", "decoder_layers", "width", "heads", "positions", "context", "vocabulary", "labels")
 
 

@@ -167,6 +167,7 @@ class _Run:
         )
         self.display.say(
             f"{recipe.optimiser} at {recipe.learning_rate:g}, {recipe.batch_tokens:,} tokens a step, "
+            + f"the lowest {recipe.frozen_layers} layers frozen, " * (recipe.frozen_layers > 0)
             + ", ".join(f"{name} {value}" for name, value in self._machine().items())
             + (f"; resuming at step {state.tally.step}" if state.tally.step else "")
         )

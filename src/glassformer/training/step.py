@@ -61,6 +61,8 @@ class Stepper:
         self.network, self.team = network.train(), team
         for tensor in network.parameters():  # they may be views of a mapped file
             tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+        if recipe.frozen_layers:
+            _freeze(network.last_stack, recipe.frozen_layers)
         self._recipe, self._micro_tokens = recipe, micro_tokens
         self._noise = Noise(recipe.dropout, recipe.seed, team.device)
         self._noise.serve(network, wanted=recipe.dropout > 0)
@@ -98,3 +100,10 @@ class Stepper:
                 optimiser.step()
             optimiser.zero_grad()
         return Outcome(total.item() / answers, is_finite, padded)
+
+
+def _freeze(stack: nn.Module, layers: int) -> None:
+    """The backward pass then ends above these blocks, which saves two thirds of their cost."""
+    stack.requires_grad_(False)
+    for part in (*list(stack.get_submodule("blocks").children())[layers:], stack.get_submodule("output_norm")):
+        part.requires_grad_()

@@ -1,0 +1,40 @@
+"""The settings that follow from the data and the time."""
+
+import pytest
+
+import glassformer as gf
+from glassformer.training.options import Options
+from glassformer.training.recipe import Budget, write_recipe
+
+BERT = gf.Spec(
+    vocabulary=21128, width=768, heads=12, encoder_layers=12, context=512, head="sentence-label", labels=("a", "b")
+)
+SLOW, FAST = 1.5e11, 7e11  # operations a second: two cores without bf16, and with it
+
+
+def recipe_for(task, speed, **options):
+    budget = Budget(task, Options(from_model="bert", **options), 1e6, speed, tokens_a_text=100)
+    return write_recipe(budget, BERT, weight_size=0.04, label_smoothing=0, characters_a_token=1)
+
+
+@pytest.mark.parametrize(
+    ("task", "speed", "options", "frozen_layers", "length"),
+    [
+        ("classify", SLOW, {}, 6, 128),
+        ("classify", FAST, {}, 0, 256),
+        ("classify", FAST, {"minutes": 60}, 0, 512),
+        ("classify", SLOW, {"epochs": 0.1}, 0, 512),
+        ("classify", SLOW, {"freeze": 0, "length": 300}, 0, 300),
+        ("entities", SLOW, {}, 6, 512),
+        ("chat", SLOW, {}, 0, 512),
+    ],
+)
+def test_too_little_time_is_spent_on_more_texts(task, speed, options, frozen_layers, length):
+    recipe = recipe_for(task, speed, **options)
+    assert (recipe.frozen_layers, recipe.length) == (frozen_layers, length)
+
+
+def test_a_batch_with_few_labels_takes_a_shorter_step():
+    rates = [recipe_for("classify", FAST, batch_tokens=tokens).learning_rate for tokens in (800, 3200, 9000)]
+    assert rates == [2.5e-5, 5e-5, 5e-5]
+    assert recipe_for("entities", FAST, batch_tokens=800).learning_rate == 5e-5
