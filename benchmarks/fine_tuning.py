@@ -1,8 +1,8 @@
 """Fine-tuning a classifier, beside `transformers` in bf16 with shuffled, padded batches.
 
 Both take the same sample of the file's rows, cut to the same length, for one pass with AdamW. Only real tokens count,
-and the clock counts training steps only. They take turns, each in a new process. On a CPU without bf16, where it would
-be an easy win, `transformers` runs in fp32 too.
+and the clock counts training steps only. They take turns, each in a new process. On a CPU whose bf16 is slow, where it
+would be an easy win, `transformers` runs in fp32 too.
 """
 
 import argparse

@@ -1,8 +1,10 @@
 """The settings that follow from the data and the time."""
 
 import pytest
+import torch
 
 import glassformer as gf
+from glassformer.training.hardware import matmul_type
 from glassformer.training.options import Options
 from glassformer.training.recipe import Budget, write_recipe
 
@@ -38,3 +40,20 @@ def test_a_batch_with_few_labels_takes_a_shorter_step():
     rates = [recipe_for("classify", FAST, batch_tokens=tokens).learning_rate for tokens in (800, 3200, 9000)]
     assert rates == [2.5e-5, 5e-5, 5e-5]
     assert recipe_for("entities", FAST, batch_tokens=800).learning_rate == 5e-5
+
+
+@pytest.mark.parametrize(
+    ("features", "dtype"),
+    [
+        ({"avx2"}, torch.float32),
+        ({"avx2", "sse4a"}, torch.float32),
+        ({"avx512_bf16", "sse4a"}, torch.bfloat16),
+        ({"avx512_bf16"}, torch.float32),
+        ({"avx512_bf16", "amx_bf16"}, torch.bfloat16),
+    ],
+    ids=["old Intel", "old AMD", "AMD with bf16", "Intel without AMX", "Intel with AMX"],
+)
+def test_a_cpu_trains_in_bf16_only_where_that_is_faster(monkeypatch, features, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(features, True))
+    assert matmul_type("auto", torch.device("cpu")) == dtype
+    assert matmul_type("bf16", torch.device("cpu")) == torch.bfloat16

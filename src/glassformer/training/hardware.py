@@ -13,14 +13,16 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # of glibc's mallopt
 
 
 def matmul_type(precision: str, device: torch.device) -> torch.dtype:
-    """Where the hardware lacks bf16, it is many times slower than fp32."""
-    if precision == "auto" and device.type == "cpu":
-        has_bf16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
-    elif precision == "auto":
-        has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    """bf16 where it is the faster. That is not timed, so that a machine makes the same choice in every run."""
+    if precision != "auto":
+        in_bf16 = precision == "bf16"
+    elif device.type == "cpu":
+        # AVX-512's bf16 doubles the speed of fp32 on AMD, which alone has SSE4a, and halves it on Intel.
+        has = torch.cpu.get_capabilities().get
+        in_bf16 = bool(has("amx_bf16") or (has("avx512_bf16") and has("sse4a")))
     else:
-        has_bf16 = precision == "bf16"
-    return torch.bfloat16 if has_bf16 else torch.float32
+        in_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if in_bf16 else torch.float32
 
 
 def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
