@@ -27,7 +27,7 @@ def recipe_for(task, speed, **options):
         ("classify", FAST, {"minutes": 60}, 0, 512),
         ("classify", SLOW, {"epochs": 0.1}, 0, 512),
         ("classify", SLOW, {"freeze": 0, "length": 300}, 0, 300),
-        ("entities", SLOW, {}, 6, 512),
+        ("entities", SLOW, {}, 3, 512),
         ("chat", SLOW, {}, 0, 512),
     ],
 )
@@ -40,6 +40,10 @@ def test_a_batch_with_few_labels_takes_a_shorter_step():
     rates = [recipe_for("classify", FAST, batch_tokens=tokens).learning_rate for tokens in (800, 3200, 9000)]
     assert rates == [2.5e-5, 5e-5, 5e-5]
     assert recipe_for("entities", FAST, batch_tokens=800).learning_rate == 5e-5
+
+
+def test_a_tagger_with_frozen_layers_takes_a_longer_step():
+    assert [recipe_for("entities", SLOW, freeze=layers).learning_rate for layers in (0, 3)] == [5e-5, 1e-4]
 
 
 @pytest.mark.parametrize(

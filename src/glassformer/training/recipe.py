@@ -86,7 +86,8 @@ class Budget:
         if self.options.freeze is not None:
             return self.options.freeze
         is_hurried = self.fine_tuning and self.task in LABEL_TASKS and self._tokens_in_time(spec, 0) < self.data_tokens
-        return sum(spec.stacks.values()) // 2 if is_hurried else 0
+        share = 4 if self.task == "entities" else 2  # names lean on the lower layers, which know the words
+        return sum(spec.stacks.values()) // share if is_hurried else 0
 
     def tokens(self, spec: Spec) -> float:
         """About how many a model of this shape will train on."""
@@ -122,6 +123,8 @@ def write_recipe(
         rate = min(1.25e-3 * weight_size, 1e-3) * (20 if optimiser == "muon" else 1)
         if budget.task == "classify":
             rate *= math.sqrt(min(batch_tokens / budget.tokens_a_text / _LABELS_FOR_FULL_RATE, 1))
+        elif budget.frozen_layers(spec):  # fewer layers have all the learning to do
+            rate *= 2
     else:
         rate = (0.036 if optimiser == "muon" else 0.0036) * math.sqrt(96 / spec.width) * min(1, (300 / steps) ** 0.35)
         rate /= 2 if spec.norm_place == "post" else 1
