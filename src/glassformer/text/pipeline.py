@@ -64,7 +64,7 @@ class PipelineTokenizer(Tokenizer):
 
     def is_unknown(self, token: int) -> bool:
         if self._unseen_bytes:
-            return bool(_BYTE_TOKEN.fullmatch(self._pipeline.id_to_token(token)))
+            return bool(_BYTE_TOKEN.fullmatch(self._pipeline.id_to_token(token) or ""))
         return super().is_unknown(token)
 
     def bare_ids(self, texts: list[str]) -> list[list[int]]:
