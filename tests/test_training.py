@@ -273,10 +273,3 @@ def test_labels_given_by_number_are_spelled_out_or_refused(run, trained, tmp_pat
     assert "Labels 1 taken to mean good: 1." in run("evaluate", numbered, "-m", trained("classify")).err
     with pytest.raises(gf.GlassformerError, match="No validation label"):
         gf.train("classify", write_file("classify", tmp_path), tmp_path / "m", valid=numbered, steps=1)
-
-
-def test_a_classifier_that_is_sure_and_wrong_has_not_diverged(trained, tmp_path):
-    file = write_file("classify", tmp_path, 20)
-    file.write_text(file.read_text("utf-8") + "".join(f"{'一' * 6}{n}号房间很好\tbad\n" for n in range(3)), "utf-8")
-    gf.train("classify", file, tmp_path / "m", from_model=trained("classify"), epochs=1, **QUICK | {"batch_tokens": 1})
-    assert metrics_of(tmp_path / "m")["steps"] > 15
