@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from glassformer.cli import about, by_hand, explaining, learning, reading, writing
+from glassformer.cli import about, by_hand, experimenting, explaining, learning, reading, writing
 from glassformer.cli.output import NoticeHandler, notice
 from glassformer.errors import GlassformerError, log
 
@@ -33,6 +33,7 @@ app.command()(explaining.explain)
 app.command()(by_hand.attend)
 app.command()(learning.train)
 app.command()(learning.evaluate)
+app.command()(experimenting.experiment)
 app.command()(about.info)
 
 

@@ -1,0 +1,44 @@
+"""What an experiment has to work with."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+
+import torch
+
+from glassformer.data.reading import Layout
+from glassformer.errors import GlassformerError, check_count, check_positive
+from glassformer.experiments import USUAL_MINUTES, USUAL_SEEDS
+from glassformer.training.display import Display
+
+_TRAINING_SHARE = 0.75  # of the time; the rest is for scoring, and for a machine that slows down
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bench:
+    device: torch.device
+    minutes: float | None = None
+    steps: int | None = None  # of each run, instead of the clock
+    seeds: int = USUAL_SEEDS
+    file: Path | None = None
+    layout: Layout = field(default_factory=Layout)
+    display: Display = field(default_factory=lambda: Display(shown=False))
+    began: float = field(default_factory=monotonic)
+
+    def __post_init__(self) -> None:
+        if self.minutes is not None and self.steps is not None:
+            raise GlassformerError("Give one of minutes and steps, not both.")
+        if self.minutes is not None:
+            check_positive("minutes", self.minutes)
+        if self.steps is not None:
+            check_count("steps", self.steps, most=2**31 - 1)
+        check_count("seeds", self.seeds, most=100)
+
+    @property
+    def generosity(self) -> float:
+        """How many times the usual time there is."""
+        return (self.minutes or USUAL_MINUTES) / USUAL_MINUTES
+
+    def seconds_to_train(self) -> float:
+        """In all the runs still to come."""
+        return max(60 * (self.minutes or USUAL_MINUTES) - (monotonic() - self.began), 0.1) * _TRAINING_SHARE

@@ -1,0 +1,49 @@
+"""Real text that needs no file: the paragraphs of the language reference that Python's `help` shows."""
+
+import re
+from collections.abc import Sequence
+from pydoc_data.topics import topics
+
+import numpy as np
+
+from glassformer.training.examples import Example, Numbers, numbers
+from glassformer.training.feeds import Feed, WindowFeed
+
+WINDOW = 64
+_BATCH_TOKENS = 1024
+
+
+class Prose:
+    """Character by character. A twentieth of the paragraphs validates, and another tests."""
+
+    def __init__(self) -> None:
+        blocks = (block for name in sorted(topics) for block in topics[name].split("\n\n"))
+        texts = (" ".join(block.split()) for block in blocks if re.fullmatch(r"(?s)[A-Z].{80,}\.", block))
+        paragraphs = list(dict.fromkeys(texts))  # many topics repeat others
+        self.characters = sorted(set("".join(paragraphs)))
+        self._numbers = {character: number for number, character in enumerate(self.characters)}
+        train = " ".join(text for at, text in enumerate(paragraphs) if at % 10)
+        self.words = set(words_of(train))
+        self._train = self.ids(train)
+        self.valid, self.test = (_windows(self.ids(" ".join(paragraphs[first::20]))) for first in (0, 10))
+
+    def ids(self, text: str) -> Numbers:
+        return numbers([self._numbers[character] for character in text])
+
+    def text(self, ids: Sequence[int]) -> str:
+        return "".join(self.characters[token] for token in ids)
+
+    def feed(self, seed: int) -> Feed:
+        return WindowFeed(self._train, _BATCH_TOKENS, seed, WINDOW, lambda step, progress: WINDOW, 1, _next_tokens)
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall("[a-z]+", text.lower())
+
+
+def _next_tokens(window: Numbers, random: np.random.Generator | None = None) -> Example:
+    return Example(window[:-1], window[1:])
+
+
+def _windows(ids: Numbers) -> list[Example]:
+    return [_next_tokens(ids[first : first + WINDOW + 1]) for first in range(0, len(ids) - WINDOW, WINDOW)]
