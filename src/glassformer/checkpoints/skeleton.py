@@ -14,7 +14,11 @@ def skeleton(spec: Spec) -> Transformer:
 
 
 def count_parameters(spec: Spec) -> int:
-    return sum(parameter.numel() for parameter in skeleton(spec).parameters())
+    return count_weights(skeleton(spec))
+
+
+def count_weights(network: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
 
 
 class _SkipInitialisation(TorchFunctionMode):

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from glassformer.checkpoints.skeleton import count_weights
 from glassformer.errors import GlassformerError
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.recurrent import count_weights
 from glassformer.nn import Spec, Transformer
 from glassformer.training.examples import Batch, Example
 from glassformer.training.feeds import Feed
@@ -65,7 +65,8 @@ def compare(bench: Bench, sides: Sequence[Side], course: Course[Score]) -> dict[
 
     def train(side: Side, rate: float, seed: int) -> tuple[Network, Tally]:
         nonlocal done
-        stepper, recipe, tally = *_begin(bench, side, course, learning_rate=rate, seed=seed), Tally()
+        stepper, recipe = _begin(bench, side, course, learning_rate=rate, seed=seed)
+        tally = Tally()
         with suppress(Diverged):  # it is judged as it then stands
             for _ in take_steps(stepper, course.feed(seed), recipe, tally):
                 status = f"{side.name}, rate {rate:g}, seed {seed}: step {tally.step}, loss {tally.recent_loss:.3f}"

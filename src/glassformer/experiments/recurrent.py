@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from glassformer.checkpoints.skeleton import count_parameters
+from glassformer.checkpoints.skeleton import count_parameters, count_weights
 from glassformer.nn import Spec
 from glassformer.nn.attention import Attention, make_mask
 from glassformer.nn.heads import Head
@@ -119,19 +119,16 @@ def new_recurrent(spec: Spec, cell: Cell, dtype: torch.dtype = torch.float32) ->
 
 def of_equal_size(transformer: Spec, cell: Cell) -> Spec:
     """The same layers and vocabulary, at the width that comes nearest to the Transformer's number of parameters."""
+    wanted = count_parameters(transformer)
 
     def spec_at(width: int) -> Spec:
         scale = 1.0 if transformer.embedding_scale == 1 else width**0.5
         return replace(transformer, width=width, heads=1, positions="none", embedding_scale=scale)
 
     def excess(width: int) -> int:
-        return count_weights(Recurrent(spec_at(width), cell)) - count_parameters(transformer)
+        return count_weights(Recurrent(spec_at(width), cell)) - wanted
 
     stride = 8 if transformer.width >= 96 else 2 if transformer.encoder_layers else 1  # round sizes multiply faster
     widths = range(stride, 3 * transformer.width, stride)
     above = bisect_left(widths, 0, key=excess)
     return spec_at(min(widths[max(above - 1, 0) : above + 1], key=lambda width: abs(excess(width))))
-
-
-def count_weights(network: nn.Module) -> int:
-    return sum(tensor.numel() for tensor in network.parameters())
