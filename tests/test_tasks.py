@@ -1,6 +1,8 @@
 """predict, fill, classify, entities, embed and search, and what they refuse."""
 
 import json
+from itertools import pairwise, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from sentence_transformers import SentenceTransformer
 
 import glassformer as gf
 from glassformer.tasks.labels import join_tags
+from glassformer.text.tags import best_tags
 from support.compare import largest_gap
 from support.texts import CORPUS, MIXED
 from support.tiny import edit_json
@@ -82,8 +85,30 @@ def test_beijing_lies_at_7_to_9(tiny):
 def test_tags_join_into_entities(pieces, tags, expected):
     pieces, tags = pieces.split("|"), tags.split()
     ends = np.cumsum([len(piece) for piece in pieces]).tolist()
-    found = join_tags("".join(pieces), list(zip([0, *ends], ends, strict=False)), np.eye(len(tags)), tags)
+    checkpoint = SimpleNamespace(spec=SimpleNamespace(labels=tags), config={})
+    found = join_tags(checkpoint, "".join(pieces), list(zip([0, *ends], ends, strict=False)), np.eye(len(tags)))
     assert [f"{one.text}:{one.label}" for one in found] == expected
+
+
+@pytest.mark.parametrize(("stated", "expected"), [(False, ["北", "大学"]), (True, ["北京大学"])])
+def test_a_doubtful_word_does_not_split_an_entity_that_must_begin_with_b(stated, expected):
+    spec = SimpleNamespace(labels=("O", "B-ORG", "I-ORG"))
+    checkpoint = SimpleNamespace(spec=spec, config={"entities_begin_with_b": stated})
+    logits = np.array([[0, 5, 0], [3, 0, 2], [0, 0, 5], [0, 0, 5]], np.float32)
+    assert [one.text for one in join_tags(checkpoint, "北京大学", list(pairwise(range(5))), logits)] == expected
+
+
+@pytest.mark.parametrize("words", range(5))
+def test_the_best_tags_are_the_likeliest_of_all_well_formed_sequences(words):
+    tags = ("I-PER", "O", "B-LOC", "I-LOC", "B-PER", "I-ORG")  # ORG has no B, so its I may stand anywhere
+
+    def is_well_formed(path):
+        pairs = pairwise(["O", *(tags[tag] for tag in path)])
+        return all(after not in ("I-PER", "I-LOC") or before[2:] == after[2:] for before, after in pairs)
+
+    paths = [list(path) for path in product(range(len(tags)), repeat=words) if is_well_formed(path)]
+    for logits in np.random.default_rng(0).normal(size=(20, words, len(tags))):
+        assert best_tags(logits, tags, True) == max(paths, key=lambda path: logits[range(words), path].sum())
 
 
 def sentence_model(tiny, pooling, normalize=False, family="bert", **settings):

@@ -46,6 +46,7 @@ def test_each_task_is_learned_from_scratch(trained):
     ]
     found = model["entities"].entities("五月王小二去了乌鲁木齐")
     assert [(one.text, one.label) for one in found] == [("王小二", "PER"), ("乌鲁木齐", "LOC")]
+    assert model["entities"].checkpoint.config["entities_begin_with_b"]
     assert model["chat"].chat("四四，你是谁？") == "I am Glass."
 
 

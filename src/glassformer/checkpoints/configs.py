@@ -10,8 +10,9 @@ from glassformer.checkpoints.weights import WeightMap
 from glassformer.errors import GlassformerError
 from glassformer.nn import Spec
 from glassformer.nn.spec import HeadKind
+from glassformer.text.tags import BEGINS_WITH_B
 
-_HEAD_KEYS = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task")
+_HEAD_KEYS = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task", BEGINS_WITH_B)
 
 
 def config_for(spec: Spec) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.decoding.scores import softmax
 from glassformer.errors import GlassformerError, check_count
 from glassformer.explain.focus import Focus, find_tokens, missing_word
 from glassformer.explain.ranking import score_link, score_surprise
@@ -119,7 +118,7 @@ def _answer(checkpoint: Checkpoint, trace: Trace) -> str | None:
     if spec.head == "sentence-label":
         return ", ".join(f"{one.label} {one.score:.3f}" for one in rank_labels(checkpoint, logits[0])[:3])
     if spec.head == "token-label":
-        found = join_tags(text, tokens.offsets, softmax(logits), spec.labels)
+        found = join_tags(checkpoint, text, tokens.offsets, logits)
         return ", ".join(f"{one.text} ({one.label})" for one in found) or "no entities"
     blanks = [at for at, token in enumerate(tokens.ids) if token == tokenizer.mask_id]
     rows = logits[[-1] if spec.head == "next-token" else blanks]

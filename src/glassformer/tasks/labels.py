@@ -10,7 +10,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best, softmax
 from glassformer.engine import Engine, Floats
 from glassformer.tasks.inputs import require_head, split_texts, text_ids
-from glassformer.text.tags import tag_runs
+from glassformer.text.tags import BEGINS_WITH_B, best_tags, tag_runs
 from glassformer.text.tokenizer import Span
 from glassformer.text.words import group_words
 
@@ -51,15 +51,22 @@ def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> li
     splits = split_texts(checkpoint, texts)
     logits = engine.logits([ids for ids, _ in splits])
     return [
-        list(join_tags(text, offsets, softmax(rows), checkpoint.spec.labels))
+        list(join_tags(checkpoint, text, offsets, rows))
         for text, (_, offsets), rows in zip(texts, splits, logits, strict=True)
     ]
 
 
-def join_tags(text: str, offsets: Sequence[Span], probabilities: Floats, tags: Sequence[str]) -> Iterator[Entity]:
+def choose_tags(checkpoint: Checkpoint, logits: Floats) -> list[int]:
+    """`logits` are [words, tags]."""
+    return best_tags(logits, checkpoint.spec.labels, bool(checkpoint.config.get(BEGINS_WITH_B)))
+
+
+def join_tags(checkpoint: Checkpoint, text: str, offsets: Sequence[Span], logits: Floats) -> Iterator[Entity]:
     """A word takes the tag of its first token, as in training. An entity's score is its words' mean."""
     words = group_words(text, offsets)
-    rows = probabilities[[word.tokens[0] for word in words]]
-    for label, members in tag_runs(tags[tag] for tag in rows.argmax(axis=1).tolist()):
+    rows = logits[[word.tokens[0] for word in words]]
+    tags = choose_tags(checkpoint, rows)
+    scores = softmax(rows)[np.arange(len(tags)), tags]
+    for label, members in tag_runs(checkpoint.spec.labels[tag] for tag in tags):
         start, end = words[members[0]].start, words[members[-1]].end
-        yield Entity(text[start:end], label, start, end, fmean(rows[members].max(axis=1).tolist()))
+        yield Entity(text[start:end], label, start, end, fmean(scores[members].tolist()))

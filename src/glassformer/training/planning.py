@@ -11,6 +11,7 @@ from glassformer.checkpoints.hub import locate
 from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Dataset, Record, Task, label_key
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
+from glassformer.text.tags import BEGINS_WITH_B
 from glassformer.training import adapting, scratch
 from glassformer.training.hardware import matmul_rate
 from glassformer.training.objectives import OBJECTIVES
@@ -57,6 +58,8 @@ def plan_run(
         adapting.check_suits(base, task)
         checkpoint = adapting.adapt(base, task, labels, options.seed or 0)
         budget = budget_with(lambda some: sum(map(len, base.tokenizers.source.bare_ids(some))))
+    if task == "entities":
+        checkpoint = replace(checkpoint, config={**checkpoint.config, BEGINS_WITH_B: True})
 
     dropout = options.spec_fields().get("dropout", checkpoint.spec.dropout)
     check_number("dropout", dropout, least=0, most=0.95)

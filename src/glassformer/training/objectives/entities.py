@@ -8,6 +8,7 @@ import numpy as np
 from glassformer.data.records import NamedSpan, Record
 from glassformer.errors import GlassformerError
 from glassformer.model import Model
+from glassformer.tasks.labels import choose_tags
 from glassformer.text.tags import OUTSIDE, tag_runs
 from glassformer.text.words import Word, group_words
 from glassformer.training.examples import NO_ANSWER, Example, numbers
@@ -37,11 +38,12 @@ class Entities(Objective):
             read = [self._read(record) for record in chunk]
             results = predictions(model, (window for _, windows in read for window in windows))
             for record, (words, windows) in zip(chunk, read, strict=True):
-                tags = []
+                rows = [np.empty((0, self.spec.outputs), np.float32)]
                 for _ in windows:
                     example, logits = next(results)
                     meter.add(example, logits)
-                    tags += [self.spec.labels[tag] for tag in logits.argmax(axis=1)]
+                    rows.append(logits)
+                tags = [self.spec.labels[tag] for tag in choose_tags(model.checkpoint, np.concatenate(rows))]
                 ours = {(words[run[0]].start, words[run[-1]].end, kind.casefold()) for kind, run in tag_runs(tags)}
                 right += len(ours & {(start, end, kind.casefold()) for start, end, kind in record.spans})
                 found, wanted = found + len(ours), wanted + len(record.spans)
