@@ -29,8 +29,8 @@ from glassformer.training.step import Network
 MOST_PARAMETERS = 10**10
 
 # Width and layers. An encoder-decoder has three quarters of the layers in each stack.
-_SIZES = ((64, 2), (96, 2), (96, 4), (128, 4), (192, 4), (256, 4), (384, 6), (512, 8), (768, 12), (1024, 24))
-_TOKENS_A_WEIGHT = {"translate": 2.0}  # the fewest that a run should see; 6 for other tasks
+_SIZES = ((64, 2), (96, 2), (96, 3), (96, 4), (128, 4), (192, 4), (256, 4), (384, 6), (512, 8), (768, 12), (1024, 24))
+_TOKENS_A_WEIGHT = {"translate": 2.0, "lm": 4.5}  # the fewest that a run should see; 6 for other tasks
 _WEIGHTS_A_DATA_TOKEN = 10  # the most
 _CHARACTERS_A_STEP = 8000  # about
 
