@@ -14,7 +14,7 @@ USUAL_LENGTH = 1024  # the most tokens that a checkpoint reads at once, unless t
 # A run against the clock ends early after so many passes: more would only learn the data by heart.
 _MOST_EPOCHS: dict[Task, int] = {"lm": 20, "mlm": 200, "translate": 40, "classify": 6, "entities": 15, "chat": 20}
 _MOST_EPOCHS_FINE_TUNING = 3
-_FEWEST_STEPS, _FEWEST_STEPS_FINE_TUNING = 200, 60  # but a small file gets these at least
+_FEWEST_STEPS = 200  # but a small file gets these at least
 _LABELS_FOR_FULL_RATE = 32  # in a batch. Fewer make a noisier step, which should be shorter
 
 
@@ -79,7 +79,7 @@ class Budget:
 
     @property
     def least_steps(self) -> int:
-        return 0 if self.seconds is None else _FEWEST_STEPS_FINE_TUNING if self.fine_tuning else _FEWEST_STEPS
+        return 0 if self.seconds is None else _FEWEST_STEPS
 
     def frozen_layers(self, spec: Spec) -> int:
         """With no time for one pass, more texts teach more than more layers do."""
