@@ -47,12 +47,10 @@ def _draw_curves(axes: Axes, measure: Measure, order: list[str]) -> None:
 
 
 def _draw_bars(axes: Axes, measure: Measure, order: list[str]) -> None:
-    """A bar for the mean, and a dot for each run."""
+    """A bar for the mean, which is written under it, and a dot for each run."""
     for side, (spread,) in measure.sides.items():
         at = order.index(side)
         axes.bar(at, spread.mean, width=0.6, color=_COLOURS[at], alpha=0.75)
         axes.plot([at] * len(spread.runs), spread.runs, "k.", clip_on=False)
-        label = format(spread.mean, measure.style)
-        axes.annotate(label, (at, spread.high), xytext=(0, 6), textcoords="offset points", ha="center")
-    axes.set_xticks(range(len(order)), order)
+    axes.set_xticks(range(len(order)), [f"{side}\n{measure.sides[side][0].mean:{measure.style}}" for side in order])
     axes.margins(y=0.22)
