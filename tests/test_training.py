@@ -40,6 +40,8 @@ def test_each_task_is_learned_from_scratch(trained):
     assert model["lm"].generate(VERSE[:5], max_tokens=12) == VERSE[5:17]
     assert model["mlm"].fill(VERSE.replace("霜", "[MASK]"))[0][0].token == "霜"
     assert model["translate"].generate(["三一", "六二五"]) == ["three one", "six two five"]
+    writer = model["translate"].checkpoint.tokenizers.target
+    assert writer.decode(writer.ids(" one two")) == "one two"
     assert [ranked[0].label for ranked in model["classify"].classify(["二号房间很好", "二号房间太差"])] == [
         "good",
         "bad",

@@ -19,7 +19,7 @@ from glassformer.errors import GlassformerError, check_count
 from glassformer.nn import RotaryScaling, Spec, Transformer
 from glassformer.nn.positions import sinusoids
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
-from glassformer.text.learning import END, PAD, ROLES, START, frame_texts, learn_tokenizer
+from glassformer.text.learning import END, PAD, ROLES, START, drop_opening_space, frame_texts, learn_tokenizer
 from glassformer.text.pipeline import UNSEEN_BYTES
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import Options
@@ -63,6 +63,8 @@ def new_tokenizer(budget: Budget, texts: list[str], characters: int) -> Tokenize
         frame_texts(tokenizer, [START], [END])
     elif task == "translate":
         frame_texts(tokenizer, [], [END])
+        if not any(text.startswith(" ") for text in texts):
+            drop_opening_space(tokenizer)
     return tokenizer
 
 
