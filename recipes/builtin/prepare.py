@@ -10,7 +10,7 @@ from names import MEN, PLACES, WOMEN, Pair, names_in, swap_names
 from verse import clauses, is_regular, is_well_known, split_poems
 
 WELL_KNOWN_REPEATS = 6
-READER_COPIES, EVERYDAY_REPEATS = 3, 2  # in each copy the poems are cut anew
+READER_COPIES, EVERYDAY_REPEATS = 3, 4  # in each copy the poems are cut anew
 TRANSLATOR_COPIES = 10  # in each the names are drawn anew
 
 

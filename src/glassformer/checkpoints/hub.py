@@ -13,9 +13,15 @@ from glassformer.checkpoints import files
 from glassformer.checkpoints.families import family_of
 from glassformer.errors import GlassformerError
 
+BUILTIN_FOLDER = Path(__file__).with_name("builtin")
+BUILTIN_NAMES = ("translator",)
+_BUILT_IN = f"Built in, for Chinese: {', '.join(BUILTIN_NAMES)}."
+
 
 def locate(name: str | os.PathLike[str]) -> Path:
-    """A folder as it is, else the hub's model of that name. A whole cached copy needs no network."""
+    """A model's folder, else the built-in or the hub's model of that name. A whole cached copy needs no network."""
+    if name in BUILTIN_NAMES and not Path(name, files.CONFIG).is_file():
+        return BUILTIN_FOLDER / name
     name = os.fspath(name)
     folder = Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on an unknown ~user
     if name and os.path.exists(folder):  # noqa: PTH110 - Path.exists raises on an overlong name
@@ -26,8 +32,8 @@ def locate(name: str | os.PathLike[str]) -> Path:
         return _cached(name) or _download(name)
     except hub_errors.HFValidationError as error:
         raise GlassformerError(
-            f"There is no folder {name!r}, and it is no hub name either. Give a folder or a name such as "
-            "openai-community/gpt2."
+            f"There is no folder {name!r}, and it is no hub name either. Give a folder, a name such as "
+            f"openai-community/gpt2, or one of {', '.join(BUILTIN_NAMES)}."
         ) from error
     except GlassformerError:
         raise
@@ -84,10 +90,10 @@ def _why_not(name: str, error: Exception) -> str:
     if status in (401, 403, 404):
         return (
             f"There is no folder {name!r}, and the hub offers no model of that name (HTTP {status}). "
-            "Check the spelling; for a private model, sign in with `hf auth login`."
+            f"Check the spelling; for a private model, sign in with `hf auth login`. {_BUILT_IN}"
         )
     cause = str(error).partition("\n")[0][:160].rstrip(".")
     return (
         f"There is no folder {name!r}, and downloading it failed: {cause}.\n"
-        "Check the network and the disk, set HF_ENDPOINT to a mirror, or give a downloaded folder."
+        f"Check the network and the disk, set HF_ENDPOINT to a mirror, or give a downloaded folder. {_BUILT_IN}"
     )

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from glassformer.cli.defaults import DEFAULTS
-from glassformer.cli.options import Json, ModelName
+from glassformer.cli.options import MODEL_HELP, Json, ModelName
 from glassformer.cli.output import print_json, print_table
 
 _VERBS = {
@@ -18,7 +18,7 @@ _VERBS = {
 
 
 def info(
-    name: Annotated[str | None, Argument(metavar="[MODEL]", help="A folder or a hub name.")] = None,
+    name: Annotated[str | None, Argument(metavar="[MODEL]", help=MODEL_HELP)] = None,
     *,
     model: ModelName = None,
     json: Json = False,

@@ -10,15 +10,16 @@ from glassformer.text.script import has_chinese
 if TYPE_CHECKING:
     from glassformer.model import Model
 
+_CHINESE_BERT = "google-bert/bert-base-chinese"
 _WRITERS = ("openai-community/gpt2", "Qwen/Qwen2.5-0.5B")
-_READERS = ("google-bert/bert-base-uncased", "google-bert/bert-base-chinese")
+_READERS = ("google-bert/bert-base-uncased", _CHINESE_BERT)
 _EMBEDDERS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 
 # For text without Chinese characters, and for text with them.
 DEFAULTS: dict[str, tuple[str, str | None]] = {
     "predict": _WRITERS,
     "generate": _WRITERS,
-    "translate": ("google-t5/t5-small", "Helsinki-NLP/opus-mt-zh-en"),
+    "translate": ("google-t5/t5-small", "translator"),
     "chat": ("HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen2.5-0.5B-Instruct"),
     "fill": _READERS,
     "classify": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", None),
@@ -28,8 +29,15 @@ DEFAULTS: dict[str, tuple[str, str | None]] = {
     "explain": _READERS,
 }
 
+# What each built-in model knows, and a larger one of its kind.
+_BUILT_IN = {
+    "reader": ("Tang verse and short everyday sentences", _CHINESE_BERT),
+    "translator": ("short everyday sentences", "Helsinki-NLP/opus-mt-zh-en"),
+}
+
 
 def open_model(verb: str, name: str | None, texts: Sequence[str], precision: str, device: str) -> "Model":
+    from glassformer.checkpoints.hub import BUILTIN_FOLDER
     from glassformer.model import load
     from glassformer.tasks.inputs import check_text
 
@@ -40,7 +48,12 @@ def open_model(verb: str, name: str | None, texts: Sequence[str], precision: str
             raise GlassformerError(
                 f"No default model can {'classify' if verb == 'classify' else 'find entities in'} Chinese. "
                 "Name one with -m, or make one:\n"
-                f"glassformer train {verb} FILE --from {_READERS[1]} --out DIR"
+                f"glassformer train {verb} FILE --from {_CHINESE_BERT} --out DIR"
             )
-        notice(f"Using {name}. Choose another with -m.")
+        if name in _BUILT_IN:
+            knows, larger = _BUILT_IN[name]
+            notice(f"Using the built-in {name}, which knows only {knows}. For more: -m {larger}")
+            name = str(BUILTIN_FOLDER / name)  # not a folder of that name which happens to lie here
+        else:
+            notice(f"Using {name}. Choose another with -m.")
     return load(name, precision=precision, device=device)

@@ -106,7 +106,7 @@ def evaluate(
     context: Context,
     file: DataFile,
     *,
-    model: Annotated[str, Option("--model", "-m", metavar="MODEL", help="A folder or a hub name.")],
+    model: Annotated[str, Option("--model", "-m", metavar="MODEL", help=arg.MODEL_HELP)],
     task: Annotated[str | None, Option(metavar="T", help="Follows from the model if left out.")] = None,
     beams: arg.Beams = None,
     length: Length = None,

@@ -8,6 +8,8 @@ from typer import Argument, Option
 
 from glassformer.errors import GlassformerError
 
+MODEL_HELP = "A folder, a hub name or a built-in model."
+
 Text = Annotated[
     str | None, Argument(metavar="[TEXT]", help="With neither TEXT nor --file, standard input is one text.")
 ]
@@ -16,7 +18,7 @@ File = Annotated[
 ]
 ModelName = Annotated[
     str | None,
-    Option("--model", "-m", metavar="MODEL", help="A folder or a hub name. `glassformer info` lists the defaults."),
+    Option("--model", "-m", metavar="MODEL", help=f"{MODEL_HELP} `glassformer info` lists the defaults."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Precision = Annotated[str, Option(metavar="fp32|bf16|int8", help="How the weights are kept.")]
