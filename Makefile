@@ -11,12 +11,17 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-demo: install
-	$(BIN)/glassformer explain "我把苹果放在桌子上，它很圆" -m google-bert/bert-base-chinese --word 它
-	$(BIN)/glassformer generate "The cat sat on" -m openai-community/gpt2 --precision int8 --max-tokens 12
-	$(BIN)/glassformer translate "translate English to German: I love Beijing." -m google-t5/t5-small
+# Only for checking the page's JavaScript.
+node_modules: package-lock.json
+	npm ci --silent
+	touch $@
 
-# Tiny random checkpoints only: no download.
+demo: install
+	$(BIN)/glassformer generate "The cat sat on" -m openai-community/gpt2 --precision int8 --max-tokens 12
+	$(BIN)/glassformer fill "床前明[MASK]光"
+	$(BIN)/glassformer explain 我爱北京 -m translator --word love
+
+# Tiny random checkpoints and the built-in ones: no download.
 test: install
 	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
@@ -27,13 +32,16 @@ test-small: install
 test-full: test
 	$(BIN)/pytest --quiet -m real --capture=no
 
-lint: install
+lint: install node_modules
+	npx biome check
+	npx tsc
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: install
+format: install node_modules
+	npx biome check --write
 	$(BIN)/ruff check --fix --quiet .
 	$(BIN)/ruff format .
 

@@ -11,6 +11,7 @@ from sentence_transformers import SentenceTransformer
 
 import glassformer as gf
 from glassformer.checkpoints.tokenizer_files import read_tokenizers
+from support.browser import Visit, chromium, serving
 from support.compare import largest_gap, measure_gaps, oracle_text, run_oracle
 from support.consistency import assert_consistent
 from support.texts import AWKWARD, CHINESE, CORPUS, ENGLISH, LONG_CHINESE, LONG_ENGLISH, MIXED
@@ -154,8 +155,33 @@ def test_the_figures_of_the_course_on_chinese_bert():
 
 @pytest.mark.parametrize(("text", "word", "head"), [(CHINESE[0], "它", (4, 3)), (CHINESE[1], "他", (3, 8))])
 def test_explain_finds_the_head_that_resolves_a_pronoun(run, text, word, head):
-    found = json.loads(run("explain", text, "--word", word, "--json").out)
+    found = json.loads(run("explain", text, "-m", CHINESE_BERT, "--word", word, "--json").out)
     assert (found["heads"][0]["layer"], found["heads"][0]["head"]) == head
+
+
+def test_the_page_finds_that_head_live_and_in_a_small_file(tmp_path):
+    model = gf.load(CHINESE_BERT)
+    gf.draw(model.trace(CHINESE[0]), page := tmp_path / "page.html")
+    assert page.stat().st_size < 5e6
+    with chromium() as browser, serving({"bert": model}) as address:
+        for link in (address, page.as_uri()):
+            with Visit(browser, link, view="heads", layer=0, head=0, query=[1, 2]) as visit:
+                visit.click("#query >> text=它")
+                visit.click("#key >> text=苹果")
+                assert visit.texts("#rank-0 > :is(.name, .number)") == ["Layer 4, head 3", "0.75"]
+                visit.click("#rank-0")
+                assert visit.texts("#product") == ["54.21"]
+
+
+@pytest.mark.small
+def test_the_page_spells_chinese_that_a_model_reads_in_bytes():
+    with (
+        chromium() as browser,
+        serving({"gpt2": gf.load(GPT2)}) as address,
+        Visit(browser, address, text="苹果") as visit,
+    ):
+        assert visit.texts("#query .word") == ["苹果"]
+        assert visit.texts(".row-names span")[:3] == ["苹 1/3", "苹 2/3", "苹 3/3"]
 
 
 @pytest.mark.small

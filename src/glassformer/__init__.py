@@ -7,13 +7,27 @@ from glassformer.errors import GlassformerError
 
 if TYPE_CHECKING:
     from glassformer.explain.by_hand import attend
+    from glassformer.explain.drawing import draw
+    from glassformer.explain.ranking import rank_heads
     from glassformer.explain.trace import Trace
     from glassformer.model import Model, load
     from glassformer.nn import Spec, Transformer
     from glassformer.training.evaluation import evaluate
     from glassformer.training.run import train
 
-__all__ = ["GlassformerError", "Model", "Spec", "Trace", "Transformer", "attend", "evaluate", "load", "train"]
+__all__ = [
+    "GlassformerError",
+    "Model",
+    "Spec",
+    "Trace",
+    "Transformer",
+    "attend",
+    "draw",
+    "evaluate",
+    "load",
+    "rank_heads",
+    "train",
+]
 
 # Imported on first use, so that `glassformer --help` does not wait for PyTorch.
 _HOMES = {
@@ -22,8 +36,10 @@ _HOMES = {
     "Trace": "explain.trace",
     "Transformer": "nn",
     "attend": "explain.by_hand",
+    "draw": "explain.drawing",
     "evaluate": "training.evaluation",
     "load": "model",
+    "rank_heads": "explain.ranking",
     "train": "training.run",
 }
 

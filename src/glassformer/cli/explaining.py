@@ -1,13 +1,15 @@
 """The `explain` command and its tables."""
 
 import math
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from glassformer.cli.defaults import open_model
 from glassformer.cli.options import Device, Json, ModelName, Text, read_texts
-from glassformer.cli.output import bar, print_json, print_table, printable, token
+from glassformer.cli.output import bar, notice, print_json, print_table, printable, token
+from glassformer.errors import GlassformerError
 
 if TYPE_CHECKING:
     from glassformer.explain.explanation import Explanation
@@ -29,21 +31,43 @@ def explain(
         str | None, Option(metavar="encoder|decoder|cross", help="Which attention of an encoder-decoder.")
     ] = None,
     target: Annotated[str | None, Option(metavar="TEXT", help="An encoder-decoder's output, if not its own.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="F", help="Write page.html, figure.svg or figure.png instead.")
+    ] = None,
+    figure: Annotated[str, Option(metavar="lines|heat", help="What a figure shows.")] = "lines",
+    compare: Annotated[str | None, Option(metavar="TEXT", help="A second text, for a page or a figure.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Only these taps go into a page. May be repeated.")
+    ] = None,
     json: Json = False,
     device: Device = "auto",
 ) -> None:
     """Show where a word looks, and the arithmetic behind it."""
     from glassformer.explain import explanation
+    from glassformer.explain.drawing import check_format, draw
     from glassformer.explain.focus import choose_focus
     from glassformer.tasks.tokens import standard_masks
 
+    if output is None and (compare or keep or figure != "lines"):
+        raise GlassformerError("--compare, --keep and --figure are for a file. Name one with -o, such as page.html.")
+    if output is not None and json:
+        raise GlassformerError("Give -o or --json, not both.")
+    wanted = (
+        explanation.TAPS if output is None else (keep or ["*"]) if check_format(output) == ".html" else ["*.weights"]
+    )
     texts = read_texts(text, None)
     loaded = open_model("explain", model, texts, "fp32", device)
-    keep = [*explanation.TAPS, *["logits"] * (loaded.spec.head != "none")]
-    text = standard_masks(texts[0]) if loaded.spec.head == "masked-token" else texts[0]
-    trace = loaded.trace(text, target=target, keep=keep)
+    typed = standard_masks if loaded.spec.head == "masked-token" else str
+    taps = [*wanted, *["logits"] * (loaded.spec.head != "none")]
+    trace = loaded.trace(typed(texts[0]), target=target, keep=taps)
+    if output is not None:
+        other = None if compare is None else loaded.trace(typed(compare), keep=taps)
+        selection: dict[str, Any] = {"word": word, "position": position, "to": to, "layer": layer, "head": head}
+        draw(trace, output, attention=attention, figure=figure, compare=other, **selection)
+        notice(f"Wrote {output}.")
+        return
     focus = choose_focus(trace, word, position, attention)
-    found = explanation.explain(loaded.checkpoint, trace, focus, to=to, layer=layer, head=head)
+    found = explanation.explain(trace, focus, to=to, layer=layer, head=head)
     if json:
         print_json(found)
         return

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.errors import GlassformerError, check_count
-from glassformer.explain.focus import Focus, find_tokens, missing_word
+from glassformer.explain.answers import read_answer
+from glassformer.explain.focus import Focus, keys_of
 from glassformer.explain.ranking import score_link, score_surprise
+from glassformer.explain.selection import check_head
 from glassformer.explain.trace import Trace
-from glassformer.tasks.labels import join_tags, rank_labels
-from glassformer.tasks.tokens import candidates
 
 TAPS = ("*.q", "*.k", "*.products", "*.scores", "*.weights")  # what it needs of a trace, with any logits
 SHOWN_HEADS = 6
@@ -50,15 +48,11 @@ class Explanation:
     arithmetic: Arithmetic
 
 
-def explain(
-    checkpoint: Checkpoint, trace: Trace, focus: Focus, *, to: str | None, layer: int | None, head: int | None
-) -> Explanation:
+def explain(trace: Trace, focus: Focus, *, to: str | None, layer: int | None, head: int | None) -> Explanation:
     """The arithmetic is that of the best head with this `layer` and `head`, where they are given."""
-    scores = score_surprise(trace, focus) if to is None else score_link(trace, focus, _keys_of(trace, focus, to))
-    layers, heads = scores.shape
-    for name, chosen, count in (("The layer", layer, layers), ("The head", head, heads)):
-        if chosen is not None:
-            check_count(name, chosen, least=0, most=count - 1)
+    scores = score_surprise(trace, focus) if to is None else score_link(trace, focus, keys_of(trace, focus, to))
+    check_head(trace, focus, layer, head)
+    heads = scores.shape[1]
     order = [divmod(index, heads) for index in scores.flatten().argsort(descending=True, stable=True).tolist()]
     weights = focus.weights(trace)
     ranked = [
@@ -68,7 +62,7 @@ def explain(
     ]
     shown = next(at for at in order if layer in (None, at[0]) and head in (None, at[1]))
     return Explanation(
-        answer=_answer(checkpoint, trace),
+        answer=_answer(trace),
         word=focus.word,
         stack=focus.stack,
         attention=focus.attention,
@@ -79,18 +73,6 @@ def explain(
         heads=ranked,
         arithmetic=_arithmetic(trace, focus, *shown),
     )
-
-
-def _keys_of(trace: Trace, focus: Focus, word: str) -> list[int]:
-    stack = focus.key_stack
-    keys = find_tokens(trace, stack, word, whole=True) or find_tokens(trace, stack, word, whole=False)
-    if not keys:
-        raise missing_word(trace, word, stack)
-    if not focus.visible(trace)[focus.position, keys].any():
-        raise GlassformerError(
-            f"A decoder cannot see ahead, so {focus.word!r} gives no weight to {word!r}. Choose an earlier word."
-        )
-    return keys
 
 
 def _arithmetic(trace: Trace, focus: Focus, layer: int, head: int) -> Arithmetic:
@@ -107,20 +89,13 @@ def _arithmetic(trace: Trace, focus: Focus, layer: int, head: int) -> Arithmetic
     )
 
 
-def _answer(checkpoint: Checkpoint, trace: Trace) -> str | None:
-    """What the model made of the text, in a line. It comes from the traced run itself."""
-    spec, tokenizer = trace.spec, checkpoint.tokenizers.target
-    if spec.kind == "encoder-decoder":
-        return trace.texts["decoder"]
-    if spec.head == "none":
-        return None
-    text, tokens, logits = trace.texts[spec.kind], trace.tokens[spec.kind], trace["logits"].numpy()
-    if spec.head == "sentence-label":
-        return ", ".join(f"{one.label} {one.score:.3f}" for one in rank_labels(checkpoint, logits[0])[:3])
-    if spec.head == "token-label":
-        found = join_tags(checkpoint, text, tokens.offsets, logits)
-        return ", ".join(f"{one.text} ({one.label})" for one in found) or "no entities"
-    blanks = [at for at, token in enumerate(tokens.ids) if token == tokenizer.mask_id]
-    rows = logits[[-1] if spec.head == "next-token" else blanks]
-    lists = (", ".join(f'"{one.token}" {one.probability:.3f}' for one in candidates(tokenizer, row, 3)) for row in rows)
-    return "; ".join(lists) or None
+def _answer(trace: Trace) -> str | None:
+    """What the model made of the text, in a line."""
+    answer = read_answer(trace, top=3)
+    if trace.spec.kind == "encoder-decoder":
+        return answer.written
+    if answer.entities is not None:
+        return ", ".join(f"{one.text} ({one.label})" for one in answer.entities) or "no entities"
+    quote = '"' * trace.spec.scores_tokens
+    lists = ((f"{quote}{one.token}{quote} {one.probability:.3f}" for one in row) for row in answer.choices)
+    return "; ".join(map(", ".join, lists)) or None

@@ -1,12 +1,57 @@
 """Finding the few heads, of a hundred or more, that have something to say about one word."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from glassformer.explain.focus import Focus
+from glassformer.explain.focus import Focus, choose_focus, keys_of
 from glassformer.explain.trace import Trace
+
+_PLAIN_SHARE = 0.5  # of its weight, on average, that a head gives to one place to count as following a pattern
+
+
+@dataclass(frozen=True)
+class HeadRank:
+    layer: int
+    head: int
+    score: float
+    pattern: str | None
+
+
+def rank_heads(trace: Trace, word: str, *, to: str | None = None, attention: str | None = None) -> list[HeadRank]:
+    """Every head, best first: by the weight that `word` gives `to` another or, without one, by how far it singles
+    out other words. A word of several tokens gives their mean, and gets their sum.
+    """
+    focus = choose_focus(trace, word, None, attention)
+    return rank_for(trace, focus, None if to is None else keys_of(trace, focus, to))
+
+
+def rank_for(trace: Trace, focus: Focus, keys: Sequence[int] | None) -> list[HeadRank]:
+    each = [replace(focus, position=position) for position in focus.positions]
+    scores = torch.stack([score_link(trace, one, keys) if keys else score_surprise(trace, one) for one in each])
+    rows = zip(focus.layers(trace), scores.mean(dim=0).tolist(), plain_patterns(trace, focus), strict=True)
+    ranks = [
+        HeadRank(layer, head, score, patterns[head]) for layer, row, patterns in rows for head, score in enumerate(row)
+    ]
+    return sorted(ranks, key=lambda rank: -rank.score)
+
+
+def plain_patterns(trace: Trace, focus: Focus) -> list[list[str | None]]:
+    """[layers][heads]: "first", "last", "itself", "previous" or "next" where that token gets most weight."""
+
+    def patterns(weights: Tensor) -> list[str | None]:  # [H, Q, K]
+        start = 1 if focus.key_stack == "decoder" else 0  # a decoder's first token has no choice
+        places = {"first": weights[:, start:, 0], "last": weights[:, :, -1]}
+        if focus.attention == "self":
+            places["itself"] = weights.diagonal(0, 1, 2)[:, start:]
+            places |= {"previous": weights.diagonal(-1, 1, 2), "next": weights.diagonal(1, 1, 2)}
+        shares, best = torch.stack([place.mean(dim=1) for place in places.values()]).max(dim=0)
+        is_plain = (shares > _PLAIN_SHARE) & (min(weights.shape[1:]) > 3)  # fewer tokens show no habit
+        return [list(places)[at] if plain else None for at, plain in zip(best.tolist(), is_plain, strict=True)]
+
+    return [patterns(weights) for weights in focus.weights(trace)]
 
 
 def score_link(trace: Trace, focus: Focus, keys: Sequence[int]) -> Tensor:

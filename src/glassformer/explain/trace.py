@@ -2,29 +2,46 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 import torch
 from torch import Tensor
 
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import GlassformerError
 from glassformer.explain.edits import Edits
 from glassformer.explain.tap_names import check_patterns, tap_shapes
-from glassformer.nn import Spec, Taps, Transformer
+from glassformer.nn import Taps, Transformer
 from glassformer.nn.spec import StackName
+from glassformer.tasks.teacher_forcing import Reading
 from glassformer.text.tokenizer import Tokens
 
 MOST_BYTES = 8 * 10**9
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The model that a trace comes from."""
+
+    name: str
+    checkpoint: Checkpoint
+    network: Transformer
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
 
 
 class Trace(Mapping[str, Tensor]):
     """Tap name -> fp32 tensor on the CPU, with no batch axis, in the order they were computed."""
 
     def __init__(
-        self, spec: Spec, values: dict[str, Tensor], texts: dict[StackName, str], tokens: dict[StackName, Tokens]
+        self, origin: Origin, values: dict[str, Tensor], texts: dict[StackName, str], tokens: dict[StackName, Tokens]
     ) -> None:
-        self.spec = spec
+        self.origin = origin  # for the layers above; not part of the public interface
+        self.spec = origin.network.spec
         self.texts = texts  # what each stack read
         self.tokens = tokens
         self._values = values
@@ -40,6 +57,9 @@ class Trace(Mapping[str, Tensor]):
             raise KeyError(f"This trace has no {name!r}. The nearest are {nearest}.")
         return self._values[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 
@@ -49,15 +69,15 @@ class Trace(Mapping[str, Tensor]):
     def __repr__(self) -> str:
         return f"Trace({len(self)} taps, labels={self.labels})"
 
+    def _repr_html_(self) -> str:
+        """Jupyter calls this to draw the trace."""
+        from glassformer.explain.drawing import notebook_frame  # it imports this module
 
-def record(
-    network: Transformer,
-    texts: dict[StackName, str],
-    tokens: dict[StackName, Tokens],
-    keep: str | Sequence[str] | None,
-    edits: Edits,
-) -> Trace:
-    spec = network.spec
+        return notebook_frame(self)
+
+
+def record(origin: Origin, reading: Reading, keep: str | Sequence[str] | None, edits: Edits) -> Trace:
+    network, spec, (texts, tokens) = origin.network, origin.network.spec, reading
     patterns = ["*"] if keep is None else [keep] if isinstance(keep, str) else list(keep)
     check_patterns(spec, patterns)
     shapes = tap_shapes(spec, {stack: len(tokens[stack].ids) for stack in tokens})
@@ -67,8 +87,8 @@ def record(
             f"This trace would take {size / 1e9:.0f} GB; the limit is {MOST_BYTES / 1e9:.0f}. "
             'Shorten the text, or in Python keep fewer taps, as with keep="*.0.self.weights".'
         )
-    taps, device = Taps(patterns, edits), next(network.parameters()).device
+    taps, device = Taps(patterns, edits), origin.device
     with torch.no_grad():
         network(*(torch.tensor([tokens[stack].ids], device=device) for stack in spec.stacks), taps=taps)
     values = {name: value[0].to("cpu", torch.float32) for name, value in taps.recorded.items()}
-    return Trace(spec, values, texts, tokens)
+    return Trace(origin, values, texts, tokens)

@@ -6,7 +6,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.engine import Engine
 from glassformer.errors import GlassformerError
 from glassformer.nn.spec import StackName
-from glassformer.tasks.inputs import split_texts
+from glassformer.tasks.inputs import check_ids, split_texts
 from glassformer.tasks.writing import Writer, start_token
 from glassformer.text.tokenizer import Tokens
 
@@ -43,3 +43,20 @@ def readings(
         target = Tokens(read, tokenizer.labels(read), [(0, 0), *spans[:count]])
         results.append(({"encoder": text, "decoder": answer}, {"encoder": source, "decoder": target}))
     return results
+
+
+def with_written(checkpoint: Checkpoint, text: str, written: Sequence[int]) -> Reading:
+    """The decoder also reads these tokens, after its prompt or its start token."""
+    spec, tokenizer = checkpoint.spec, checkpoint.tokenizers.target
+    ((ids, spans),) = split_texts(checkpoint, [text])
+    first = next(iter(spec.stacks))
+    texts, tokens = {first: text}, {first: Tokens(ids, checkpoint.tokenizers.source.labels(ids), spans)}
+    if spec.encoder_layers and spec.decoder_layers:
+        texts["decoder"], _, spans = tokenizer.locate(written)
+        ids, spans = [start_token(checkpoint), *written], [(0, 0), *spans]
+    elif written:
+        texts["decoder"], ids, spans = tokenizer.locate([*ids, *written])
+    else:
+        return texts, tokens
+    check_ids(spec, "decoder", ids)
+    return texts, tokens | {"decoder": Tokens(ids, tokenizer.labels(ids), spans)}

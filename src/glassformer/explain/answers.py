@@ -1,0 +1,109 @@
+"""What the model made of a text, read from the traced run itself: at the end, and after each layer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.decoding.scores import best
+from glassformer.engine import Floats
+from glassformer.explain.trace import Trace
+from glassformer.nn.heads import summary_position
+from glassformer.tasks.labels import Entity, join_tags, rank_labels
+from glassformer.tasks.tokens import Candidate, candidates
+
+TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5, 2.0)
+TOP_PS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0)
+SHOWN = 8  # candidates
+
+
+@dataclass(frozen=True)
+class Answer:
+    positions: list[int]  # where it is read: the last token, the blanks, ...
+    choices: list[list[Candidate]]  # at each of those, unless the answer is a text or entities
+    written: str | None = None
+    entities: list[Entity] | None = None
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How TEMPERATURES and TOP_PS reshape the chances of the likeliest tokens."""
+
+    ids: list[int]
+    chances: list[list[float]]  # [temperatures][tokens]
+    kept: list[list[int]]  # [temperatures][top-ps]: how many tokens stay in the draw
+    mass: list[list[float]]  # and their chances' sum
+
+
+@dataclass(frozen=True)
+class Step:
+    """The answer at one position."""
+
+    choices: list[Candidate]
+    by_layer: list[list[Candidate]]  # the same, were each block the last
+    sampling: Sampling | None
+
+
+def answer_positions(checkpoint: Checkpoint, ids: list[int]) -> list[int]:
+    """`ids` are the last stack's. There are none for a model with no head, or a text with no blank."""
+    spec = checkpoint.spec
+    if spec.head == "sentence-label":
+        return summary_position(spec, torch.tensor([ids]), None).tolist()
+    if spec.head == "masked-token":
+        return [at for at, token in enumerate(ids) if token == checkpoint.tokenizers.target.mask_id]
+    if spec.head == "token-label" or spec.kind == "encoder-decoder":
+        return list(range(len(ids)))
+    return [len(ids) - 1] if spec.head == "next-token" else []
+
+
+def read_answer(trace: Trace, top: int = SHOWN) -> Answer:
+    checkpoint, stack = trace.origin.checkpoint, list(trace.tokens)[-1]
+    text, tokens = trace.texts[stack], trace.tokens[stack]
+    positions = answer_positions(checkpoint, tokens.ids)
+    if trace.spec.kind == "encoder-decoder":
+        return Answer(positions, [], written=text)
+    if "logits" not in trace:
+        return Answer(positions, [])
+    if trace.spec.head == "token-label":
+        return Answer(positions, [], entities=[*join_tags(checkpoint, text, tokens.offsets, trace["logits"].numpy())])
+    return Answer(positions, [_likeliest(checkpoint, logits_at(trace, at), top) for at in positions])
+
+
+def read_step(trace: Trace, position: int) -> Step:
+    checkpoint, logits = trace.origin.checkpoint, logits_at(trace, position)
+    by_layer = [_likeliest(checkpoint, row, 3) for row in _early_logits(trace, position).numpy()]
+    sampling = _sampling(logits) if trace.spec.head == "next-token" else None
+    return Step(_likeliest(checkpoint, logits, SHOWN), by_layer, sampling)
+
+
+def logits_at(trace: Trace, position: int) -> Floats:
+    return trace["logits"][0 if trace.spec.head == "sentence-label" else position].numpy()
+
+
+def _likeliest(checkpoint: Checkpoint, logits: Floats, top: int) -> list[Candidate]:
+    if checkpoint.spec.scores_tokens:
+        return candidates(checkpoint.tokenizers.target, logits, top)
+    return [Candidate(one.label, one.score) for one in rank_labels(checkpoint, logits)[:top]]
+
+
+@torch.no_grad()
+def _early_logits(trace: Trace, position: int) -> Tensor:
+    """[layers, outputs]: each block's output, put straight through the last norm and the head ("logit lens")."""
+    network, (stack, layers) = trace.origin.network, list(trace.spec.stacks.items())[-1]
+    names = [f"{stack}.{layer}.output" for layer in range(layers)]
+    if not all(name in trace for name in names):
+        return torch.empty(0, 0)
+    vectors = torch.stack([trace[name][position] for name in names]).to(next(network.parameters()))
+    return network.head(network.last_stack.output_norm(vectors)).float().cpu()
+
+
+def _sampling(logits: Floats) -> Sampling:
+    ranked = np.sort(logits)[::-1].astype(np.float64)
+    chances = np.exp((ranked - ranked[0]) / np.array(TEMPERATURES)[:, None])  # [temperatures, vocabulary]
+    chances /= chances.sum(axis=1, keepdims=True)
+    sums = chances.cumsum(axis=1)
+    kept = np.array([[row.searchsorted(p) + 1 if p < 1 else len(row) for p in TOP_PS] for row in sums])
+    mass = np.take_along_axis(sums, kept - 1, axis=1)
+    return Sampling(best(logits, SHOWN).tolist(), chances[:, :SHOWN].tolist(), kept.tolist(), mass.tolist())

@@ -1,0 +1,92 @@
+"""A trace as a page that works offline, as a figure, or in a notebook."""
+
+import html
+import os
+from pathlib import Path
+
+from glassformer.errors import GlassformerError, check_choice
+from glassformer.explain import scene
+from glassformer.explain.focus import asking_stack, choose_focus, find_tokens, views_of
+from glassformer.explain.selection import Selection, select
+from glassformer.explain.trace import Trace
+from glassformer.page.document import document
+
+MOST_PAGE_BYTES = 50 * 10**6
+MOST_FRAME_BYTES = 20 * 10**6  # a notebook holds several
+
+# The page has no use for the mask and the whole logits, and the feed-forward layers' insides would double its size.
+_LEFT_OUT = (".mask", "logits", ".ffn.hidden")
+
+
+def draw(
+    trace: Trace,
+    path: str | os.PathLike[str],
+    *,
+    word: str | None = None,
+    position: int | None = None,
+    to: str | None = None,
+    layer: int | None = None,
+    head: int | None = None,
+    attention: str | None = None,
+    figure: str = "lines",
+    compare: Trace | None = None,
+) -> None:
+    """Write a page (.html) or a figure (.svg, .png), which shows "lines" or a "heat" map.
+
+    The other options choose what is shown first, as for `glassformer explain`. `compare` goes beside it.
+    """
+    suffix = check_format(path := Path(path).expanduser())
+    check_choice("The figure", figure, ("lines", "heat"))
+    chosen = select(trace, choose_focus(trace, word, position, attention), to, layer, head)
+    panels = [(trace, chosen), *([] if compare is None else [(compare, _likewise(compare, chosen))])]
+    if suffix == ".html":
+        content = _page(panels, MOST_PAGE_BYTES).encode()
+    else:
+        from glassformer.explain.figures import render  # matplotlib takes a while to import
+
+        content = render(panels, figure, suffix[1:])
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise GlassformerError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+def check_format(path: Path) -> str:
+    check_choice(f"The ending of {path.name}", suffix := path.suffix.lower(), (".html", ".svg", ".png"))
+    return suffix
+
+
+def notebook_frame(trace: Trace) -> str:
+    """A frame keeps each trace's scripts and styles apart from the notebook's, and from the other traces'."""
+    try:
+        focuses = [choose_focus(trace, None, None, view) for view in views_of(trace.spec)]
+        focus = next((one for one in focuses if one.layers(trace)), focuses[0])
+        page = _page([(trace, select(trace, focus))], MOST_FRAME_BYTES)
+    except GlassformerError as error:
+        return f"<pre>{html.escape(repr(trace))}</pre><p>{html.escape(str(error))}</p>"
+    look = "width: 100%; height: 680px; border: 1px solid #8884; border-radius: 8px"
+    return f'<iframe title="Glassformer" sandbox="allow-scripts" style="{look}" srcdoc="{html.escape(page)}"></iframe>'
+
+
+def _likewise(trace: Trace, chosen: Selection) -> Selection:
+    """The same attention, word and head, as far as this trace has them."""
+    views = views_of(trace.spec)
+    view = chosen.focus.view if chosen.focus.view in views else views[0]
+    has_word = find_tokens(trace, asking_stack(view), chosen.focus.word, whole=False)
+    focus = choose_focus(trace, chosen.focus.word if has_word else None, None, view)
+    layer = chosen.layer if chosen.layer in focus.layers(trace) else None
+    return select(
+        trace, focus, None, layer, chosen.head if chosen.head < trace.spec.of_stack(focus.stack).heads else None
+    )
+
+
+def _page(panels: list[tuple[Trace, Selection]], most_bytes: int) -> str:
+    taps = [[name for name in panels[0][0] if not name.endswith(_LEFT_OUT)]]
+    taps += [[name for name in trace if name.endswith(".weights")] for trace, _ in panels[1:]]
+    numbers = sum(trace[name].numel() for (trace, _), names in zip(panels, taps, strict=True) for name in names)
+    if (size := numbers * scene.CHARACTERS_A_NUMBER) > most_bytes:
+        raise GlassformerError(
+            f"This page would take {size / 1e6:,.0f} MB; the limit is {most_bytes / 1e6:.0f}. Narrow it with --keep "
+            "(in Python, trace's keep): '*.weights' keeps only the attention, '*.0.*' only layer 0."
+        )
+    return document([scene.saved(*panel, names) for panel, names in zip(panels, taps, strict=True)])

@@ -1,0 +1,117 @@
+"""What the answer depends on: how much it changes without a word, or without a head.
+
+A change is the share of the probability that moves to other answers (total variation), from 0 to 1, and averaged
+where the answer has several positions. For a model with no head it is the same with (1 - cosine) / 2 of the vectors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from glassformer.explain.answers import answer_positions
+from glassformer.explain.edits import Edits, for_batch_of_one
+from glassformer.explain.focus import asking_stack, tap_name, views_of
+from glassformer.explain.trace import Origin
+from glassformer.nn import Taps
+from glassformer.nn.spec import StackName
+from glassformer.tasks.teacher_forcing import Reading
+from glassformer.text.words import group_words
+
+Ids = dict[StackName, list[int]]
+
+_TOKENS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class WordEffect:
+    text: str
+    start: int
+    end: int
+    change: float
+
+
+@dataclass(frozen=True)
+class HeadEffect:
+    attention: str
+    layer: int
+    head: int
+    change: float
+
+
+def word_effects(origin: Origin, reading: Reading) -> list[WordEffect]:
+    """An encoder-decoder's output stays as it was written. A blank is never left out, nor is a text's only word."""
+    (texts, tokens), plain = reading, _Baseline(origin, reading)
+    stack, effects = next(iter(tokens)), []
+    words = group_words(texts[stack], tokens[stack].offsets)
+    for word in words if len(words) > 1 else ():
+        if plain.ids[stack][word.tokens[0]] == origin.checkpoint.tokenizers.source.mask_id:
+            continue
+        left = [at for at in range(len(plain.ids[stack])) if at not in word.tokens]
+        ids = plain.ids | {stack: [plain.ids[stack][at] for at in left]}
+        asked = _asked(origin, ids)
+        before = plain.outcome if len(asked) == len(plain.asked) else plain.outcome[:, left]
+        change = _change(origin, before, _outcome(origin, ids, asked, Taps()))
+        effects.append(WordEffect(texts[stack][word.start : word.end], word.start, word.end, change.item()))
+    return sorted(effects, key=lambda effect: -effect.change)
+
+
+def head_effects(origin: Origin, reading: Reading) -> list[HeadEffect]:
+    spec, plain = origin.network.spec, _Baseline(origin, reading)
+    effects: list[HeadEffect] = []
+    rows = max(_TOKENS_AT_ONCE // sum(map(len, plain.ids.values())), 1)
+    for view in views_of(spec):
+        stack = asking_stack(view)
+        for layer in range(spec.stacks[stack]):
+            for heads in torch.arange(spec.of_stack(stack).heads).split(rows):
+                taps = Taps(edits={tap_name(view, layer, "mixed"): partial(_silence_one_in_each_row, heads)})
+                changes = _change(origin, plain.outcome, _outcome(origin, plain.ids, plain.asked, taps, len(heads)))
+                effects += map(partial(HeadEffect, view, layer), heads.tolist(), changes.tolist())
+    return sorted(effects, key=lambda effect: -effect.change)
+
+
+def edit_effect(origin: Origin, reading: Reading, edits: Edits) -> float:
+    plain, taps = _Baseline(origin, reading), Taps(edits=for_batch_of_one(origin.network.spec, edits))
+    return _change(origin, plain.outcome, _outcome(origin, plain.ids, plain.asked, taps)).item()
+
+
+class _Baseline:
+    def __init__(self, origin: Origin, reading: Reading) -> None:
+        self.ids: Ids = {stack: tokens.ids for stack, tokens in reading[1].items()}
+        self.asked = _asked(origin, self.ids)
+        self.outcome = _outcome(origin, self.ids, self.asked, Taps())
+
+
+def _asked(origin: Origin, ids: Ids) -> list[int]:
+    """Where no position holds the answer, all count."""
+    last = list(ids.values())[-1]
+    return answer_positions(origin.checkpoint, last) or list(range(len(last)))
+
+
+@torch.no_grad()
+def _outcome(origin: Origin, ids: Ids, asked: Sequence[int], taps: Taps, copies: int = 1) -> Tensor:
+    """[copies, asked, outputs]: probabilities or, with no head, vectors."""
+    network, x = origin.network, None
+    for stack, own in ids.items():
+        batch = torch.tensor([own] * copies, device=origin.device)
+        x = network.get_submodule(stack)(batch, memory=x, taps=taps)
+    assert x is not None
+    if network.spec.head == "none":
+        return x[:, asked].float()
+    logits = network.head(x[:, asked]).float()
+    return (logits if logits.shape[-1] > 1 else F.pad(logits, (0, 1))).softmax(dim=-1)  # a lone score is a yes or no
+
+
+def _change(origin: Origin, before: Tensor, after: Tensor) -> Tensor:
+    """[copies]"""
+    if origin.network.spec.head == "none":
+        return ((1 - F.cosine_similarity(before, after, dim=-1)) / 2).clamp(min=0).mean(dim=1)
+    return ((before - after).abs().sum(dim=-1) / 2).mean(dim=1)
+
+
+def _silence_one_in_each_row(heads: Tensor, mixed: Tensor) -> Tensor:
+    mixed[torch.arange(len(heads)), heads] = 0  # [B, H, Q, D]
+    return mixed

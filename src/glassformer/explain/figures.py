@@ -1,0 +1,111 @@
+"""One head's attention as a figure for slides."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from glassformer.engine import Floats
+from glassformer.errors import GlassformerError, log
+from glassformer.explain.scene import short_name, side_of, written_side
+from glassformer.explain.selection import Selection
+from glassformer.explain.trace import Trace
+from glassformer.text.script import has_chinese
+
+MOST_TOKENS = 100
+_QUERY, _KEY, _WEIGHT = "#0067a5", "#a84a00", "#6b46c1"  # as on the page
+_CHOSEN: dict[str, Any] = {"color": "white", "bbox": {"boxstyle": "round,pad=0.2", "color": _QUERY}}
+_INCHES_A_TOKEN = 0.32
+
+
+def render(panels: Sequence[tuple[Trace, Selection]], kind: str, file_format: str) -> bytes:
+    labels = [_labels(*panel) for panel in panels]
+    longest = max(len(side) for pair in labels for side in pair)
+    if longest > MOST_TOKENS:
+        raise GlassformerError(f"A figure takes {MOST_TOKENS} tokens, and this has {longest}. Shorten the text.")
+    titles = [
+        f"{short_name(trace.origin.name)}\n{one.focus.view} attention, layer {one.layer}, head {one.head}"
+        for trace, one in panels
+    ]
+    fonts = _fonts_for("".join([*titles, *(label for pair in labels for side in pair for label in side)]))
+    height = max(longest, 6 if kind == "lines" else 11) * _INCHES_A_TOKEN + 1.4
+    with matplotlib.rc_context({"font.family": fonts, "font.size": 13, "text.parse_math": False}):
+        figure = Figure((len(panels) * (5.5 if kind == "lines" else height + 1.2), height), layout="constrained")
+        for at, (trace, chosen) in enumerate(panels):
+            axes = figure.add_subplot(1, len(panels), at + 1)
+            weights = trace[chosen.focus.tap(chosen.layer, "weights")][chosen.head].numpy()
+            (_draw_lines if kind == "lines" else _draw_heat)(axes, weights, *labels[at], chosen.focus.positions)
+            axes.set_title(titles[at], fontsize="small")
+        with warnings.catch_warnings(), io.BytesIO() as content:
+            warnings.filterwarnings("ignore", "Glyph")  # _fonts_for has said so, once
+            figure.savefig(content, format=file_format, dpi=160)
+            return content.getvalue()
+
+
+def _labels(trace: Trace, chosen: Selection) -> tuple[list[str], list[str]]:
+    focus = chosen.focus
+    queries = written_side(trace) if focus.attention == "cross" else side_of(trace, focus.stack)
+    return queries["labels"], side_of(trace, focus.key_stack)["labels"]
+
+
+def _draw_lines(axes: Axes, weights: Floats, queries: list[str], keys: list[str], asking: Sequence[int]) -> None:
+    """The chosen word's lines, over faint ones for the others."""
+    for query, row in enumerate(weights):
+        is_chosen = query in asking
+        lines = [[(0, query), (1, key)] for key in range(len(keys))]
+        axes.add_collection(
+            LineCollection(lines, linewidths=11 * row, color=_WEIGHT, alpha=0.85 if is_chosen else 0.08)
+        )
+        look = _CHOSEN if is_chosen else {"color": _QUERY}
+        axes.text(-0.04, query, queries[query], ha="right", va="center", **look)
+    for key, share in enumerate(weights[list(asking)].mean(axis=0)):
+        axes.text(1.04, key, f"{share:.2f}", va="center", color="#555", fontsize="small")
+        axes.text(1.28, key, keys[key], va="center", color=_KEY)
+    axes.set(xlim=(-0.1, 1.4), ylim=(max(weights.shape) - 0.4, -0.6))
+    axes.set_axis_off()
+
+
+def _draw_heat(axes: Axes, weights: Floats, queries: list[str], keys: list[str], asking: Sequence[int]) -> None:
+    image = axes.imshow(weights, cmap="Purples", vmin=0, vmax=1)
+    axes.set_yticks(np.arange(len(queries)), queries, color=_QUERY)
+    axes.set_xticks(np.arange(len(keys)), keys, color=_KEY)
+    for label in axes.get_xticklabels():
+        label.set_rotation(90 * (len(label.get_text()) > 1))
+    for query in asking:
+        axes.get_yticklabels()[query].set(**_CHOSEN)
+    axes.set(xlabel="key", ylabel="query")
+    axes.figure.colorbar(image, ax=axes, label="weight", shrink=0.7)
+
+
+def _fonts_for(text: str) -> list[str]:
+    """matplotlib's own font, then installed ones for the characters that it lacks."""
+    manager, families, missing = font_manager.fontManager, [], {ord(one) for one in text if one != "\n"}
+    # The system's list, for matplotlib's own is cached and would lack a font installed since.
+    installed = sorted(
+        font_manager.findSystemFonts(), key=lambda path: ("sans" not in path.lower(), "bold" in path.lower(), path)
+    )
+    for path in [manager.findfont("DejaVu Sans"), *installed]:
+        try:
+            font = font_manager.get_font(path)
+            if font.scalable and (found := missing & font.get_charmap().keys()):
+                manager.addfont(path)
+                chinese = font.family_name.replace("CJK JP", "CJK SC")  # one file holds both, Japanese first
+                families.append(chinese if chinese in manager.get_font_names() else font.family_name)
+                missing -= found
+        except (RuntimeError, NotImplementedError):  # FreeType cannot read every file
+            continue
+        if not missing:
+            return families
+    lacking = "".join(map(chr, sorted(missing)))
+    remedy = "Install one such as Noto Sans CJK (on Debian, fonts-noto-cjk), or write a page with -o page.html."
+    if has_chinese(lacking) and len(families) == 1:
+        raise GlassformerError(f"No installed font has Chinese characters. {remedy}")
+    log.warning("No installed font has %s, so the figure shows a box instead.", lacking[:40])
+    return families

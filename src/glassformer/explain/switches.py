@@ -1,0 +1,66 @@
+"""The usual edits, ready made: a head, a link, the position code or the causal mask switched off."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from glassformer.errors import GlassformerError, check_choice, check_count
+from glassformer.explain.edits import Edits
+from glassformer.explain.focus import asking_stack, tap_name, views_of
+from glassformer.nn import Spec
+from glassformer.nn.taps import Edit
+
+Head = tuple[str, int, int]  # attention, layer, head
+Link = tuple[str, int, int, int, int]  # the same, then the positions of a query and a key
+
+_POSITION_TAPS = {"learned": "positions", "sinusoidal": "positions", "rotary": "angles", "relative": "bias"}
+
+
+def switch_off(spec: Spec, heads: Sequence[Head], links: Sequence[Link], positions: bool, mask: bool) -> Edits:
+    """A silenced head adds nothing. The weight of a cut link goes to the other keys, as with a mask."""
+    edits: dict[str, Edit] = {}
+    for name, places in _by_tap(spec, heads, "mixed", ("head",)).items():
+        edits[name] = partial(_fill, places, 0.0)
+    for name, places in _by_tap(spec, links, "scores", ("head", "query", "key")).items():
+        edits[name] = partial(_cut, places)
+    if positions:
+        if spec.positions == "none":
+            raise GlassformerError("This model has no position code to switch off.")
+        edits[f"*.{_POSITION_TAPS[spec.positions]}"] = torch.zeros_like
+    if mask:
+        if not spec.decoder_layers:
+            raise GlassformerError("Only a decoder has a causal mask. An encoder sees the whole text already.")
+        edits["decoder.mask"] = torch.zeros_like
+    return edits
+
+
+def _by_tap(
+    spec: Spec, items: Sequence[Head | Link], tap: str, axes: tuple[str, ...]
+) -> dict[str, list[tuple[int, ...]]]:
+    places: dict[str, list[tuple[int, ...]]] = defaultdict(list)
+    for item in items:
+        if not isinstance(item, tuple | list) or len(item) != 2 + len(axes):
+            raise GlassformerError(f"Give a list of (attention, layer, {', '.join(axes)}), not {items!r}.")
+        view, layer, *place = item
+        check_choice("The attention of this model", view, views_of(spec))
+        check_count("The layer", layer, least=0, most=spec.stacks[asking_stack(view)] - 1)
+        for axis, index in zip(axes, place, strict=True):
+            size = spec.of_stack(asking_stack(view)).heads if axis == "head" else spec.context
+            check_count(f"The {axis}", index, least=0, most=size - 1)
+        places[tap_name(view, layer, tap)].append(tuple(place))
+    return places
+
+
+def _cut(places: Sequence[tuple[int, ...]], scores: Tensor) -> Tensor:
+    """The mask is finite, so a query with all its links cut would otherwise turn to the keys that it hides."""
+    return _fill(places, -torch.inf, scores.masked_fill(scores < torch.finfo(scores.dtype).min / 4, -torch.inf))
+
+
+def _fill(places: Sequence[tuple[int, ...]], value: float, tensor: Tensor) -> Tensor:
+    for place in places:
+        if all(index < size for index, size in zip(place, tensor.shape, strict=False)):  # a text grows as it is written
+            tensor[place] = value
+    return tensor

@@ -1,0 +1,67 @@
+/** @typedef {Node | string | null | undefined | false} Child */
+/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>} Attributes */
+
+/**
+ * An element. A string child is always text, never markup.
+ * @param {string} name A tag, then any classes: "p.note".
+ * @param {Attributes} [attributes]
+ * @param {(Child | Child[])[]} children
+ */
+export function h(name, attributes = {}, ...children) {
+  const [tag, ...classes] = name.split(".");
+  return fill(document.createElement(tag), classes, attributes, children);
+}
+
+/**
+ * @param {string} name
+ * @param {Attributes} [attributes]
+ * @param {(Child | Child[])[]} children
+ */
+export function svg(name, attributes = {}, ...children) {
+  const [tag, ...classes] = name.split(".");
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, attributes, children);
+}
+
+/**
+ * @template {Element} E
+ * @param {E} element
+ * @param {string[]} classes
+ * @param {Attributes} attributes
+ * @param {(Child | Child[])[]} children
+ */
+function fill(element, classes, attributes, children) {
+  if (classes.length) element.classList.add(...classes);
+  for (const [key, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(key.slice("on".length), value);
+    else if (value != null && (value !== false || key.startsWith("aria-"))) element.setAttribute(key, String(value));
+  }
+  for (const child of children.flat()) if (child) element.append(child);
+  return element;
+}
+
+/**
+ * Redraws a part of the page. Elements with an id keep the focus, `.scroll` ones their place, and vectors stay open.
+ * @param {HTMLElement} parent
+ * @param {Child[]} children
+ */
+export function redraw(parent, children) {
+  const focused = parent.contains(document.activeElement) && document.activeElement?.id;
+  const places = [...parent.querySelectorAll(".scroll[id]")].map((box) => [box.id, box.scrollLeft, box.scrollTop]);
+  const opened = [...parent.querySelectorAll("details[open]")].map((one) => one.getAttribute("data-vector"));
+  parent.replaceChildren();
+  fill(parent, [], {}, children);
+  for (const one of parent.querySelectorAll("details")) one.open = opened.includes(one.getAttribute("data-vector"));
+  for (const [id, left, top] of places) document.getElementById(String(id))?.scrollTo(Number(left), Number(top));
+  if (focused)
+    /** @type {HTMLElement} */ (document.querySelector(`#${CSS.escape(focused)}:enabled`) ?? parent).focus({
+      preventScroll: true,
+    });
+}
+
+/**
+ * @param {number} first
+ * @param {number} end
+ */
+export function range(first, end) {
+  return Array.from({ length: Math.max(end - first, 0) }, (_, at) => first + at);
+}

@@ -1,0 +1,149 @@
+/** @import {Listing, Saved, Scene} from "./types.js" */
+/** @import {Context, Page} from "./context.js" */
+/** @import {Child} from "./dom.js" */
+/** @import {State} from "./state.js" */
+import { shortAnswer } from "./answers.js";
+import { NotKept, select } from "./context.js";
+import { h, redraw } from "./dom.js";
+import { askOnce, liveSource, Refusal } from "./live.js";
+import { savedSource } from "./saved.js";
+import { banner, form, setText, tabs } from "./shell.js";
+import { readState, USUAL, writeState } from "./state.js";
+import { en } from "./strings-en.js";
+import { zh } from "./strings-zh.js";
+import { answerView } from "./view-answer.js";
+import { arithmeticView } from "./view-arithmetic.js";
+import { attentionView } from "./view-attention.js";
+import { compareView } from "./view-compare.js";
+import { flowView } from "./view-flow.js";
+import { headsView } from "./view-heads.js";
+import { whatIfView } from "./view-what-if.js";
+
+/** @type {Map<string, (context: Context) => Promise<Child[]>>} */
+const VIEWS = new Map(
+  Object.entries({
+    answer: answerView,
+    attention: attentionView,
+    heads: headsView,
+    arithmetic: arithmeticView,
+    flow: flowView,
+    whatIf: whatIfView,
+    compare: compareView,
+  }),
+);
+
+/** @type {Saved[]} */
+const traces = JSON.parse(document.getElementById("traces")?.textContent ?? "[]");
+const [saved, other] = traces.map(savedSource);
+
+const header = h("header");
+const [bar, message, main] = [h("div.view-bar"), h("div.message", { role: "alert" }), h("main", { tabindex: -1 })];
+const status = h("div.status", { role: "status" });
+document.getElementById("page")?.append(header, bar, message, main, status);
+
+let state = readState();
+/** @type {State | null} */
+let lastShown = null;
+let drawnHeader = "";
+let latest = 0; // a slow drawing must not replace a later one
+/** @type {Page["live"]} */
+let live = null;
+
+/** @param {Partial<State>} changes */
+function update(changes) {
+  const earlier = state;
+  state = { ...state, ...changes };
+  writeState(state, state.view !== earlier.view || state.model !== earlier.model || state.text !== earlier.text);
+  render();
+}
+
+function strings() {
+  return (state.language || navigator.language).startsWith("zh") ? zh : en;
+}
+
+async function render() {
+  const [t, turn, asked] = [strings(), ++latest, state];
+  const view = VIEWS.has(asked.view) ? asked.view : "attention";
+  document.documentElement.lang = t.code;
+  document.documentElement.dataset.theme = asked.theme;
+  main.ariaBusy = "true";
+  status.textContent = t.working;
+  message.replaceChildren();
+  const report = (/** @type {unknown} */ error) => turn === latest && showError(error);
+  /** @type {Scene | null} */
+  let scene = null;
+  /** @type {Child[]} */
+  let content = [];
+  try {
+    if (!saved) live = chooseRun(await askOnce("models", {}));
+    if (live) drawHeader(null);
+    const source = live ? liveSource(live.run) : saved;
+    const page = { state: asked, update, report, t, source, other: other ?? null, live };
+    scene = await source.scene();
+    content = (await VIEWS.get(view)?.({ ...page, ...select(scene, asked) })) ?? [];
+  } catch (error) {
+    report(error);
+  }
+  if (turn !== latest) return;
+  if (content.length && !message.hasChildNodes()) lastShown = asked;
+  drawHeader(scene);
+  const answer = scene && shortAnswer(t, scene.answer);
+  redraw(bar, [
+    tabs(t, update, view),
+    answer && h("p.short-answer", {}, h("span.label", {}, t.views.answer), h("b", {}, answer)),
+  ]);
+  const warning = scene?.unknown.length ? h("p.warning", {}, t.unknown(scene.unknown.slice(0, 20).join(" "))) : null;
+  redraw(main, [warning, ...content, content.length > 0 && h("footer.note", {}, t.help)]);
+  main.ariaBusy = "false";
+  status.textContent = "";
+}
+
+/** @param {Listing} listing */
+function chooseRun(listing) {
+  const model = listing.models.find(({ name }) => name === state.model) ?? listing.models[0];
+  return {
+    listing,
+    run: { model: state.model || model.name, text: state.text || model.examples[0].text, written: state.written },
+  };
+}
+
+/**
+ * Only when it changes, so that what the reader is typing stays.
+ * @param {Scene | null} scene
+ */
+function drawHeader(scene) {
+  const t = strings();
+  const wanted = JSON.stringify([t.code, live?.run.model, live?.run.text, !live && Boolean(scene)]);
+  if (wanted === drawnHeader) return;
+  drawnHeader = wanted;
+  const title =
+    scene && h("p.saved-text.scroll", {}, h("span.label", {}, scene.model), Object.values(scene.sides)[0].text);
+  const box = header.querySelector("textarea");
+  const unsent = box && box.defaultValue === live?.run.text ? box.value : null;
+  redraw(header, [banner(t, update), ...(live ? form(t, update, live) : [title])]);
+  if (unsent !== null) setText(unsent);
+}
+
+/** @param {unknown} error */
+function showError(error) {
+  const t = strings();
+  let words = `${t.failed} ${error instanceof Error ? error.message : error}`;
+  if (error instanceof NotKept) words = t.notKept(error.message);
+  else if (!(error instanceof Refusal)) console.error(error);
+  else if (error.code && Object.hasOwn(t.errors, error.code)) {
+    const model = live?.listing.models.find(({ name }) => name === live?.run.model);
+    const limit = error.code === "tokens" ? model?.tokens : live?.listing.limits[error.code];
+    words = t.errors[/** @type {keyof typeof t.errors} */ (error.code)](limit ?? 0);
+  }
+  const mayPass = error instanceof Refusal && ["queue", "unreachable"].includes(String(error.code));
+  const remedy = mayPass
+    ? h("button.plain", { id: "retry", onclick: render }, t.retry)
+    : h("button.plain", { id: "undo", onclick: () => update(lastShown ?? USUAL) }, lastShown ? t.undo : t.startAgain);
+  redraw(message, [h("p", {}, words), remedy]);
+}
+
+addEventListener("hashchange", () => {
+  state = readState();
+  render();
+});
+render();

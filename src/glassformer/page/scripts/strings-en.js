@@ -1,0 +1,255 @@
+/** @typedef {typeof en} Strings */
+/** @typedef {(word: string) => string} OfWord */
+/** @typedef {(count: number) => string} OfCount */
+
+/** @type {(count: number, noun: string) => string} */
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export const en = {
+  code: "en",
+  otherLanguage: "中文",
+  motto: "A Transformer you can see through",
+  theme: "Light or dark",
+  model: "Model",
+  kinds: { encoder: "encoder", decoder: "decoder", "encoder-decoder": "encoder-decoder" },
+  typeText: "Type a text",
+  run: "Run",
+  tryOne: "Try",
+  working: "Working…",
+  help: "Layers and heads count from 0. ␣ is a space in a token; “苹 1/3” and <0xE8> are bytes of a character. Shift-click joins words into one. Each vector's bars have their own scale, and the few tallest are cut.",
+  viewsLabel: "Views",
+  views: {
+    answer: "Answer",
+    attention: "Attention",
+    heads: "All heads",
+    arithmetic: "Arithmetic",
+    flow: "The way through",
+    whatIf: "What if",
+    compare: "Compare",
+  },
+
+  from: "From",
+  writing: "Writing",
+  to: "To",
+  token: "Token",
+  attention: "Attention",
+  attentions: { encoder: "Encoder", decoder: "Decoder", cross: "Cross" },
+  layer: "Layer",
+  head: "Head",
+  wholeWords: "Whole words",
+  specialTokens: "Special tokens",
+  /** @type {(layer: number, head: number) => string} */
+  headName: (layer, head) => `Layer ${layer}, head ${head}`,
+  /** @type {OfCount} */
+  layerName: (layer) => `Layer ${layer}`,
+  query: "Query",
+  key: "Key",
+  weight: "Weight",
+  keyAndWeight: "Key and weight",
+  masked: "masked",
+  /** @type {OfCount} */
+  others: (count) => counted(count, "other"),
+  /** @type {OfCount} */
+  showNumbers: (count) => `Show all ${count} numbers`,
+
+  answerTitles: {
+    none: "No answer",
+    "masked-token": "What goes in the blank",
+    "sentence-label": "The text's label",
+    "token-label": "The names in the text",
+  },
+  noAnswer: "This model has no output layer: it gives a vector for each token. “The way through” shows them.",
+  noBlank: "This text has no blank. Write [MASK] in place of a token, and the model will guess it.",
+  noEntities: "No names found",
+  /** @type {OfCount} */
+  blank: (number) => `Blank ${number}`,
+  /** @type {OfWord} */
+  hideWord: (word) => `Hide “${word}”`,
+  /** @type {OfWord} */
+  atToken: (token) => `At “${token}”`,
+  atTokenNotes: {
+    "masked-token": "The model gives a probability to every token that might stand here, even where it can see one.",
+    "token-label": "Each token gets a probability for every tag. B begins a name, I continues it, and O is outside.",
+  },
+  hasRead: "Read up to",
+  back: "← Back",
+  forward: "Next step →",
+  writeLikeliest: "Write the likeliest →",
+  drawOne: "Draw one by chance",
+  startAgain: "Start again",
+  hasEnded: "The model has ended its text.",
+  /** @type {OfWord} */
+  after: (token) => `What follows “${token}”?`,
+  clickToWrite: "Each token's probability. Click one to write it.",
+  temperature: "Temperature",
+  /** @type {OfCount} */
+  samplingNote: (kept) =>
+    `A low temperature favours the likely tokens. top-p keeps only the likeliest that add up to p: now ${counted(kept, "token")}.`,
+  maskTitle: "The causal mask",
+  /** @type {OfCount} */
+  maskNote: (seen) =>
+    `Each row is a step, and sees only the filled cells: itself and the past. This step sees ${counted(seen, "token")}.`,
+
+  /** @type {OfWord} */
+  whereLooks: (word) => `Where does “${word}” look?`,
+  /** @type {OfWord} */
+  whereWritingLooks: (word) => `Where does the model look as it writes “${word}”?`,
+  linesNote: "A thicker line is a greater weight. Click one to see its arithmetic.",
+  /** @type {OfWord} */
+  hiddenShare: (share) => `The hidden special tokens get ${share}.`,
+  /** @type {(count: number, share: string) => string} */
+  othersShare: (count, share) => `The ${count} lighter words get ${share} in all.`,
+  /** @type {OfWord} */
+  followsPattern: (pattern) => `This head follows a plain pattern: ${pattern}.`,
+  /** @type {OfWord} */
+  findHeads: (word) => `Find the heads that matter for “${word}” →`,
+  heatTitle: "Every token at once",
+  heatNote: "A row for each query and a column for each key.",
+  pointAtCell: "Point at a cell for its weight, or click for its arithmetic.",
+
+  patterns: {
+    previous: "previous token",
+    next: "next token",
+    itself: "itself",
+    first: "first token",
+    last: "last token",
+  },
+  /** @type {(from: string, to: string) => string} */
+  whichHeadsLink: (from, to) => `Which heads link “${from}” to “${to}”?`,
+  /** @type {OfWord} */
+  whichHeadsSingle: (word) => `Which heads have something to say about “${word}”?`,
+  linkNote: "The weight that each head gives. Click a head to see its arithmetic.",
+  surpriseNote:
+    "How much more a head gives to other words from this one than it does from the rest. Choose a word under “To” to rank a link.",
+  cannotSeeAhead: "None. A decoder cannot see ahead.",
+  noHead: "No head stands out.",
+  weightIsNoProof: "A large weight shows where a head looks. Whether the answer depends on it, “What if” can tell.",
+  /** @type {(layers: number, heads: number) => string} */
+  allHeads: (layers, heads) => `${counted(layers, "layer")} of ${counted(heads, "head")}`,
+  allHeadsNote: "Each square is one head's heat map, with a row of squares for each layer. The ranked ones are framed.",
+
+  /** @type {(query: string, key: string) => string} */
+  productTitle: (query, key) => `1. Match the query of “${query}” with the key of “${key}”`,
+  /** @type {OfCount} */
+  productNote: (size) => `Each is ${size} numbers, drawn as bars. Click one to see them all.`,
+  /** @type {OfWord} */
+  crossQuery: (token) =>
+    `The query comes from the decoder, which has just read “${token}”; the key comes from the encoder.`,
+  turned: "Both have been turned by their positions.",
+  askingToken: "The word's token",
+  /** @type {OfCount} */
+  sumOfProducts: (size) => `The sum of the ${size} products:`,
+  softmaxTitle: "2. Softmax turns the scores into weights",
+  /** @type {OfCount} */
+  softmaxNote: (scale) =>
+    `Every key is matched alike, and q·k is multiplied by ${scale}. Click a row to see its product.`,
+  bias: "position bias",
+  mask: "mask",
+  sum: "Sum",
+  /** @type {OfWord} */
+  expNote: (top) =>
+    `weight = exp ÷ sum. The top score, ${top}, is taken off before exp, which leaves the weights as they are.`,
+  /** @type {(word: string, weight: string) => string} */
+  wordWeight: (word, weight) => `The tokens of “${word}” get ${weight} together.`,
+  /** @type {(token: string, from: string, to: string, weight: string) => string} */
+  meanWeight: (token, from, to, weight) =>
+    `This is “${token}” alone. The line from “${from}” to “${to}”, ${weight}, is the mean over its tokens.`,
+  mixTitle: "3. Gather the values by weight",
+  mixNote: "Each token's value is multiplied by its weight, and all are added up.",
+  headResult: "this head's result",
+  joinTitle: "4. Join the heads, and project",
+  /** @type {(heads: number, size: number) => string} */
+  joinNote: (heads, size) => `The results of ${counted(heads, "head")}, of ${size} numbers each, are put end to end.`,
+  joined: "joined",
+  /** @type {(from: number, to: number) => string} */
+  project: (from, to) => `through a trained linear layer, from ${from} numbers to ${to}`,
+  attentionAdds: "what attention adds",
+
+  stacks: { encoder: "encoder", decoder: "decoder" },
+  /** @type {(stack: string, token: string) => string} */
+  wayOf: (stack, token) => `“${token}” through the ${stack}`,
+  /** @type {OfCount} */
+  flowNote: (width) => `A token is a vector of ${width} numbers, and each layer adds to it. Click a layer to open it.`,
+  /** @type {(id: number, position: number) => string} */
+  embeddingTitle: (id, position) => `Token ${id} at position ${position}`,
+  /** @type {(read: string, written: string) => string} */
+  stepWrites: (read, written) => `The step that reads “${read}” writes “${written}”.`,
+  tokenVector: "token's vector",
+  positionVector: "position's vector",
+  angles: "position's angles",
+  firstInput: "= into layer 0",
+  positionNotes: {
+    none: "This model has no position code.",
+    learned: "Each position has a trained vector.",
+    sinusoidal: "Each position has a fixed vector of sines and cosines.",
+    rotary: "The angles are not added: they turn q and k in every layer.",
+    relative: "No position is added here: each score gets a bias for the distance.",
+  },
+  segmentNote: "A vector for “first sentence” is added too.",
+  inputNormNote: "The sum is normalised.",
+  /** @type {OfWord} */
+  lensNote: (token) => `Beside each layer: what the model would answer at “${token}” if it stopped there.`,
+  selfAdds: "self-attention",
+  crossAdds: "cross-attention",
+  ffnHidden: "inside feed-forward",
+  ffnAdds: "feed-forward",
+  blockOutput: "output",
+  normNotes: {
+    pre: "Each part reads a normalised copy of the vector, and its result is added to the vector.",
+    post: "Each part's result is added to the vector, and the sum is normalised.",
+  },
+  lastNorm: "A last normalisation",
+  stackOutput: "Out of the last layer",
+  lastVector: "last vector",
+  memoryNote: "The decoder's cross-attention makes its keys and values from these vectors.",
+  /** @type {OfCount} */
+  headTitle: (outputs) => `The output layer gives ${counted(outputs, "score")}, which become probabilities`,
+
+  needsServer: "Changing the model needs the model, and this saved page holds only its numbers. Run:",
+  switchOff: "Switch off",
+  /** @type {(from: string, to: string, head: string) => string} */
+  theLink: (from, to, head) => `The link “${from}” → “${to}” (${head})`,
+  thePositions: "The position code",
+  theMask: "The causal mask",
+  before: "Before",
+  afterwards: "After",
+  nothingOff: "Tick something above.",
+  change: "Change, from 0 to 1:",
+  effectsTitle: "What does the answer depend on?",
+  changeNote:
+    "The model runs again without each word, or each head. The change is the share of the probability that moves.",
+  vectorChangeNote:
+    "The model runs again without each word, or each head. The change is how far the tokens' vectors turn.",
+  rankEffects: { words: "Rank the words", heads: "Rank the heads" },
+  noWordToRemove: "There is no word that could be left out.",
+
+  compareWith: "Compare with",
+  nothingToCompare: "This saved page holds one text. To save it with a second, add:",
+  changeSecond: "Both sides are the same. Change the second text or model.",
+  noSuchHead: "This model has no such head, so another is shown.",
+
+  /** @type {OfWord} */
+  unknown: (characters) => `This model does not know: ${characters}`,
+  /** @type {OfWord} */
+  notKept: (tap) => `This view needs ${tap}, which was left out when the page was saved.`,
+  failed: "That did not work.",
+  undo: "Undo",
+  retry: "Try again",
+  /** @satisfies {Record<string, OfCount>} */
+  errors: {
+    characters: (most) => `The text is too long. The limit is ${counted(most, "character")}.`,
+    tokens: (most) => `The text is too long. Here this model takes ${counted(most, "token")}.`,
+    written: (most) => `The page writes at most ${counted(most, "token")}.`,
+    effects: (most) =>
+      `This runs the model many times, so it takes at most ${counted(most, "token")}. Shorten the text.`,
+    selection: (most) => `Select at most ${counted(most, "token")} as one word.`,
+    body: (_) => "The text is too long. Shorten it.",
+    empty: (_) => "The text is empty. Type a few words.",
+    queue: (_) => "The server is busy with others. Try again in a moment.",
+    model: (_) => "This server has no such model. Choose another.",
+    token: (_) => "This page needs the whole link that the server printed, with its token.",
+    request: (_) => "The choices in this link do not fit the model.",
+    unreachable: (_) => "The server does not answer. Is “glassformer serve” still running?",
+    failed: (_) => "The server failed. Its terminal says why.",
+  },
+};

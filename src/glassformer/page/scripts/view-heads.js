@@ -1,0 +1,101 @@
+/** @import {Pattern, Rank, Tensor} from "./types.js" */
+/** @import {Context} from "./context.js" */
+import { h, range } from "./dom.js";
+import { paint } from "./heat.js";
+import { pick } from "./numbers.js";
+import { headPicker, keyPicker, moveFocus, queryPicker } from "./pickers.js";
+import { barRow, card } from "./widgets.js";
+import { labelOf } from "./words.js";
+
+const SHOWN_RANKS = 8;
+
+/** @type {Record<Pattern, string>} */
+const MARKS = { previous: "←", next: "→", itself: "●", first: "⇤", last: "⇥" };
+
+/** @param {Context} context */
+export async function headsView(context) {
+  const { t, source, attention, queries, keys, query, key } = context;
+  const [thumbnails, ranks] = await Promise.all([source.thumbnails(attention), source.ranking(attention, query, key)]);
+  const best = ranks.slice(0, SHOWN_RANKS).filter((rank) => rank.score >= 0.005);
+  const word = labelOf(queries, query);
+  const isAhead = attention.causal && key !== null && key[0] >= query[1];
+  const used = new Set(attention.patterns.flat());
+  const legend = /** @type {Pattern[]} */ (Object.keys(MARKS)).filter((pattern) => used.has(pattern));
+  return [
+    h("div.selection", {}, queryPicker(context), keyPicker(context, key), headPicker(context)),
+    h(
+      "div.columns",
+      {},
+      card(
+        key ? t.whichHeadsLink(word, labelOf(keys, key)) : t.whichHeadsSingle(word),
+        key ? t.linkNote : t.surpriseNote,
+        best.length ? rankList(context, best) : h("p", {}, isAhead ? t.cannotSeeAhead : t.noHead),
+        h("p.note", {}, t.weightIsNoProof),
+      ),
+      card(
+        t.allHeads(attention.layers.length, attention.heads),
+        t.allHeadsNote,
+        h(
+          "p.legend",
+          {},
+          legend.map((pattern) => h("span", {}, h("b", {}, MARKS[pattern]), t.patterns[pattern])),
+        ),
+        grid(context, thumbnails, best),
+      ),
+    ),
+  ];
+}
+
+/**
+ * @param {Context} context
+ * @param {Rank[]} ranks
+ */
+function rankList({ t, update }, ranks) {
+  const rows = ranks.map(({ layer, head, score, pattern }, at) =>
+    barRow([t.headName(layer, head), pattern && h("span.tag", {}, t.patterns[pattern])], score, {
+      id: `rank-${at}`,
+      digits: 2,
+      onclick: () => update({ view: "arithmetic", layer, head }),
+    }),
+  );
+  return h("div.bars.wide", { id: "ranking" }, rows);
+}
+
+/**
+ * @param {Context} context
+ * @param {Tensor} thumbnails [layers, heads, rows, columns]
+ * @param {Rank[]} best
+ */
+function grid({ t, attention, update, ...chosen }, thumbnails, best) {
+  const [, heads, rows, columns] = thumbnails.shape;
+  const cells = attention.layers.flatMap((layer, at) => [
+    h("span.axis", {}, String(layer)),
+    ...range(0, heads).map((head) => {
+      const { values } = pick(thumbnails, at, head);
+      const pattern = attention.patterns[at][head];
+      const isChosen = layer === chosen.layer && head === chosen.head;
+      const isRanked = best.some((rank) => rank.layer === layer && rank.head === head);
+      const name = t.headName(layer, head) + (pattern ? `: ${t.patterns[pattern]}` : "");
+      return h(
+        isRanked ? "button.thumbnail.ranked" : "button.thumbnail",
+        {
+          id: `head-${layer}-${head}`,
+          title: name,
+          "aria-label": name,
+          "aria-pressed": isChosen,
+          tabindex: isChosen ? 0 : -1,
+          onclick: () => update({ view: "attention", layer, head }),
+        },
+        paint(rows, columns, (row, column) => values[row * columns + column]),
+        pattern && h("span.mark", {}, MARKS[pattern]),
+      );
+    }),
+  ]);
+  const numbers = range(0, heads).map((head) => h("span.axis", {}, String(head)));
+  const attributes = {
+    id: "grid",
+    style: `--heads: ${heads}`,
+    onkeydown: (/** @type {KeyboardEvent} */ event) => moveFocus(event, heads),
+  };
+  return h("div.heads.scroll", attributes, h("span"), numbers, cells);
+}

@@ -1,0 +1,114 @@
+/** @import {Range, Side} from "./types.js" */
+/** @typedef {{range: Range, label: string, special: boolean}} Word One or more tokens that are shown as one. */
+
+// The browser has a dictionary of Chinese words, so 苹果 is one though no space says so.
+const segmenter = new Intl.Segmenter("zh", { granularity: "word" });
+
+/** @type {WeakMap<Side, number[]>} */
+const knownStarts = new WeakMap();
+
+/**
+ * A side's words, or its tokens. A `selected` range is one word, whatever it cuts through.
+ * @param {Side} side
+ * @param {boolean} whole
+ * @param {Range | null} [selected]
+ * @returns {Word[]}
+ */
+export function wordsOf(side, whole, selected = null) {
+  const count = side.labels.length;
+  const [first, end] = selected ?? [0, 0];
+  const starts = (whole ? wordStarts(side) : [...side.labels.keys()]).filter((at) => at <= first || at >= end);
+  const cuts = [...new Set([...starts, first, end, count])].sort((a, b) => a - b);
+  const characters = [...side.text];
+  return cuts.slice(1).map((until, at) => ({
+    range: [cuts[at], until],
+    label:
+      whole || until - cuts[at] > 1 ? spell(side, characters, [cuts[at], until]) : tokenLabel(side.labels[cuts[at]]),
+    special: isSpecial(side, cuts[at]) && until - cuts[at] === 1,
+  }));
+}
+
+/**
+ * @param {Side} side
+ * @param {boolean} whole
+ * @param {number} token
+ */
+export function wordAt(side, whole, token) {
+  return /** @type {Word} */ (wordsOf(side, whole).find((word) => contains(word.range, token)));
+}
+
+/**
+ * @param {Side} side
+ * @param {Range} range
+ */
+export function labelOf(side, range) {
+  return spell(side, [...side.text], range);
+}
+
+/** @param {string} label */
+export function tokenLabel(label) {
+  return label.replaceAll("\n", "↵").replace(/^ +| +$/g, (spaces) => "␣".repeat(spaces.length)) || "∅";
+}
+
+/**
+ * @param {Side} side
+ * @param {number} token
+ */
+export function isSpecial(side, token) {
+  return side.offsets[token][1] === 0;
+}
+
+/**
+ * @param {Range | null} range
+ * @param {number | null} token
+ */
+export function contains(range, token) {
+  return range !== null && token !== null && range[0] <= token && token < range[1];
+}
+
+/**
+ * The text itself, unless the range holds only a part of a character.
+ * @param {Side} side
+ * @param {string[]} characters
+ * @param {Range} range
+ */
+function spell(side, characters, [first, end]) {
+  const isPlain =
+    [first, end].every((at) => !splitsCharacter(side, at)) && !isSpecial(side, first) && !isSpecial(side, end - 1);
+  const text = isPlain
+    ? characters
+        .slice(side.offsets[first][0], side.offsets[end - 1][1])
+        .join("")
+        .trim()
+    : "";
+  return tokenLabel(text || side.labels.slice(first, end).join(""));
+}
+
+/**
+ * @param {Side} side
+ * @param {number} token
+ */
+function splitsCharacter({ offsets }, token) {
+  return token > 0 && token < offsets.length && offsets[token][1] > 0 && offsets[token][0] < offsets[token - 1][1];
+}
+
+/** @param {Side} side */
+function wordStarts(side) {
+  const known = knownStarts.get(side);
+  if (known) return known;
+  const boundaries = new Set([0]);
+  let length = 0;
+  for (const { segment } of segmenter.segment(side.text)) {
+    length += [...segment].length;
+    boundaries.add(length);
+  }
+  const starts = [...side.offsets.keys()].filter(
+    (at) =>
+      at === 0 ||
+      isSpecial(side, at) ||
+      isSpecial(side, at - 1) ||
+      (boundaries.has(side.offsets[at][0]) && !splitsCharacter(side, at)),
+  );
+  knownStarts.set(side, starts);
+  return starts;
+}

@@ -1,0 +1,1 @@
+"""The live explorer. Its routes serve the page alone, and are no public interface."""

@@ -1,0 +1,166 @@
+"""The routes. Each calls a function of `explain/` on a run, and sends back what the page's types.js states."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, replace
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import Body, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from glassformer.decoding.sampling import choose
+from glassformer.decoding.settings import Settings, read_settings
+from glassformer.errors import GlassformerError, check_count
+from glassformer.explain import scene
+from glassformer.explain.answers import logits_at, read_answer, read_step
+from glassformer.explain.effects import edit_effect, head_effects, word_effects
+from glassformer.explain.focus import choose_focus
+from glassformer.explain.ranking import rank_for
+from glassformer.explain.selection import select
+from glassformer.explain.switches import Head, Link
+from glassformer.explain.trace import Trace
+from glassformer.model import Model
+from glassformer.page.document import document
+from glassformer.server.examples import example_word, examples_for
+from glassformer.server.guard import Guard
+from glassformer.server.limits import LIMITS, Refusal, check_limit
+from glassformer.server.runs import Run, Runs, most_tokens
+
+Range = tuple[NonNegativeInt, NonNegativeInt]  # of tokens: the first, and one past the last
+Text = Annotated[str, Body()]
+Position = Annotated[int, Body(ge=0)]
+OfRun = Annotated[Run, Body(embed=True)]
+
+_HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
+
+
+class Switches(BaseModel):
+    heads: list[Head] = []
+    links: list[Link] = []
+    positions: bool = False
+    mask: bool = False
+
+
+class Draw(BaseModel):
+    position: NonNegativeInt
+    temperature: float = Field(ge=0, le=10)
+    top_p: float = Field(gt=0, le=1)
+
+
+def create_app(models: dict[str, Model], token: str | None) -> FastAPI:
+    app, runs, page = FastAPI(openapi_url=None), Runs(models), document()
+    _guard(app, Guard(token))
+    app.get("/")(lambda: HTMLResponse(page))
+    listing = {"models": [_about(name, model) for name, model in models.items()], "limits": LIMITS}
+    app.post("/api/models")(lambda: listing)
+    _add_looking(app, runs)
+    _add_changing(app, runs)
+    return app
+
+
+def _about(name: str, model: Model) -> dict[str, Any]:
+    ends = (
+        read_settings(model.checkpoint.generation, model.spec.outputs, {}).end_tokens
+        if model.spec.head == "next-token"
+        else ()
+    )
+    examples = [asdict(one) for one in examples_for(model)]
+    return {"name": name, "kind": model.kind, "tokens": most_tokens(model), "ends": ends, "examples": examples}
+
+
+def _guard(app: FastAPI, guard: Guard) -> None:
+    @app.middleware("http")
+    async def check(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        try:
+            guard.check(request.headers, is_for_data=(request.method, request.scope["path"]) != ("GET", "/"))
+            response = await answer(request)
+        except Refusal as refusal:
+            response = _refused(request, refusal)
+        response.headers.update(_HEADERS)
+        return response
+
+    app.exception_handler(GlassformerError)(_refused)
+    app.exception_handler(RequestValidationError)(lambda request, _: _refused(request, Refusal("request", 400)))
+
+
+def _refused(request: Request, error: Exception) -> Response:
+    code, status = (error.code, error.status) if isinstance(error, Refusal) else (None, 400)
+    return JSONResponse({"code": code, "message": str(error)}, status)
+
+
+def _add_looking(app: FastAPI, runs: Runs) -> None:
+    @app.post("/api/scene")
+    def describe(run: OfRun) -> Any:
+        trace = runs.trace(run)
+        word = example_word(runs.model(run), trace)
+        with runs.turn():
+            return scene.describe(trace, select(trace, choose_focus(trace, word, None, None))) | {"model": run.model}
+
+    @app.post("/api/tensor")
+    def tensor(run: OfRun, name: Text, index: Annotated[list[NonNegativeInt | None], Body(max_length=2)]) -> Any:
+        """A part of a tap: never more than one head's table, or one vector for each head."""
+        trace = runs.trace(run)
+        if name not in trace or name == "logits" or all(at is None for at in index):
+            raise Refusal("request", 400)
+        for at, size in zip(index, trace[name].shape, strict=False):
+            check_count("The index", at or 0, least=0, most=size - 1)
+        return scene.pack(trace[name][tuple(slice(None) if at is None else at for at in index)])
+
+    @app.post("/api/thumbnails")
+    def thumbnails(run: OfRun, attention: Text) -> Any:
+        trace = runs.trace(run)
+        with runs.turn():
+            return scene.pack(scene.thumbnails(trace, choose_focus(trace, None, None, attention)))
+
+    @app.post("/api/ranking")
+    def ranking(
+        run: OfRun, attention: Text, query: Annotated[Range, Body()], key: Annotated[Range | None, Body()] = None
+    ) -> Any:
+        trace = runs.trace(run)
+        focus = choose_focus(trace, None, query[0], attention)
+        for (first, end), stack in ((query, focus.stack), (key or (0, 1), focus.key_stack)):
+            check_count("The end of a selection", end, least=first + 1, most=len(trace.labels[stack]))
+        check_limit("selection", query[1] - query[0])
+        with runs.turn():
+            return rank_for(trace, replace(focus, positions=tuple(range(*query))), key and range(*key))
+
+    @app.post("/api/step")
+    def step(run: OfRun, position: Position) -> Any:
+        return read_step(_with_logits_at(runs.trace(run), position), position)
+
+
+def _add_changing(app: FastAPI, runs: Runs) -> None:
+    @app.post("/api/draw")
+    def draw(run: OfRun, draw: Draw) -> int:
+        logits = logits_at(_with_logits_at(runs.trace(run), draw.position), draw.position)
+        return choose(logits, Settings(temperature=draw.temperature, top_p=draw.top_p), np.random.default_rng())
+
+    @app.post("/api/without")
+    def without(run: OfRun, off: Switches) -> Any:
+        trace, edits = runs.trace(run), runs.model(run).switch_off(**dict(off))
+        if trace.spec.kind == "encoder-decoder":  # with edits, each new token runs the model again
+            _check_short(trace)
+        with runs.turn():
+            edited = runs.record(run, ["logits"] if "logits" in trace else [], edits)
+            return {
+                "answer": read_answer(edited),
+                "change": edit_effect(trace.origin, (trace.texts, trace.tokens), edits),
+            }
+
+    @app.post("/api/effects")
+    def effects(run: OfRun, of: Annotated[str, Body(pattern="^(words|heads)$")]) -> Any:
+        _check_short(trace := runs.trace(run))
+        with runs.turn():
+            return (word_effects if of == "words" else head_effects)(trace.origin, (trace.texts, trace.tokens))
+
+
+def _check_short(trace: Trace) -> None:
+    check_limit("effects", sum(map(len, trace.labels.values())))
+
+
+def _with_logits_at(trace: Trace, position: int) -> Trace:
+    if "logits" not in trace or position >= len(list(trace.labels.values())[-1]):
+        raise Refusal("request", 400)
+    return trace

@@ -1,0 +1,57 @@
+"""Sentences to click, which suit a model's job and its language."""
+
+from dataclasses import dataclass
+
+from glassformer.checkpoints.hub import BUILTIN_FOLDER
+from glassformer.explain.trace import Trace
+from glassformer.model import Model
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str
+    word: str | None = None  # the one to select
+
+
+_APPLE = Example("我把苹果放在桌子上，它很圆", "它")
+_BUILT_IN = {
+    "reader": [Example("床前明[MASK]光"), Example("我想喝一杯[MASK]。"), _APPLE],
+    "translator": [Example("我爱北京", "love"), Example("小明喜欢小红。"), Example("我把苹果放在桌子上。")],
+}
+_ANIMAL = Example("The animal did not cross the street because it was too tired.", "it")
+_CHINESE = {
+    "masked-token": [_APPLE, Example("小明很聪明，他总是能够快速理解复杂的数学问题。", "他"), Example("我爱[MASK]京")],
+    "next-token": [Example("床前明月"), _APPLE],
+    "sentence-label": [Example("房间很干净，服务也好"), Example("等了一个小时，再也不来了")],
+    "token-label": [Example("小明在北京大学读书")],
+    "none": [_APPLE],
+}
+_ENGLISH = {
+    "masked-token": [_ANIMAL, Example("Paris is the [MASK] of France.")],
+    "next-token": [Example("The cat sat on"), _ANIMAL],
+    "sentence-label": [Example("The film was not bad at all."), Example("I wanted to like it, but I could not.")],
+    "token-label": [Example("Ada Lovelace was born in London.")],
+    "none": [_ANIMAL],
+}
+
+
+def examples_for(model: Model) -> list[Example]:
+    """Those whose every character the model knows. A model with a token for each of 苹果 gets Chinese first."""
+    checkpoint, head = model.checkpoint, str(model.spec.head)
+    if checkpoint.folder.parent == BUILTIN_FOLDER:
+        return _BUILT_IN[checkpoint.folder.name]
+    tokenizer = checkpoint.tokenizers.source
+    chinese, english = _CHINESE[head], _ENGLISH[head]
+    if model.kind == "encoder-decoder":
+        task = "translate English to German: " * (checkpoint.family.name == "T5")
+        chinese, english = [Example("我爱北京")], [Example(f"{task}I love Beijing.")]
+    examples = chinese + english if len(tokenizer.bare_ids(["苹果"])[0]) <= 2 else english + chinese
+    known = [one for one in examples if not any(map(tokenizer.is_unknown, tokenizer.ids(one.text)))]
+    return (known or examples)[:4]
+
+
+def example_word(model: Model, trace: Trace) -> str | None:
+    """The word to select if the text is an example. A translation may turn out not to have it."""
+    texts = list(trace.texts.values())
+    word = next((one.word for one in examples_for(model) if one.text == texts[0]), None)
+    return word if word and any(word in text for text in texts) else None

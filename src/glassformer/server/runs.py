@@ -1,0 +1,122 @@
+"""The served models, and their latest traces."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pydantic import BaseModel, NonNegativeInt
+
+from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
+from glassformer.explain.edits import Edits, for_batch_of_one
+from glassformer.explain.scene import short_name
+from glassformer.explain.trace import Trace, record
+from glassformer.model import Model, load
+from glassformer.server.limits import LIMITS, Refusal, check_limit
+from glassformer.tasks.teacher_forcing import Reading, with_written
+from glassformer.tasks.tokens import standard_masks
+from glassformer.tasks.writing import Writer
+
+_MOST_KEPT_BYTES = 2 * 10**9
+
+
+class Run(BaseModel, frozen=True):
+    """Every request says which run it is about, so the server holds nothing that it cannot work out again."""
+
+    model: str
+    text: str
+    written: tuple[NonNegativeInt, ...] | None = None  # by the decoder so far. None: an encoder-decoder's own output
+
+
+def open_models(names: Sequence[str], device: str) -> dict[str, Model]:
+    """By the names that the page shows."""
+    models: dict[str, Model] = {}
+    for model in (
+        load(name, device=device) for name in [*names, *(str(BUILTIN_FOLDER / one) for one in BUILTIN_NAMES)]
+    ):
+        if all(model.checkpoint.folder != other.checkpoint.folder for other in models.values()):
+            name = short_name(model.name)
+            models[f"{name} ({len(models) + 1})" if name in models else name] = model
+    return models
+
+
+class Runs:
+    def __init__(self, models: dict[str, Model]) -> None:
+        self.models = models
+        self._kept: OrderedDict[Run, Trace] = OrderedDict()
+        self._keeping, self._working = threading.Lock(), threading.RLock()
+        self._places = threading.Semaphore(LIMITS["queue"] + 1)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """One request at a time has the cores."""
+        if not self._places.acquire(blocking=False):
+            raise Refusal("queue", 503)
+        try:
+            with self._working:
+                yield
+        finally:
+            self._places.release()
+
+    def model(self, run: Run) -> Model:
+        if run.model not in self.models:
+            raise Refusal("model", 404)
+        return self.models[run.model]
+
+    def trace(self, run: Run) -> Trace:
+        if (trace := self._recall(run)) is not None:
+            return trace
+        self._text(run)  # refuse before waiting
+        with self.turn():
+            trace = self._recall(run) or self.record(run, None, {})
+            with self._keeping:
+                self._kept[run] = trace
+                while len(self._kept) > 1 and sum(map(_size, self._kept.values())) > _MOST_KEPT_BYTES:
+                    self._kept.popitem(last=False)
+            return trace
+
+    def record(self, run: Run, keep: Sequence[str] | None, edits: Edits) -> Trace:
+        model = self.model(run)
+        return record(model.origin, self._reading(run, edits), keep, for_batch_of_one(model.spec, edits))
+
+    def _recall(self, run: Run) -> Trace | None:
+        with self._keeping:
+            if run in self._kept:
+                self._kept.move_to_end(run)
+            return self._kept.get(run)
+
+    def _text(self, run: Run) -> str:
+        model = self.model(run)
+        check_limit("characters", len(run.text))
+        check_limit("written", len(run.written or ()))
+        if not run.text.strip():
+            raise Refusal("empty", 400)
+        if run.written and model.spec.head != "next-token":
+            raise Refusal("request", 400)
+        text = standard_masks(run.text) if model.spec.head == "masked-token" else run.text
+        added = len(run.written or ()) if model.kind == "decoder" else 0
+        if len(model.tokenize(text).ids) + added > most_tokens(model):
+            raise Refusal("tokens")
+        return text
+
+    def _reading(self, run: Run, edits: Edits) -> Reading:
+        model, text, written = self.model(run), self._text(run), run.written
+        if written is None and model.kind == "encoder-decoder":
+            ids, engine = model.tokenize(text).ids, model.engine_with(edits)
+            usual = Writer(model.checkpoint, engine, {}).job(ids).max_tokens
+            writer = Writer(
+                model.checkpoint, engine, {"max_tokens": min(usual, LIMITS["written"], most_tokens(model) - 1)}
+            )
+            (own,) = writer.write([ids])
+            written = tuple(own[:-1] if own[-1] in writer.settings.end_tokens else own)
+        if max(written or [0]) >= max(model.spec.outputs, 1):
+            raise Refusal("request", 400)
+        return with_written(model.checkpoint, text, written or ())
+
+
+def most_tokens(model: Model) -> int:
+    return min(model.spec.context, LIMITS["tokens"])
+
+
+def _size(trace: Trace) -> int:
+    return sum(tensor.nbytes for tensor in trace.values())

@@ -1,0 +1,48 @@
+"""The models inside the package. `make test` runs these with the hub switched off."""
+
+import json
+
+import pytest
+
+import glassformer as gf
+from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
+from support.browser import Visit, chromium, serving
+
+
+def test_they_are_small_and_each_has_a_card():
+    assert sum(path.stat().st_size for path in BUILTIN_FOLDER.glob("*/*")) <= 25e6
+    assert sorted(card.parent.name for card in BUILTIN_FOLDER.glob("*/README.md")) == [*BUILTIN_NAMES]
+
+
+@pytest.mark.parametrize(("chinese", "english"), [("北京", "Beijing"), ("上海", "Shanghai"), ("玛丽", "Mary")])
+def test_the_translator_carries_a_name_over(run, chinese, english):
+    assert run("translate", f"我爱{chinese}").out.rstrip(".\n") == f"I love {english}"
+
+
+def test_love_looks_at_its_chinese_in_the_layer_that_the_card_names():
+    model = gf.load("translator")
+    trace = model.trace("我爱北京")
+    weights = trace["decoder.2.cross.weights"][:, trace.labels["decoder"].index(" love") - 1]
+    assert trace.labels["encoder"][weights.mean(dim=0).argmax()] == "爱"
+    assert "layer 2" in (BUILTIN_FOLDER / "translator/README.md").read_text(encoding="utf-8")
+    with (
+        chromium() as browser,
+        serving({"translator": model}) as address,
+        Visit(browser, address, layer=2, head=0) as visit,
+    ):
+        assert visit.texts("#query [aria-pressed=true]") == ["love"]
+        visit.shows("#lines-to-1 .number", weights[0, 1])
+
+
+@pytest.mark.parametrize(("verb", "text"), [("translate", "我爱𠮷")])
+def test_an_unknown_character_is_pointed_out(run, verb, text):
+    assert "does not know: 𠮷" in run(verb, text).err
+
+
+def test_a_built_in_model_can_be_trained_further(tmp_path):
+    (tmp_path / "pairs.tsv").write_text("".join(f"我有{n}只猫。\tI have {n} cats.\n" for n in range(40)), "utf-8")
+    before = gf.evaluate("translator", tmp_path / "pairs.tsv", beams=1)["loss"]
+    model = gf.train(
+        "translate", tmp_path / "pairs.tsv", tmp_path / "m", from_model="translator", steps=8, progress=False
+    )
+    assert gf.evaluate(model, tmp_path / "pairs.tsv", beams=1)["loss"] < before

@@ -1,0 +1,146 @@
+"""The server's guards and limits, on a server of our own."""
+
+import json
+import subprocess
+import sys
+import threading
+from http.client import HTTPConnection
+from signal import SIGINT
+from urllib.parse import urlsplit
+
+import pytest
+
+import glassformer as gf
+from glassformer.server.hosting import listen
+from glassformer.server.limits import LIMITS, Refusal
+from glassformer.server.runs import Run, Runs, open_models
+from support.browser import serving
+
+RUN = {"model": "tiny", "text": "The cat sat"}
+
+
+@pytest.fixture(scope="module")
+def models(tiny):
+    return {"tiny": gf.load(tiny.usual("gpt2"))}
+
+
+@pytest.fixture(scope="module")
+def address(models):
+    with serving(models) as link:
+        yield link
+
+
+def ask(address, route, body=None, **headers):
+    connection = HTTPConnection(urlsplit(address).netloc)
+    headers = {name.replace("_", "-"): value for name, value in headers.items()} | {"Content-Type": "application/json"}
+    connection.request("GET" if body is None else "POST", route, None if body is None else json.dumps(body), headers)
+    response = connection.getresponse()
+    content = response.read().decode()
+    connection.close()
+    return response.status, json.loads(content) if content.startswith(("{", "[")) else content
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:1"}, 200),
+        ({"Host": "[::1]"}, 200),
+        ({"Host": "localhost:1", "Origin": "http://localhost:1"}, 200),
+        ({"Host": "other.test"}, 403),
+        ({"Host": "127.0.0.1.other.test:80"}, 403),
+        ({"Origin": "http://other.test"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "localhost:1", "Origin": "http://localhost:2"}, 403),
+    ],
+)
+def test_host_and_origin_are_checked(address, headers, status):
+    assert (ask(address, "/", **headers)[0], ask(address, "/api/models", {}, **headers)[0]) == (status, status)
+
+
+def test_with_a_token_any_host_is_served_but_no_data_without_it(models):
+    with serving(models, token="secret") as link:
+        assert ask(link, "/", Host="classroom.test")[0] == 200
+        given = ("secret", "secre", "", "é")
+        statuses = [ask(link, "/api/models", {}, Host="classroom.test", X_Glassformer_Token=one)[0] for one in given]
+        assert statuses == [200, 403, 403, 403]
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "code"),
+    [
+        ("scene", {"run": RUN | {"model": "poet"}}, 404, "model"),
+        ("scene", {"run": RUN | {"text": "a" * 70_000}}, 413, "body"),
+        ("scene", {"run": RUN | {"text": "a" * 5_001}}, 413, "characters"),
+        ("scene", {"run": RUN | {"text": "猫" * 600}}, 413, "tokens"),
+        ("scene", {"run": RUN | {"written": [1] * 129}}, 413, "written"),
+        ("scene", {"run": RUN | {"written": [-1]}}, 400, "request"),
+        ("scene", {"run": 3}, 400, "request"),
+        ("effects", {"run": RUN | {"text": "a cat " * 40}, "of": "heads"}, 413, "effects"),
+        ("tensor", {"run": RUN, "name": "decoder.0.self.weights", "index": []}, 400, "request"),
+        ("tensor", {"run": RUN, "name": "decoder.0.self.weights", "index": [99]}, 400, None),
+        ("tensor", {"run": RUN, "name": "*", "index": [0]}, 400, "request"),
+        ("ranking", {"run": RUN, "attention": "cross", "query": [0, 1]}, 400, None),
+        ("ranking", {"run": RUN, "attention": "decoder", "query": [0, 1], "key": [2, 99]}, 400, None),
+        ("step", {"run": RUN, "position": 99}, 400, "request"),
+        ("without", {"run": RUN, "off": {"heads": [["decoder", 9, 0]]}}, 400, None),
+    ],
+)
+def test_a_request_past_a_limit_or_out_of_range_is_refused(address, route, body, status, code):
+    given, reply = ask(address, f"/api/{route}", body)
+    assert (given, reply["code"]) == (status, code)
+
+
+def test_a_request_names_no_path_and_the_page_tells_none(address, models):
+    folder = str(models["tiny"].checkpoint.folder)
+    assert ask(address, "/api/scene", {"run": RUN | {"model": folder}})[0] == 404
+    assert [ask(address, path)[0] for path in ("/index.html", "/docs", "/openapi.json")] == [404] * 3
+    assert folder not in str([ask(address, "/api/scene", {"run": RUN}), ask(address, "/api/models", {})])
+
+
+def test_a_full_queue_refuses_but_a_kept_trace_is_still_served(models, monkeypatch):
+    monkeypatch.setitem(LIMITS, "queue", 0)
+    runs, busy, done = Runs(models), threading.Event(), threading.Event()
+    kept = runs.trace(Run(**RUN))
+
+    def work():
+        with runs.turn():
+            busy.set()
+            done.wait()
+
+    (worker := threading.Thread(target=work)).start()
+    try:
+        busy.wait()
+        with pytest.raises(Refusal, match="queue"):
+            runs.trace(Run(model="tiny", text="Hi"))
+        assert runs.trace(Run(**RUN)) is kept
+    finally:
+        done.set()
+        worker.join()
+    assert runs.trace(Run(model="tiny", text="Hi")).texts == {"decoder": "Hi"}
+
+
+def test_two_folders_of_one_name_are_both_served(models, tmp_path):
+    for side in "ab":
+        models["tiny"].save(tmp_path / side / "mine")
+    names = list(open_models([str(tmp_path / side / "mine") for side in "aab"], "cpu"))
+    assert names[:2] == ["mine", "mine (2)"]
+    assert "translator" in names
+
+
+def test_the_command_prints_its_link_and_stops_on_ctrl_c():
+    command = [sys.executable, "-m", "glassformer", "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            link = server.stdout.readline().strip()
+            status, listing = ask(link, "/api/models", {})
+        finally:
+            server.send_signal(SIGINT)
+        assert (link.rpartition(":")[0], status) == ("http://127.0.0.1", 200)
+        assert all(model["examples"] for model in listing["models"])
+        assert ("Traceback" in server.stderr.read(), server.wait()) == (False, 0)
+
+
+def test_a_port_in_use_is_named(run):
+    with listen("127.0.0.1", 0) as taken:
+        outcome = run("serve", "--port", taken.getsockname()[1])
+    assert (outcome.status, "--port" in outcome.err) == (2, True)
