@@ -1,6 +1,5 @@
 """The models inside the package. `make test` runs these with the hub switched off."""
 
-
 import pytest
 
 import glassformer as gf
