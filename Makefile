@@ -17,7 +17,6 @@ node_modules: package-lock.json
 	touch $@
 
 demo: install
-	$(BIN)/glassformer generate "The cat sat on" -m openai-community/gpt2 --precision int8 --max-tokens 12
 	$(BIN)/glassformer fill "床前明[MASK]光"
 	$(BIN)/glassformer explain 我爱北京 -m translator --word love
 

@@ -1,5 +1,7 @@
 """The models inside the package. `make test` runs these with the hub switched off."""
 
+import json
+
 import pytest
 
 import glassformer as gf
@@ -10,6 +12,10 @@ from support.browser import Visit, chromium, serving
 def test_they_are_small_and_each_has_a_card():
     assert sum(path.stat().st_size for path in BUILTIN_FOLDER.glob("*/*")) <= 25e6
     assert sorted(card.parent.name for card in BUILTIN_FOLDER.glob("*/README.md")) == [*BUILTIN_NAMES]
+
+
+def test_the_reader_fills_a_blank(run):
+    assert json.loads(run("fill", "床前明[MASK]光", "--json").out)[0][0]["token"] == "月"
 
 
 @pytest.mark.parametrize(("chinese", "english"), [("北京", "Beijing"), ("上海", "Shanghai"), ("玛丽", "Mary")])
@@ -32,9 +38,17 @@ def test_love_looks_at_its_chinese_in_the_layer_that_the_card_names():
         visit.shows("#lines-to-1 .number", weights[0, 1])
 
 
-@pytest.mark.parametrize(("verb", "text"), [("translate", "我爱𠮷")])
+@pytest.mark.parametrize(("verb", "text"), [("fill", "床前𠮷[MASK]"), ("translate", "我爱𠮷")])
 def test_an_unknown_character_is_pointed_out(run, verb, text):
     assert "does not know: 𠮷" in run(verb, text).err
+
+
+def test_a_model_of_ones_own_wins_its_name_but_is_no_default(run, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "translator").mkdir()
+    gf.load(tiny.usual("gpt2")).save("reader")
+    assert [gf.load(name).kind for name in ("translator", "reader")] == ["encoder-decoder", "decoder"]
+    assert run("fill", "床前明[MASK]光").status == 0
 
 
 def test_a_built_in_model_can_be_trained_further(tmp_path):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _CHINESE_BERT = "google-bert/bert-base-chinese"
 _WRITERS = ("openai-community/gpt2", "Qwen/Qwen2.5-0.5B")
-_READERS = ("google-bert/bert-base-uncased", _CHINESE_BERT)
+_READERS = ("google-bert/bert-base-uncased", "reader")
 _EMBEDDERS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 
 # For text without Chinese characters, and for text with them.
