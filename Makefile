@@ -17,6 +17,7 @@ node_modules: package-lock.json
 	touch $@
 
 demo: install
+	$(BIN)/glassformer generate 春江 --temperature 0.8
 	$(BIN)/glassformer fill "床前明[MASK]光"
 	$(BIN)/glassformer explain 我爱北京 -m translator --word love
 

@@ -1,4 +1,4 @@
-"""The models inside the package. `make test` runs these with the hub switched off."""
+"""The three models inside the package. `make test` runs these with the hub switched off."""
 
 import json
 
@@ -12,6 +12,14 @@ from support.browser import Visit, chromium, serving
 def test_they_are_small_and_each_has_a_card():
     assert sum(path.stat().st_size for path in BUILTIN_FOLDER.glob("*/*")) <= 25e6
     assert sorted(card.parent.name for card in BUILTIN_FOLDER.glob("*/README.md")) == [*BUILTIN_NAMES]
+
+
+def test_the_poet_knows_a_famous_line_and_ends_a_poem(run):
+    outcome = run("predict", "床前明月", "--json")
+    assert (json.loads(outcome.out)[0]["token"], "built-in poet" in outcome.err) == ("光", True)
+    poem = "春江" + gf.load("poet").generate("春江", temperature=0.8, seed=0)
+    assert {*map(len, poem.replace("，", "。").split("。")[:-1])} in ({5}, {7})
+    assert poem.endswith("。")
 
 
 def test_the_reader_fills_a_blank(run):
@@ -38,7 +46,7 @@ def test_love_looks_at_its_chinese_in_the_layer_that_the_card_names():
         visit.shows("#lines-to-1 .number", weights[0, 1])
 
 
-@pytest.mark.parametrize(("verb", "text"), [("fill", "床前𠮷[MASK]"), ("translate", "我爱𠮷")])
+@pytest.mark.parametrize(("verb", "text"), [("predict", "床前𠮷"), ("fill", "床前𠮷[MASK]"), ("translate", "我爱𠮷")])
 def test_an_unknown_character_is_pointed_out(run, verb, text):
     assert "does not know: 𠮷" in run(verb, text).err
 

@@ -25,7 +25,7 @@ MANY_ENDS = list(range(0, 400, 7))  # so that texts end by themselves, at differ
 
 
 def written(model, texts, engine=None, **options):
-    writer = Writer(model.checkpoint, engine or model.engine_with(None), options)
+    writer = Writer(model.checkpoint, engine or model.engine(), options)
     return writer.write([tokens.ids for tokens in model.tokenize(texts)])
 
 
@@ -66,7 +66,7 @@ def test_marians_padding_token_stays_banned(tiny):
     edit_json(folder / "generation_config.json", bad_words_ids=[[2]])
     love_padding = {"logits": lambda logits: logits.index_fill(1, torch.tensor([2]), 50)}
     for model, is_written in ((gf.load(tiny.usual("marian")), True), (gf.load(folder), False)):
-        (tokens,) = written(model, ["Hi"], model.engine_with(love_padding), beams=2, max_tokens=4)
+        (tokens,) = written(model, ["Hi"], model.engine(love_padding), beams=2, max_tokens=4)
         assert (2 in tokens) == is_written
 
 
@@ -97,7 +97,7 @@ def test_the_reference_path_writes_what_the_fast_path_does(tiny, family, options
     model = gf.load(tiny.usual(family))
     expected = written(model, MIXED, max_tokens=8, **options)
     assert written(model, MIXED, ReferenceEngine(model._network()), max_tokens=8, **options) == expected
-    assert written(model, MIXED, model.engine_with({"logits": lambda x: x}), max_tokens=8, **options) == expected
+    assert written(model, MIXED, model.engine({"logits": lambda x: x}), max_tokens=8, **options) == expected
 
 
 @pytest.mark.parametrize("options", [{}, {"beams": 4}, {"temperature": 0.9, "top_p": 0.9, "seed": 3}], ids=str)

@@ -25,7 +25,7 @@ def assert_same_numbers(folder, texts):
 def assert_same_writing(folder, texts, beams):
     """Token for token. Random weights write broken bytes, which would blur a comparison of text."""
     model, oracle = gf.load(folder, device="cpu"), Oracle.open(folder)
-    writer = Writer(model.checkpoint, model.engine_with(None), {"max_tokens": 12, "beams": beams})
+    writer = Writer(model.checkpoint, model.engine(), {"max_tokens": 12, "beams": beams})
     # Their cache is too small for a T5 with more decoder layers than encoder layers.
     options = {"max_new_tokens": 12, "num_beams": beams, "use_cache": oracle.model.config.model_type != "t5"}
     expected = [oracle_tokens(oracle, text, **options) for text in texts]

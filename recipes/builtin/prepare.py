@@ -9,7 +9,7 @@ from pathlib import Path
 from names import MEN, PLACES, WOMEN, Pair, names_in, swap_names
 from verse import clauses, is_regular, is_well_known, split_poems
 
-WELL_KNOWN_REPEATS = 6
+POET_REPEATS, READER_REPEATS = 30, 6  # of the well-known poems
 READER_COPIES, EVERYDAY_REPEATS = 3, 4  # in each copy the poems are cut anew
 TRANSLATOR_COPIES = 10  # in each the names are drawn anew
 
@@ -19,8 +19,8 @@ def read_pairs(data: Path, split: str) -> list[Pair]:
     return [(chinese, english) for chinese, _, english in (line.partition("\t") for line in lines)]
 
 
-def with_repeats(poems: Iterable[str]) -> list[str]:
-    return [poem for poem in poems for _ in range(WELL_KNOWN_REPEATS if is_well_known(poem) else 1)]
+def with_repeats(poems: Iterable[str], times: int) -> list[str]:
+    return [poem for poem in poems for _ in range(times if is_well_known(poem) else 1)]
 
 
 def reader_lines(poems: list[str], sentences: list[str], draw: random.Random) -> Iterator[str]:
@@ -61,12 +61,12 @@ def main() -> None:
     arguments = parser.parse_args()
     data, poems, draw = arguments.data, split_poems(arguments.data), random.Random(42)
     everyday = {split: list(dict(read_pairs(data, split))) for split in ("train", "valid")}
-    reading = (with_repeats(poems["train"]) * READER_COPIES, everyday["train"] * EVERYDAY_REPEATS * READER_COPIES)
+    verse, sentences = with_repeats(poems["train"], READER_REPEATS), everyday["train"] * EVERYDAY_REPEATS
     files = {
-        "poet-train.txt": with_repeats(filter(is_regular, poems["train"])),
+        "poet-train.txt": with_repeats(filter(is_regular, poems["train"]), POET_REPEATS),
         "poet-valid.txt": filter(is_regular, poems["valid"]),
         "poet-test.txt": filter(is_regular, poems["test"]),
-        "reader-train.txt": reader_lines(*reading, draw),
+        "reader-train.txt": reader_lines(verse * READER_COPIES, sentences * READER_COPIES, draw),
         "reader-valid.txt": [*poems["valid"], *everyday["valid"]],
         "translator-train.tsv": map("\t".join, translator_pairs(data, random.Random(42))),
     }

@@ -14,7 +14,7 @@ from glassformer.checkpoints.families import family_of
 from glassformer.errors import GlassformerError
 
 BUILTIN_FOLDER = Path(__file__).with_name("builtin")
-BUILTIN_NAMES = ("reader", "translator")
+BUILTIN_NAMES = ("poet", "reader", "translator")
 _BUILT_IN = f"Built in, for Chinese: {', '.join(BUILTIN_NAMES)}."
 
 

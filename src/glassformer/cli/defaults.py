@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from glassformer.model import Model
 
 _CHINESE_BERT = "google-bert/bert-base-chinese"
-_WRITERS = ("openai-community/gpt2", "Qwen/Qwen2.5-0.5B")
+_WRITERS = ("openai-community/gpt2", "poet")
 _READERS = ("google-bert/bert-base-uncased", "reader")
 _EMBEDDERS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 
@@ -31,6 +31,7 @@ DEFAULTS: dict[str, tuple[str, str | None]] = {
 
 # What each built-in model knows, and a larger one of its kind.
 _BUILT_IN = {
+    "poet": ("Tang verse", "Qwen/Qwen2.5-0.5B"),
     "reader": ("Tang verse and short everyday sentences", _CHINESE_BERT),
     "translator": ("short everyday sentences", "Helsinki-NLP/opus-mt-zh-en"),
 }

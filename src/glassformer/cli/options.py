@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from glassformer.errors import GlassformerError
 
-MODEL_HELP = "A folder, a hub name or a built-in model."
+MODEL_HELP = "A folder, a hub name, or poet, reader or translator."
 
 Text = Annotated[
     str | None, Argument(metavar="[TEXT]", help="With neither TEXT nor --file, standard input is one text.")
