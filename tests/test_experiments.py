@@ -122,10 +122,13 @@ def test_only_the_decoder_without_its_mask_sees_ahead(build, sees_ahead):
 
 
 @pytest.mark.parametrize("distance", memory.DISTANCES)
-def test_the_name_stands_at_the_stated_distance_and_nowhere_else(distance):
-    for text in memory.texts(np.random.default_rng(0), distance, rows=5, exact=True):
-        assert np.flatnonzero(text.ids < memory.NAMES).tolist() == [len(text.ids) - 1 - distance]
-        assert text.answers[text.answers != NO_ANSWER].tolist() == [text.ids[-1 - distance]]
+@pytest.mark.parametrize("crowded", [False, True])
+def test_the_asked_fact_stands_at_the_stated_distance_and_nowhere_else(distance, crowded):
+    for text in memory.texts(np.random.default_rng(0), distance, rows=5, crowded=crowded):
+        about_the_person = text.ids // memory.COLOURS == text.ids[-1] - memory.QUESTIONS
+        assert np.flatnonzero(about_the_person).tolist() == [len(text.ids) - 1 - distance]
+        assert text.answers[text.answers != NO_ANSWER].tolist() == [text.ids[-1 - distance] % memory.COLOURS]
+        assert np.count_nonzero(text.ids < memory.QUESTIONS) == (len(text.ids) - 1 if crowded else 1)
 
 
 def test_accuracy_counts_every_answer_once():

@@ -7,9 +7,10 @@ from time import monotonic
 import torch
 
 from glassformer.data.reading import Layout
-from glassformer.errors import GlassformerError, check_count, check_positive
+from glassformer.errors import check_count
 from glassformer.experiments import USUAL_MINUTES, USUAL_SEEDS
 from glassformer.training.display import Display
+from glassformer.training.options import check_duration
 
 _TRAINING_SHARE = 0.75  # of the time; the rest is for scoring, and for a machine that slows down
 
@@ -26,12 +27,7 @@ class Bench:
     began: float = field(default_factory=monotonic)
 
     def __post_init__(self) -> None:
-        if self.minutes is not None and self.steps is not None:
-            raise GlassformerError("Give one of minutes and steps, not both.")
-        if self.minutes is not None:
-            check_positive("minutes", self.minutes)
-        if self.steps is not None:
-            check_count("steps", self.steps, most=2**31 - 1)
+        check_duration(self.minutes, self.steps)
         check_count("seeds", self.seeds, most=100)
 
     @property

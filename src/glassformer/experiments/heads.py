@@ -18,7 +18,7 @@ def run(bench: Bench) -> Result:
         Side(
             f"{heads} head{'s' * (heads > 1)}",
             partial(new_transformer, small_spec(width=WIDTH, heads=heads, **shape)),
-            rate=0.03,
+            rate=0.06,
         )
         for heads in HEADS
     ]

@@ -50,7 +50,7 @@ def run(bench: Bench) -> Result:
     shape = {"vocabulary": len(_CHARACTERS), "encoder_layers": 2, "heads": 4, "context": 12}
     shape_with_head = shape | {"head": "sentence-label", "labels": ("我 comes second", "我 comes first")}
     sides = [
-        Side(positions, partial(new_transformer, small_spec(width=64, positions=positions, **shape_with_head)), 0.01)
+        Side(positions, partial(new_transformer, small_spec(width=64, positions=positions, **shape_with_head)), 0.03)
         for positions in get_args(Positions)
     ]
 

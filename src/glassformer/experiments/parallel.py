@@ -80,7 +80,7 @@ def _speeds(
 
 def _random_texts(length: int, tokens: int, seed: int) -> SortedFeed:
     rows = np.random.default_rng(seed).integers(SPEC.vocabulary, size=(tokens // length, length + 1))
-    return SortedFeed([Example(numbers(row[:-1]), numbers(row[1:])) for row in rows], tokens, seed)
+    return SortedFeed([Example.of_next_tokens(numbers(row)) for row in rows], tokens, seed)
 
 
 def _speed(stepper: Stepper, feed: SortedFeed, steps: int | None, seconds: float | None = None) -> float:

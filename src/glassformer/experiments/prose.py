@@ -4,10 +4,8 @@ import re
 from collections.abc import Sequence
 from pydoc_data.topics import topics
 
-import numpy as np
-
 from glassformer.training.examples import Example, Numbers, numbers
-from glassformer.training.feeds import Feed, WindowFeed
+from glassformer.training.feeds import Feed, plain_windows
 
 WINDOW = 64
 _BATCH_TOKENS = 1024
@@ -25,7 +23,7 @@ class Prose:
         train = " ".join(text for at, text in enumerate(paragraphs) if at % 10)
         self.words = set(words_of(train))
         self._train = self.ids(train)
-        self.valid, self.test = (_windows(self.ids(" ".join(paragraphs[first::20]))) for first in (0, 10))
+        self.valid, self.test = (windows(self.ids(" ".join(paragraphs[first::20]))) for first in (0, 10))
 
     def ids(self, text: str) -> Numbers:
         return numbers([self._numbers[character] for character in text])
@@ -34,16 +32,12 @@ class Prose:
         return "".join(self.characters[token] for token in ids)
 
     def feed(self, seed: int) -> Feed:
-        return WindowFeed(self._train, _BATCH_TOKENS, seed, WINDOW, lambda step, progress: WINDOW, 1, _next_tokens)
+        return plain_windows(self._train, _BATCH_TOKENS, seed, WINDOW)
 
 
 def words_of(text: str) -> list[str]:
     return re.findall("[a-z]+", text.lower())
 
 
-def _next_tokens(window: Numbers, random: np.random.Generator | None = None) -> Example:
-    return Example(window[:-1], window[1:])
-
-
-def _windows(ids: Numbers) -> list[Example]:
-    return [_next_tokens(ids[first : first + WINDOW + 1]) for first in range(0, len(ids) - WINDOW, WINDOW)]
+def windows(ids: Numbers, size: int = WINDOW) -> list[Example]:
+    return [Example.of_next_tokens(ids[first : first + size + 1]) for first in range(0, len(ids) - size, size)]

@@ -22,6 +22,10 @@ class Example:
     answers: Numbers  # [T], with NO_ANSWER where nothing is asked; [1] for a sentence label
     source: Numbers | None = None  # what an encoder-decoder's encoder reads
 
+    @classmethod
+    def of_next_tokens(cls, ids: Numbers) -> "Example":
+        return cls(ids[:-1], ids[1:])
+
     @property
     def lengths(self) -> tuple[int, int]:
         return len(self.ids), 0 if self.source is None else len(self.source)

@@ -95,6 +95,11 @@ class WindowFeed:
         return examples
 
 
+def plain_windows(stream: Numbers, tokens: int, seed: int, size: int) -> WindowFeed:
+    """Windows of one size, in which each token's answer is the next."""
+    return WindowFeed(stream, tokens, seed, size, lambda *_: size, 1, lambda window, _: Example.of_next_tokens(window))
+
+
 def _batch_starts(lengths: list[list[int]], tokens: int) -> list[int]:
     """Where each batch but the first begins, so that none holds more than `tokens` with its padding."""
     starts, start, longest = [], 0, [0, 0]

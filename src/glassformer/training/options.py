@@ -49,14 +49,12 @@ class Options(Layout):
     progress: bool = True
 
     def __post_init__(self) -> None:
-        if len(limits := [name for name in ("minutes", "steps", "epochs") if getattr(self, name) is not None]) > 1:
-            raise GlassformerError(f"Give one of {' and '.join(limits)}, not more.")
-        for name in ("minutes", "epochs", "learning_rate"):
-            if getattr(self, name) is not None:
-                check_positive(name, getattr(self, name))
+        check_duration(self.minutes, self.steps, self.epochs)
+        if self.learning_rate is not None:
+            check_positive("learning_rate", self.learning_rate)
         if self.weight_decay is not None:
             check_number("weight_decay", self.weight_decay, least=0, most=10)
-        counts = {"steps": 1, "seed": 0, "length": 4, "batch_tokens": 1, "micro_tokens": 1, "save_every": 1}
+        counts = {"seed": 0, "length": 4, "batch_tokens": 1, "micro_tokens": 1, "save_every": 1}
         for name, least in counts.items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least, most=2**31 - 1)
@@ -93,6 +91,16 @@ class Options(Layout):
         names = {field.name for field in fields(self)} - {*_FREE_TO_CHANGE, "valid", "config", "spec"}
         given = {name: getattr(self, name) for name in sorted(names)} | self.spec_fields()
         return {name: str(value) for name, value in given.items() if value is not None}
+
+
+def check_duration(minutes: float | None, steps: int | None, epochs: float | None = None) -> None:
+    limits = {"minutes": minutes, "steps": steps, "epochs": epochs}
+    if len(given := [name for name in limits if limits[name] is not None]) > 1:
+        raise GlassformerError(f"Give one of {' and '.join(given)}, not more.")
+    if steps is not None:
+        check_count("steps", steps, most=2**31 - 1)
+    elif given:
+        check_positive(given[0], limits[given[0]])
 
 
 def check_each_line(task: Task, each_line: bool | None) -> None:

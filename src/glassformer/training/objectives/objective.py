@@ -119,7 +119,7 @@ def predictions(model: Model, examples: Iterable[Example]) -> Iterator[tuple[Exa
         ids = [one.ids.tolist() for one in chunk]
         sources = [one.source.tolist() for one in chunk if one.source is not None]
         at = [np.flatnonzero(one.answers != NO_ANSWER).tolist() for one in chunk]
-        logits = model.engine.logits(sources, ids, at) if sources else model.engine.logits(ids, at=at)
+        logits = model.engine().logits(sources, ids, at) if sources else model.engine().logits(ids, at=at)
         yield from zip(chunk, logits, strict=True)
 
 

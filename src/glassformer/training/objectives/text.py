@@ -72,7 +72,7 @@ class NextToken(TextObjective):
 
     def example(self, window: Numbers, random: np.random.Generator) -> Example:
         if not (before := self.tokenizer.frame[0]):
-            return Example(window[:-1], window[1:])
+            return Example.of_next_tokens(window)
         return Example(numbers([*before, *window[:-1]]), numbers([*[NO_ANSWER] * len(before), *window[1:]]))
 
     def early_size(self, step: int, progress: float) -> int:
