@@ -144,7 +144,7 @@ def test_the_answer_is_the_models(either, kind):
             return
         for step in (2, 3):
             visit.shows("[id^=choice-] .number", trace["logits"][step].softmax(0).topk(8).values)
-            assert visit.page.locator("#mask .seen").count() == (step + 1) * (step + 2) // 2
+            assert visit.page.locator(".heat.mask .seen").count() == (step + 1) * (step + 2) // 2
             visit.click("#forward")
         visit.page.focus("#temperature")
         visit.press("Home")
@@ -313,7 +313,7 @@ def test_a_step_is_the_other_views_query_and_writing_keeps_the_head(live):
         visit.page.go_back()
         visit.page.wait_for_selector("#lines")
         visit.page.go_forward()
-        visit.page.wait_for_selector("#mask")
+        visit.page.wait_for_selector(".heat.mask")
         visit.click("#tab-attention")
         assert visit.texts("#query [aria-pressed=true]") == written
         assert [visit.page.input_value(menu) for menu in ("#layer", "#head")] == head

@@ -78,11 +78,6 @@ class Model:
         return self.spec.kind
 
     @property
-    def engine(self) -> Engine:
-        """For the layers above; not part of the public interface."""
-        return self.engine_with(None)
-
-    @property
     def origin(self) -> Origin:
         """For the layers above; not part of the public interface."""
         return Origin(self.name, self.checkpoint, self._network())
@@ -97,7 +92,7 @@ class Model:
         """A tensor [tokens, vocabulary or labels]. An encoder-decoder with no `target` writes its own."""
         if self.spec.head == "none":
             raise GlassformerError("This model has no head, so it gives no logits. Use embed or trace.")
-        engine = self.engine_with(edits)
+        engine = self.engine(edits)
         read = readings(self.checkpoint, engine, text, None if target is None else as_list(target))
         inputs, *targets = ([tokens[stack].ids for _, tokens in read] for stack in self.spec.stacks)
         return [torch.from_numpy(rows.copy()) for rows in engine.logits(inputs, *targets)]
@@ -105,12 +100,12 @@ class Model:
     @one_or_many
     def predict(self, text: list[str], *, top: int = 5, edits: Edits | None = None) -> list[list[Candidate]]:
         """The likeliest next tokens, each with `.token` and `.probability`."""
-        return predict(self.checkpoint, self.engine_with(edits), text, top)
+        return predict(self.checkpoint, self.engine(edits), text, top)
 
     @one_or_many
     def fill(self, text: list[str], *, top: int = 5, edits: Edits | None = None) -> list[list[list[Candidate]]]:
         """For each [MASK], a list like that of `predict`."""
-        return fill(self.checkpoint, self.engine_with(edits), text, top)
+        return fill(self.checkpoint, self.engine(edits), text, top)
 
     @one_or_many
     def generate(self, text: list[str], *, edits: Edits | None = None, **options: Unpack[Options]) -> list[str]:
@@ -119,7 +114,7 @@ class Model:
         Options: max_tokens, min_tokens, beams, temperature, top_k, top_p, repetition_penalty, stop, seed.
         One that is left out follows the checkpoint, except that only a given temperature makes it sample.
         """
-        writer = Writer(self.checkpoint, self.engine_with(edits), options)
+        writer = Writer(self.checkpoint, self.engine(edits), options)
         return [writer.text(new) for new in writer.write(text_ids(self.checkpoint, text))]
 
     def stream(self, text: Text | Sequence[Message], *, edits: Edits | None = None, **options: Unpack[Options]) -> Any:
@@ -127,7 +122,7 @@ class Model:
         items = as_list(text)
         if any(isinstance(item, Mapping) for item in items):
             return self._reply(items, edits, options)
-        writer = Writer(self.checkpoint, self.engine_with(edits), options)
+        writer = Writer(self.checkpoint, self.engine(edits), options)
         streams = [writer.stream(ids) for ids in text_ids(self.checkpoint, items)]
         return streams[0] if isinstance(text, str) else streams
 
@@ -138,28 +133,28 @@ class Model:
     @one_or_many
     def classify(self, text: list[str], *, edits: Edits | None = None) -> list[list[Label]]:
         """Every label, best first, each with `.label` and `.score`."""
-        return classify(self.checkpoint, self.engine_with(edits), text)
+        return classify(self.checkpoint, self.engine(edits), text)
 
     @one_or_many
     def entities(self, text: list[str], *, edits: Edits | None = None) -> list[list[Entity]]:
         """The names in the text, each with `.text`, `.label`, `.start`, `.end` and `.score`."""
-        return entities(self.checkpoint, self.engine_with(edits), text)
+        return entities(self.checkpoint, self.engine(edits), text)
 
     def embed(self, text: Text, *, edits: Edits | None = None) -> Tensor:
         """[width], or [texts, width] for a list."""
-        vectors = torch.from_numpy(embed(self.checkpoint, self.engine_with(edits), as_list(text)))
+        vectors = torch.from_numpy(embed(self.checkpoint, self.engine(edits), as_list(text)))
         return vectors[0] if isinstance(text, str) else vectors
 
     def search(self, query: str, texts: Sequence[str], *, top: int = 5, edits: Edits | None = None) -> list[Match]:
         """The texts nearest in meaning, best first, each with `.index`, `.text` and `.score`."""
-        return search(self.checkpoint, self.engine_with(edits), query, as_list(texts), top)
+        return search(self.checkpoint, self.engine(edits), query, as_list(texts), top)
 
     @one_or_many
     def trace(
         self, text: list[str], *, target: Text | None = None, keep: Text | None = None, edits: Edits | None = None
     ) -> list[Trace]:
         """Every value on the way to the answer, or those whose names match a pattern in `keep`."""
-        read = readings(self.checkpoint, self.engine_with(edits), text, None if target is None else as_list(target))
+        read = readings(self.checkpoint, self.engine(edits), text, None if target is None else as_list(target))
         changes = for_batch_of_one(self.spec, edits or {})
         return [record(self.origin, reading, keep, changes) for reading in read]
 
@@ -174,12 +169,12 @@ class Model:
     @one_or_many
     def word_effects(self, text: list[str]) -> list[list[WordEffect]]:
         """The words, by how much leaving each out changes the answer: `.text`, `.start`, `.end` and `.change`."""
-        return [word_effects(self.origin, one) for one in readings(self.checkpoint, self.engine, text, None)]
+        return [word_effects(self.origin, one) for one in readings(self.checkpoint, self.engine(), text, None)]
 
     @one_or_many
     def head_effects(self, text: list[str]) -> list[list[HeadEffect]]:
         """The same for switching off each head: `.attention`, `.layer`, `.head` and `.change`."""
-        return [head_effects(self.origin, one) for one in readings(self.checkpoint, self.engine, text, None)]
+        return [head_effects(self.origin, one) for one in readings(self.checkpoint, self.engine(), text, None)]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model in fp32: in the layout of `transformers`, if it is of a known family."""
@@ -187,9 +182,9 @@ class Model:
 
     def _reply(self, messages: str | Sequence[Message], edits: Edits | None, options: Options) -> Iterator[str]:
         ids = conversation_ids(self.checkpoint, messages)
-        return self._chat_memory.reply(Writer(self.checkpoint, self.engine_with(edits), options, chat=True), ids)
+        return self._chat_memory.reply(Writer(self.checkpoint, self.engine(edits), options, chat=True), ids)
 
-    def engine_with(self, edits: Edits | None) -> Engine:
+    def engine(self, edits: Edits | None = None) -> Engine:
         """For the layers above; not part of the public interface."""
         if edits:
             return EditedEngine(self._network(), Taps(edits=for_batch_of_one(self.spec, edits)))

@@ -12,6 +12,8 @@ import pytest
 import uvicorn
 from playwright.sync_api import sync_playwright
 
+from glassformer.lessons import TEXTS
+from glassformer.lessons.reading import read_lessons
 from glassformer.server.app import create_app
 from glassformer.server.hosting import listen
 
@@ -20,9 +22,9 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @contextmanager
-def serving(models, token=None):
+def serving(models, token=None, lessons=TEXTS):
     with listen("127.0.0.1", 0) as listener:
-        server = uvicorn.Server(uvicorn.Config(create_app(models, token), log_level="error"))
+        server = uvicorn.Server(uvicorn.Config(create_app(models, read_lessons(lessons), token), log_level="error"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
@@ -58,11 +60,13 @@ class Visit:
     def __exit__(self, kind, *_):
         self.page.close()
         if kind is None:
-            own = ("data:", self.address.partition("?")[0])
+            own = ("data:", self.address.partition("?")[0].removesuffix("lessons"))
             assert (self.errors, [url for url in self.requests if not url.startswith(own)]) == ([], [])
 
     def settle(self):
-        self.page.wait_for_selector("main[aria-busy=false]", state="attached", timeout=120_000)
+        self.page.wait_for_selector(
+            "main[aria-busy=false]:not(:has([aria-busy=true]))", state="attached", timeout=120_000
+        )
         return self
 
     def click(self, selector, **options):

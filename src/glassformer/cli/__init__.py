@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from glassformer.cli import about, by_hand, experimenting, explaining, learning, reading, serving, writing
+from glassformer.cli import about, by_hand, experimenting, explaining, learning, reading, serving, teaching, writing
 from glassformer.cli.output import NoticeHandler, notice
 from glassformer.errors import GlassformerError, log
 
@@ -31,6 +31,7 @@ app.command()(reading.embed)
 app.command()(reading.search)
 app.command()(explaining.explain)
 app.command()(serving.serve)
+app.command()(teaching.lessons)
 app.command()(by_hand.attend)
 app.command()(learning.train)
 app.command()(learning.evaluate)

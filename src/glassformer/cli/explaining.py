@@ -1,6 +1,7 @@
 """The `explain` command and its tables."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,7 +45,7 @@ def explain(
 ) -> None:
     """Show where a word looks, and the arithmetic behind it."""
     from glassformer.explain import explanation
-    from glassformer.explain.drawing import check_format, draw
+    from glassformer.explain.drawing import draw
     from glassformer.explain.focus import choose_focus
     from glassformer.tasks.tokens import standard_masks
 
@@ -52,9 +53,7 @@ def explain(
         raise GlassformerError("--compare, --keep and --figure are for a file. Name one with -o, such as page.html.")
     if output is not None and json:
         raise GlassformerError("Give -o or --json, not both.")
-    wanted = (
-        explanation.TAPS if output is None else (keep or ["*"]) if check_format(output) == ".html" else ["*.weights"]
-    )
+    wanted = _taps_for(output, keep)
     texts = read_texts(text, None)
     loaded = open_model("explain", model, texts, "fp32", device)
     typed = standard_masks if loaded.spec.head == "masked-token" else str
@@ -76,6 +75,17 @@ def explain(
     _print_heads(found)
     _print_softmax(found)
     _print_product(found)
+
+
+def _taps_for(output: Path | None, keep: list[str] | None) -> Sequence[str]:
+    from glassformer.explain.drawing import check_format
+    from glassformer.explain.explanation import TAPS
+
+    if output is None:
+        return TAPS
+    if check_format(output) == ".html":
+        return keep or ["*"]
+    return ["*.weights"]
 
 
 def _print_heads(found: "Explanation") -> None:

@@ -45,6 +45,10 @@ def draw(
         from glassformer.explain.figures import render  # matplotlib takes a while to import
 
         content = render(panels, figure, suffix[1:])
+    write(path, content)
+
+
+def write(path: Path, content: bytes) -> None:
     try:
         path.write_bytes(content)
     except OSError as error:
@@ -89,4 +93,4 @@ def _page(panels: list[tuple[Trace, Selection]], most_bytes: int) -> str:
             f"This page would take {size / 1e6:,.0f} MB; the limit is {most_bytes / 1e6:.0f}. Narrow it with --keep "
             "(in Python, trace's keep): '*.weights' keeps only the attention, '*.0.*' only layer 0."
         )
-    return document([scene.saved(*panel, names) for panel, names in zip(panels, taps, strict=True)])
+    return document("main", [scene.saved(*panel, names) for panel, names in zip(panels, taps, strict=True)])

@@ -1,11 +1,10 @@
 """What `glassformer explain` tells about one word: the answer, the heads, and one head's arithmetic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from glassformer.explain.answers import read_answer
-from glassformer.explain.focus import Focus, keys_of
-from glassformer.explain.ranking import score_link, score_surprise
-from glassformer.explain.selection import check_head
+from glassformer.explain.focus import Focus
+from glassformer.explain.selection import select
 from glassformer.explain.trace import Trace
 
 TAPS = ("*.q", "*.k", "*.products", "*.scores", "*.weights")  # what it needs of a trace, with any logits
@@ -50,17 +49,12 @@ class Explanation:
 
 def explain(trace: Trace, focus: Focus, *, to: str | None, layer: int | None, head: int | None) -> Explanation:
     """The arithmetic is that of the best head with this `layer` and `head`, where they are given."""
-    scores = score_surprise(trace, focus) if to is None else score_link(trace, focus, keys_of(trace, focus, to))
-    check_head(trace, focus, layer, head)
-    heads = scores.shape[1]
-    order = [divmod(index, heads) for index in scores.flatten().argsort(descending=True, stable=True).tolist()]
-    weights = focus.weights(trace)
+    chosen = select(trace, replace(focus, positions=(focus.position,)), to, layer, head)
     ranked = [
-        RankedHead(at[0], at[1], float(scores[at]), weights[at[0]][at[1], focus.position].tolist())
-        for at in order[:SHOWN_HEADS]
-        if scores[at] > 0
+        RankedHead(layer, head, score, trace[focus.tap(layer, "weights")][head, focus.position].tolist())
+        for layer, head, score in chosen.ranking[:SHOWN_HEADS]
+        if score > 0
     ]
-    shown = next(at for at in order if layer in (None, at[0]) and head in (None, at[1]))
     return Explanation(
         answer=_answer(trace),
         word=focus.word,
@@ -71,7 +65,7 @@ def explain(trace: Trace, focus: Focus, *, to: str | None, layer: int | None, he
         keys=trace.labels[focus.key_stack],
         to=to,
         heads=ranked,
-        arithmetic=_arithmetic(trace, focus, *shown),
+        arithmetic=_arithmetic(trace, focus, chosen.layer, chosen.head),
     )
 
 

@@ -9,6 +9,8 @@ from torch import Tensor
 from glassformer.explain.focus import Focus, choose_focus, keys_of
 from glassformer.explain.trace import Trace
 
+Scored = tuple[int, int, float]  # layer, head, score
+
 _PLAIN_SHARE = 0.5  # of its weight, on average, that a head gives to one place to count as following a pattern
 
 
@@ -29,13 +31,16 @@ def rank_heads(trace: Trace, word: str, *, to: str | None = None, attention: str
 
 
 def rank_for(trace: Trace, focus: Focus, keys: Sequence[int] | None) -> list[HeadRank]:
+    patterns = dict(zip(focus.layers(trace), plain_patterns(trace, focus), strict=True))
+    return [HeadRank(layer, head, score, patterns[layer][head]) for layer, head, score in by_score(trace, focus, keys)]
+
+
+def by_score(trace: Trace, focus: Focus, keys: Sequence[int] | None) -> list[Scored]:
     each = [replace(focus, position=position) for position in focus.positions]
-    scores = torch.stack([score_link(trace, one, keys) if keys else score_surprise(trace, one) for one in each])
-    rows = zip(focus.layers(trace), scores.mean(dim=0).tolist(), plain_patterns(trace, focus), strict=True)
-    ranks = [
-        HeadRank(layer, head, score, patterns[head]) for layer, row, patterns in rows for head, score in enumerate(row)
-    ]
-    return sorted(ranks, key=lambda rank: -rank.score)
+    scores = torch.stack([_score_link(trace, one, keys) if keys else score_surprise(trace, one) for one in each])
+    rows = zip(focus.layers(trace), scores.mean(dim=0).tolist(), strict=True)
+    heads = [(layer, head, score) for layer, row in rows for head, score in enumerate(row)]
+    return sorted(heads, key=lambda scored: -scored[2])
 
 
 def plain_patterns(trace: Trace, focus: Focus) -> list[list[str | None]]:
@@ -54,7 +59,7 @@ def plain_patterns(trace: Trace, focus: Focus) -> list[list[str | None]]:
     return [patterns(weights) for weights in focus.weights(trace)]
 
 
-def score_link(trace: Trace, focus: Focus, keys: Sequence[int]) -> Tensor:
+def _score_link(trace: Trace, focus: Focus, keys: Sequence[int]) -> Tensor:
     """[layers, heads]: the weight that each head gives to these keys."""
     return torch.stack([weights[:, focus.position, list(keys)].sum(dim=1) for weights in focus.weights(trace)])
 

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.explain.answers import TEMPERATURES, TOP_PS, logits_at, read_answer, read_step
 from glassformer.explain.focus import Focus, asking_stack, choose_focus, focus_at, views_of
 from glassformer.explain.ranking import plain_patterns, score_surprise
@@ -18,6 +19,7 @@ from glassformer.explain.trace import Trace
 from glassformer.nn.spec import StackName
 from glassformer.tasks.tokens import candidates
 from glassformer.text.printable import printable
+from glassformer.text.tokenizer import Tokens
 
 Plain = dict[str, Any]  # ready for JSON
 
@@ -38,9 +40,7 @@ def describe(trace: Trace, chosen: Selection) -> Plain:
         sides["written"] = written_side(trace)
     focuses = [choose_focus(trace, None, None, view) for view in views_of(spec)]
     starts = [chosen if one.view == chosen.focus.view else select(trace, one) for one in focuses if one.layers(trace)]
-    text, tokens = next(iter(trace.texts.values())), next(iter(trace.tokens.values()))
-    spans = zip(tokens.ids, tokens.offsets, strict=True)
-    unknown = [text[slice(*span)] for token, span in spans if checkpoint.tokenizers.source.is_unknown(token)]
+    first = next(iter(trace.tokens))
     return {
         "model": short_name(trace.origin.name),
         "spec": asdict(spec) | {"kind": spec.kind, "outputs": spec.outputs},
@@ -48,10 +48,15 @@ def describe(trace: Trace, chosen: Selection) -> Plain:
         "attentions": [_attention(trace, start) for start in starts],
         "attention": chosen.focus.view,
         "answer": asdict(read_answer(trace)),
-        "unknown": list(dict.fromkeys(unknown)),
+        "unknown": unknown_in(checkpoint, trace.texts[first], trace.tokens[first]),
         "temperatures": TEMPERATURES,
         "topPs": TOP_PS,
     }
+
+
+def unknown_in(checkpoint: Checkpoint, text: str, tokens: Tokens) -> list[str]:
+    spans, is_unknown = zip(tokens.ids, tokens.offsets, strict=True), checkpoint.tokenizers.source.is_unknown
+    return list(dict.fromkeys(text[slice(*span)] for token, span in spans if is_unknown(token)))
 
 
 def saved(trace: Trace, chosen: Selection, taps: list[str]) -> Plain:
@@ -97,8 +102,11 @@ def written_side(trace: Trace) -> Plain:
 
 def side_of(trace: Trace, stack: StackName) -> Plain:
     tokens = trace.tokens[stack]
-    labels = [_readable(label) for label in tokens.labels]
-    return {"text": trace.texts[stack], "ids": tokens.ids, "labels": labels, "offsets": tokens.offsets}
+    return {"text": trace.texts[stack], "ids": tokens.ids, "labels": readable(tokens), "offsets": tokens.offsets}
+
+
+def readable(tokens: Tokens) -> list[str]:
+    return [_readable(label) for label in tokens.labels]
 
 
 def _readable(label: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from glassformer.errors import GlassformerError, check_count
 from glassformer.explain.focus import Focus, keys_of
-from glassformer.explain.ranking import rank_for
+from glassformer.explain.ranking import Scored, by_score
 from glassformer.explain.trace import Trace
 
 
@@ -14,22 +14,20 @@ class Selection:
     keys: list[int] | None
     layer: int
     head: int
+    ranking: list[Scored]
 
 
 def select(
     trace: Trace, focus: Focus, to: str | None = None, layer: int | None = None, head: int | None = None
 ) -> Selection:
     """The best head with this `layer` and `head`, where they are given."""
-    check_head(trace, focus, layer, head)
-    keys = None if to is None else keys_of(trace, focus, to)
-    for rank in rank_for(trace, focus, keys):
-        if layer in (None, rank.layer) and head in (None, rank.head):
-            return Selection(focus, keys, rank.layer, rank.head)
-    raise GlassformerError(f"The trace has no weights of layer {layer}. Keep them, or choose another layer.")
-
-
-def check_head(trace: Trace, focus: Focus, layer: int | None, head: int | None) -> None:
     if layer is not None:
         check_count("The layer", layer, least=0, most=trace.spec.stacks[focus.stack] - 1)
     if head is not None:
         check_count("The head", head, least=0, most=trace.spec.of_stack(focus.stack).heads - 1)
+    keys = None if to is None else keys_of(trace, focus, to)
+    ranking = by_score(trace, focus, keys)
+    for its_layer, its_head, _ in ranking:
+        if layer in (None, its_layer) and head in (None, its_head):
+            return Selection(focus, keys, its_layer, its_head, ranking)
+    raise GlassformerError(f"The trace has no weights of layer {layer}. Keep them, or choose another layer.")

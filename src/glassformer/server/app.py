@@ -9,6 +9,7 @@ from fastapi import Body, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field, NonNegativeInt
+from torch import Tensor
 
 from glassformer.decoding.sampling import choose
 from glassformer.decoding.settings import Settings, read_settings
@@ -21,10 +22,12 @@ from glassformer.explain.ranking import rank_for
 from glassformer.explain.selection import select
 from glassformer.explain.switches import Head, Link
 from glassformer.explain.trace import Trace
+from glassformer.lessons.course import Lessons
 from glassformer.model import Model
 from glassformer.page.document import document
 from glassformer.server.examples import example_word, examples_for
 from glassformer.server.guard import Guard
+from glassformer.server.lessons import add_lessons
 from glassformer.server.limits import LIMITS, Refusal, check_limit
 from glassformer.server.runs import Run, Runs, most_tokens
 
@@ -33,6 +36,7 @@ Text = Annotated[str, Body()]
 Position = Annotated[int, Body(ge=0)]
 OfRun = Annotated[Run, Body(embed=True)]
 
+_PAGES = (("GET", "/"), ("GET", "/lessons"))  # they hold no data
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
 
 
@@ -49,14 +53,17 @@ class Draw(BaseModel):
     top_p: float = Field(gt=0, le=1)
 
 
-def create_app(models: dict[str, Model], token: str | None) -> FastAPI:
-    app, runs, page = FastAPI(openapi_url=None), Runs(models), document()
+def create_app(models: dict[str, Model], lessons: Lessons, token: str | None) -> FastAPI:
+    app, runs = FastAPI(openapi_url=None), Runs(models)
+    explorer, course = document("main"), document("course")
     _guard(app, Guard(token))
-    app.get("/")(lambda: HTMLResponse(page))
+    app.get("/")(lambda: HTMLResponse(explorer))
+    app.get("/lessons")(lambda: HTMLResponse(course))
     listing = {"models": [_about(name, model) for name, model in models.items()], "limits": LIMITS}
     app.post("/api/models")(lambda: listing)
     _add_looking(app, runs)
     _add_changing(app, runs)
+    add_lessons(app, runs, lessons)
     return app
 
 
@@ -74,7 +81,7 @@ def _guard(app: FastAPI, guard: Guard) -> None:
     @app.middleware("http")
     async def check(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         try:
-            guard.check(request.headers, is_for_data=(request.method, request.scope["path"]) != ("GET", "/"))
+            guard.check(request.headers, is_for_data=(request.method, request.scope["path"]) not in _PAGES)
             response = await answer(request)
         except Refusal as refusal:
             response = _refused(request, refusal)
@@ -106,13 +113,13 @@ def _add_looking(app: FastAPI, runs: Runs) -> None:
             raise Refusal("request", 400)
         for at, size in zip(index, trace[name].shape, strict=False):
             check_count("The index", at or 0, least=0, most=size - 1)
-        return scene.pack(trace[name][tuple(slice(None) if at is None else at for at in index)])
+        return _numbers(trace[name][tuple(slice(None) if at is None else at for at in index)])
 
     @app.post("/api/thumbnails")
     def thumbnails(run: OfRun, attention: Text) -> Any:
         trace = runs.trace(run)
         with runs.turn():
-            return scene.pack(scene.thumbnails(trace, choose_focus(trace, None, None, attention)))
+            return _numbers(scene.thumbnails(trace, choose_focus(trace, None, None, attention)))
 
     @app.post("/api/ranking")
     def ranking(
@@ -154,6 +161,11 @@ def _add_changing(app: FastAPI, runs: Runs) -> None:
         _check_short(trace := runs.trace(run))
         with runs.turn():
             return (word_effects if of == "words" else head_effects)(trace.origin, (trace.texts, trace.tokens))
+
+
+def _numbers(tensor: Tensor) -> Response:
+    """Bare fp32, which the page can use with no copy."""
+    return Response(tensor.numpy().astype("<f4", copy=False).tobytes(), headers={"Shape": str(list(tensor.shape))})
 
 
 def _check_short(trace: Trace) -> None:

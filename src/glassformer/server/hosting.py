@@ -7,6 +7,7 @@ from collections.abc import Callable
 import uvicorn
 
 from glassformer.errors import GlassformerError
+from glassformer.lessons.course import Lessons
 from glassformer.model import Model
 from glassformer.server.app import create_app
 from glassformer.server.guard import is_loopback
@@ -21,11 +22,11 @@ def listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-def serve(models: dict[str, Model], listener: socket.socket, announce: Callable[[str], None]) -> None:
+def serve(models: dict[str, Model], lessons: Lessons, listener: socket.socket, announce: Callable[[str], None]) -> None:
     """Beyond this machine, the page needs the token in the link."""
     address, port = listener.getsockname()[:2]
     token = None if is_loopback(address) else secrets.token_urlsafe(12)
     name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if ":" in address else address
-    app = create_app(models, token)
+    app = create_app(models, lessons, token)
     announce(f"http://{name}:{port}/" + (f"?token={token}" if token else ""))
     uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])

@@ -1,6 +1,7 @@
 """What one request may ask for, so that a class can share a laptop."""
 
 from glassformer.errors import GlassformerError
+from glassformer.lessons.learning import FEWEST_CHARACTERS, MOST_CHARACTERS
 
 LIMITS = {
     "body": 64_000,  # bytes
@@ -9,6 +10,8 @@ LIMITS = {
     "written": 128,  # new tokens
     "effects": 64,  # tokens, where the model runs once for every word or head
     "selection": 32,  # tokens that ask as one word
+    "practice": MOST_CHARACTERS,  # that the lesson's tiny decoder learns
+    "leastPractice": FEWEST_CHARACTERS,
     "queue": 32,  # requests that wait for the model
 }
 

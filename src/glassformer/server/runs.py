@@ -31,9 +31,8 @@ class Run(BaseModel, frozen=True):
 def open_models(names: Sequence[str], device: str) -> dict[str, Model]:
     """By the names that the page shows."""
     models: dict[str, Model] = {}
-    for model in (
-        load(name, device=device) for name in [*names, *(str(BUILTIN_FOLDER / one) for one in BUILTIN_NAMES)]
-    ):
+    for place in [*names, *(str(BUILTIN_FOLDER / one) for one in BUILTIN_NAMES)]:
+        model = load(place, device=device)
         if all(model.checkpoint.folder != other.checkpoint.folder for other in models.values()):
             name = short_name(model.name)
             models[f"{name} ({len(models) + 1})" if name in models else name] = model
@@ -66,7 +65,7 @@ class Runs:
     def trace(self, run: Run) -> Trace:
         if (trace := self._recall(run)) is not None:
             return trace
-        self._text(run)  # refuse before waiting
+        self.text(run)  # refuse before waiting
         with self.turn():
             trace = self._recall(run) or self.record(run, None, {})
             with self._keeping:
@@ -85,7 +84,8 @@ class Runs:
                 self._kept.move_to_end(run)
             return self._kept.get(run)
 
-    def _text(self, run: Run) -> str:
+    def text(self, run: Run) -> str:
+        """As the model will read it, if it is within the limits."""
         model = self.model(run)
         check_limit("characters", len(run.text))
         check_limit("written", len(run.written or ()))
@@ -100,9 +100,9 @@ class Runs:
         return text
 
     def _reading(self, run: Run, edits: Edits) -> Reading:
-        model, text, written = self.model(run), self._text(run), run.written
+        model, text, written = self.model(run), self.text(run), run.written
         if written is None and model.kind == "encoder-decoder":
-            ids, engine = model.tokenize(text).ids, model.engine_with(edits)
+            ids, engine = model.tokenize(text).ids, model.engine(edits)
             usual = Writer(model.checkpoint, engine, {}).job(ids).max_tokens
             writer = Writer(
                 model.checkpoint, engine, {"max_tokens": min(usual, LIMITS["written"], most_tokens(model) - 1)}

@@ -36,7 +36,7 @@ export function wholeAnswer(t, scene, { written, entities, choices }) {
  * @param {string} text
  * @param {Entity[]} entities
  */
-function marked(t, text, entities) {
+export function marked(t, text, entities) {
   const characters = [...text];
   const pieces = entities.flatMap((one, at) => [
     characters.slice(entities[at - 1]?.end ?? 0, one.start).join(""),

@@ -19,7 +19,8 @@ export function h(name, attributes = {}, ...children) {
  */
 export function svg(name, attributes = {}, ...children) {
   const [tag, ...classes] = name.split(".");
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, attributes, children);
+  const element = /** @type {SVGGraphicsElement} */ (document.createElementNS("http://www.w3.org/2000/svg", tag));
+  return fill(element, classes, attributes, children);
 }
 
 /**
@@ -40,6 +41,16 @@ function fill(element, classes, attributes, children) {
 }
 
 /**
+ * Fills an element with a lesson's HTML, which Python made from Markdown with all of the author's own markup escaped.
+ * @param {HTMLElement} element
+ * @param {string} html
+ */
+export function markup(element, html) {
+  element.innerHTML = html;
+  return element;
+}
+
+/**
  * Redraws a part of the page. Elements with an id keep the focus, `.scroll` ones their place, and vectors stay open.
  * @param {HTMLElement} parent
  * @param {Child[]} children
@@ -47,10 +58,11 @@ function fill(element, classes, attributes, children) {
 export function redraw(parent, children) {
   const focused = parent.contains(document.activeElement) && document.activeElement?.id;
   const places = [...parent.querySelectorAll(".scroll[id]")].map((box) => [box.id, box.scrollLeft, box.scrollTop]);
-  const opened = [...parent.querySelectorAll("details[open]")].map((one) => one.getAttribute("data-vector"));
+  const opened = [...parent.querySelectorAll(".vector[open]")].map((one) => one.getAttribute("data-vector"));
   parent.replaceChildren();
   fill(parent, [], {}, children);
-  for (const one of parent.querySelectorAll("details")) one.open = opened.includes(one.getAttribute("data-vector"));
+  for (const one of parent.querySelectorAll(".vector"))
+    if (opened.includes(one.getAttribute("data-vector"))) one.setAttribute("open", "");
   for (const [id, left, top] of places) document.getElementById(String(id))?.scrollTo(Number(left), Number(top));
   if (focused)
     /** @type {HTMLElement} */ (document.querySelector(`#${CSS.escape(focused)}:enabled`) ?? parent).focus({

@@ -1,11 +1,13 @@
 /** @import {Tensor} from "./types.js" */
 /** @import {Context} from "./context.js" */
+/** @import {Child} from "./dom.js" */
 import { h } from "./dom.js";
 import { fixed, row } from "./numbers.js";
 import { contains, isSpecial, tokenLabel, wordAt } from "./words.js";
 
 const MOST_LABELLED = 32;
 const INK = [139, 92, 246]; // shows on the light page and on the dark one
+const GREY = [125, 128, 135];
 
 /**
  * A pixel for each weight. The square root keeps small weights in sight.
@@ -14,15 +16,48 @@ const INK = [139, 92, 246]; // shows on the light page and on the dark one
  * @param {(row: number, column: number) => number} weightAt
  */
 export function paint(rows, columns, weightAt) {
-  const canvas = /** @type {HTMLCanvasElement} */ (h("canvas", { width: columns, height: rows, "aria-hidden": true }));
   const image = new ImageData(columns, rows);
   const { data } = image;
-  for (let at = 0; at < rows * columns; at++) {
-    for (let channel = 0; channel < 3; channel++) data[4 * at + channel] = INK[channel];
-    data[4 * at + 3] = 255 * Math.sqrt(weightAt(Math.floor(at / columns), at % columns));
-  }
+  new Uint32Array(data.buffer).fill(new Uint32Array(Uint8Array.of(...INK, 0).buffer)[0]);
+  for (let at = 0, alpha = 3; at < rows; at++)
+    for (let column = 0; column < columns; column++, alpha += 4) data[alpha] = 255 * Math.sqrt(weightAt(at, column));
+  return canvasOf(image);
+}
+
+/** @param {Tensor} table */
+export function paintSigned({ shape: [rows, columns], values }) {
+  const sizes = values.map(Math.abs).sort();
+  const full = sizes[Math.floor(0.97 * sizes.length)]; // a few huge numbers would make all others faint
+  const pixels = [...values].flatMap((value) => [...(value > 0 ? INK : GREY), (255 * Math.abs(value)) / full]);
+  return canvasOf(new ImageData(Uint8ClampedArray.from(pixels), columns, rows));
+}
+
+/** @param {ImageData} image */
+function canvasOf(image) {
+  const { width, height } = image;
+  const canvas = /** @type {HTMLCanvasElement} */ (h("canvas", { width, height, "aria-hidden": true }));
   canvas.getContext("2d")?.putImageData(image, 0, 0);
   return canvas;
+}
+
+/**
+ * A table's cells with the tokens around them. Of too many tokens, none is named.
+ * @param {string} kind
+ * @param {string[]} rows
+ * @param {string[]} columns
+ * @param {Child[]} cells
+ */
+export function labelled(kind, rows, columns, cells) {
+  const isLabelled = Math.max(rows.length, columns.length) <= MOST_LABELLED;
+  const names = (/** @type {string[]} */ labels) =>
+    isLabelled ? labels.map((one) => h("span", {}, tokenLabel(one))) : [];
+  return h(
+    kind,
+    { style: `--rows: ${rows.length}; --columns: ${columns.length}` },
+    h("div.column-names.key", {}, names(columns)),
+    h("div.row-names.query", {}, names(rows)),
+    h("div.cells", {}, cells),
+  );
 }
 
 /**
@@ -55,9 +90,6 @@ export function heatMap({ t, state, queries, keys, query, update }, weights) {
     update({ view: "arithmetic", query, key, queryToken, keyToken });
   };
 
-  const isLabelled = Math.max(rows.length, columns.length) <= MOST_LABELLED;
-  const names = (/** @type {string[]} */ labels, /** @type {number[]} */ tokens) =>
-    isLabelled ? tokens.map((at) => h("span", {}, tokenLabel(labels[at]))) : [];
   const chosen = [...rows.keys()].filter((at) => contains(query, rows[at]));
   const frame = `top: ${(100 * chosen[0]) / rows.length}%; height: ${(100 * chosen.length) / rows.length}%`;
   const scale = [0, 0.1, 0.25, 0.5, 1].map((weight) =>
@@ -71,12 +103,11 @@ export function heatMap({ t, state, queries, keys, query, update }, weights) {
   return h(
     "div",
     {},
-    h(
+    labelled(
       "div.heat",
-      { style: `--rows: ${rows.length}; --columns: ${columns.length}` },
-      h("div.column-names.key", {}, names(keys.labels, columns)),
-      h("div.row-names.query", {}, names(queries.labels, rows)),
-      h("div.cells", {}, canvas, chosen.length > 0 && h("div.chosen-rows", { style: frame })),
+      rows.map((at) => queries.labels[at]),
+      columns.map((at) => keys.labels[at]),
+      [canvas, chosen.length > 0 && h("div.chosen-rows", { style: frame })],
     ),
     h("div.scale", {}, scale),
     reading,

@@ -10,6 +10,16 @@ export const MOST_ROWS = 24;
 const FULL_WIDTH = 18; // in pixels, of a line with all the weight
 
 /**
+ * The attributes of a weight's line between two rows.
+ * @param {number} start
+ * @param {number} end
+ * @param {number} weight
+ */
+export function curve(start, end, weight) {
+  return { d: `M0 ${start}C.5 ${start} .5 ${end} 1 ${end}`, "stroke-width": FULL_WIDTH * weight };
+}
+
+/**
  * The selected word's weights as lines, over faint ones for the other words.
  * @param {Context} context
  * @param {string} id
@@ -31,11 +41,10 @@ export function lines(context, id, weights, chooseQuery, chooseKey) {
   const paths = queries.flatMap((from, left) =>
     keys.flatMap((to, right) => {
       const weight = weightBetween(weights, from.range, to.range);
-      const [start, end] = [middle(queries, left), middle(keys, right)];
-      const d = `M0 ${start}C.5 ${start} .5 ${end} 1 ${end}`;
-      const line = { d, "stroke-width": FULL_WIDTH * weight };
+      const line = curve(middle(queries, left), middle(keys, right), weight);
       if (!isChosen(from)) return weight > 0.02 ? [svg("path.faint", line)] : [];
-      const target = chooseKey && !isMasked(to) && svg("path.target", { d, onclick: () => chooseKey(to.range) });
+      const target =
+        chooseKey && !isMasked(to) && svg("path.target", { d: line.d, onclick: () => chooseKey(to.range) });
       return [svg("g.line", { "data-key": to.range[0] }, svg("path", line), target)];
     }),
   );

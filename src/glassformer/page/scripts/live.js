@@ -1,7 +1,7 @@
 /** @import {Run, Source} from "./types.js" */
-import { unpack } from "./numbers.js";
 
-const MOST_REMEMBERED = 120; // replies. The largest, a head's table of 512 × 512, takes 1 MB
+const MOST_REMEMBERED = 120; // replies
+const LARGE = 100_000; // bytes. Of larger replies, such as a long text's table of weights, only the latest is kept
 
 /** The server said no, or did not answer. */
 export class Refusal extends Error {
@@ -28,6 +28,8 @@ export async function ask(route, body = {}) {
     body: JSON.stringify(body),
   }).catch((error) => Promise.reject(new Refusal("unreachable", String(error))));
   if (response.status === 500) throw new Refusal("failed", response.statusText);
+  const shape = response.headers.get("Shape");
+  if (shape) return { shape: JSON.parse(shape), values: new Float32Array(await response.arrayBuffer()) };
   const reply = await response.json();
   if (!response.ok) throw new Refusal(reply.code, reply.message);
   return reply;
@@ -35,17 +37,24 @@ export async function ask(route, body = {}) {
 
 /** @type {Map<string, Promise<any>>} */
 const remembered = new Map();
+let latestLarge = "";
 
 /**
  * `ask`, for what always has the same reply.
  * @param {string} route
  * @param {object} body
- * @param {(reply: any) => any} [read]
  */
-export function askOnce(route, body, read = (reply) => reply) {
+export function askOnce(route, body) {
   const key = route + JSON.stringify(body);
-  const reply = remembered.get(key) ?? ask(route, body).then(read);
-  reply.catch(() => remembered.delete(key));
+  const reply = remembered.get(key) ?? ask(route, body);
+  reply.then(
+    (got) => {
+      if (!(got?.values?.byteLength > LARGE) || key === latestLarge) return;
+      remembered.delete(latestLarge);
+      latestLarge = key;
+    },
+    () => remembered.delete(key),
+  );
   remembered.delete(key);
   remembered.set(key, reply);
   if (remembered.size > MOST_REMEMBERED) remembered.delete(String(remembered.keys().next().value));
@@ -60,8 +69,8 @@ export function askOnce(route, body, read = (reply) => reply) {
 export function liveSource(run) {
   return {
     scene: () => askOnce("scene", { run }),
-    tensor: (name, ...index) => askOnce("tensor", { run, name, index }, unpack),
-    thumbnails: ({ name }) => askOnce("thumbnails", { run, attention: name }, unpack),
+    tensor: (name, ...index) => askOnce("tensor", { run, name, index }),
+    thumbnails: ({ name }) => askOnce("thumbnails", { run, attention: name }),
     ranking: ({ name }, query, key) => askOnce("ranking", { run, attention: name, query, key }),
     step: (position) => askOnce("step", { run, position }),
   };

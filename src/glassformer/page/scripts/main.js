@@ -3,14 +3,13 @@
 /** @import {Child} from "./dom.js" */
 /** @import {State} from "./state.js" */
 import { shortAnswer } from "./answers.js";
-import { NotKept, select } from "./context.js";
+import { select } from "./context.js";
 import { h, redraw } from "./dom.js";
+import { errorWords } from "./errors.js";
 import { askOnce, liveSource, Refusal } from "./live.js";
 import { savedSource } from "./saved.js";
-import { banner, form, setText, tabs } from "./shell.js";
+import { banner, dress, form, pageLink, setText, tabs } from "./shell.js";
 import { readState, USUAL, writeState } from "./state.js";
-import { en } from "./strings-en.js";
-import { zh } from "./strings-zh.js";
 import { answerView } from "./view-answer.js";
 import { arithmeticView } from "./view-arithmetic.js";
 import { attentionView } from "./view-attention.js";
@@ -18,6 +17,7 @@ import { compareView } from "./view-compare.js";
 import { flowView } from "./view-flow.js";
 import { headsView } from "./view-heads.js";
 import { whatIfView } from "./view-what-if.js";
+import { unknownWarning } from "./widgets.js";
 
 /** @type {Map<string, (context: Context) => Promise<Child[]>>} */
 const VIEWS = new Map(
@@ -33,7 +33,7 @@ const VIEWS = new Map(
 );
 
 /** @type {Saved[]} */
-const traces = JSON.parse(document.getElementById("traces")?.textContent ?? "[]");
+const traces = JSON.parse(document.getElementById("content")?.textContent ?? "null") ?? [];
 const [saved, other] = traces.map(savedSource);
 
 const header = h("header");
@@ -57,15 +57,9 @@ function update(changes) {
   render();
 }
 
-function strings() {
-  return (state.language || navigator.language).startsWith("zh") ? zh : en;
-}
-
 async function render() {
-  const [t, turn, asked] = [strings(), ++latest, state];
+  const [t, turn, asked] = [dress(state), ++latest, state];
   const view = VIEWS.has(asked.view) ? asked.view : "attention";
-  document.documentElement.lang = t.code;
-  document.documentElement.dataset.theme = asked.theme;
   main.ariaBusy = "true";
   status.textContent = t.working;
   message.replaceChildren();
@@ -92,7 +86,7 @@ async function render() {
     tabs(t, update, view),
     answer && h("p.short-answer", {}, h("span.label", {}, t.views.answer), h("b", {}, answer)),
   ]);
-  const warning = scene?.unknown.length ? h("p.warning", {}, t.unknown(scene.unknown.slice(0, 20).join(" "))) : null;
+  const warning = unknownWarning(t, scene?.unknown ?? []);
   redraw(main, [warning, ...content, content.length > 0 && h("footer.note", {}, t.help)]);
   main.ariaBusy = "false";
   status.textContent = "";
@@ -112,29 +106,25 @@ function chooseRun(listing) {
  * @param {Scene | null} scene
  */
 function drawHeader(scene) {
-  const t = strings();
-  const wanted = JSON.stringify([t.code, live?.run.model, live?.run.text, !live && Boolean(scene)]);
+  const t = dress(state);
+  const wanted = JSON.stringify([t.code, state.theme, live?.run.model, live?.run.text, !live && Boolean(scene)]);
   if (wanted === drawnHeader) return;
   drawnHeader = wanted;
   const title =
     scene && h("p.saved-text.scroll", {}, h("span.label", {}, scene.model), Object.values(scene.sides)[0].text);
   const box = header.querySelector("textarea");
   const unsent = box && box.defaultValue === live?.run.text ? box.value : null;
-  redraw(header, [banner(t, update), ...(live ? form(t, update, live) : [title])]);
+  redraw(header, [
+    banner(t, update, live && pageLink("lessons", t.lessons, state)),
+    ...(live ? form(t, update, live) : [title]),
+  ]);
   if (unsent !== null) setText(unsent);
 }
 
 /** @param {unknown} error */
 function showError(error) {
-  const t = strings();
-  let words = `${t.failed} ${error instanceof Error ? error.message : error}`;
-  if (error instanceof NotKept) words = t.notKept(error.message);
-  else if (!(error instanceof Refusal)) console.error(error);
-  else if (error.code && Object.hasOwn(t.errors, error.code)) {
-    const model = live?.listing.models.find(({ name }) => name === live?.run.model);
-    const limit = error.code === "tokens" ? model?.tokens : live?.listing.limits[error.code];
-    words = t.errors[/** @type {keyof typeof t.errors} */ (error.code)](limit ?? 0);
-  }
+  const t = dress(state);
+  const words = errorWords(t, error, live?.listing ?? null, live?.run.model);
   const mayPass = error instanceof Refusal && ["queue", "unreachable"].includes(String(error.code));
   const remedy = mayPass
     ? h("button.plain", { id: "retry", onclick: render }, t.retry)

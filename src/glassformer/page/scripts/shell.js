@@ -1,15 +1,42 @@
 /** @import {Listing, Run} from "./types.js" */
 /** @import {Page} from "./context.js" */
+/** @import {Child} from "./dom.js" */
+/** @import {State} from "./state.js" */
 /** @import {Strings} from "./strings-en.js" */
 import { h } from "./dom.js";
 import { NEW_MODEL, NEW_TEXT } from "./state.js";
+import { en } from "./strings-en.js";
+import { zh } from "./strings-zh.js";
 import { menu, textBox } from "./widgets.js";
+
+/**
+ * Gives the document the reader's language and theme. Returns the language's strings.
+ * @param {State} state
+ */
+export function dress({ language, theme }) {
+  const t = (language || navigator.language).startsWith("zh") ? zh : en;
+  document.documentElement.lang = t.code;
+  document.documentElement.dataset.theme = theme;
+  return t;
+}
+
+/**
+ * To the server's other page, with the token, the language and the theme.
+ * @param {string} path
+ * @param {string} name
+ * @param {State} state
+ */
+export function pageLink(path, name, { language, theme }) {
+  const href = `${path}${location.search}#${new URLSearchParams({ language, theme })}`;
+  return h("a.link", { id: "other-page", href }, name);
+}
 
 /**
  * @param {Strings} t
  * @param {Page["update"]} update
+ * @param {Child[]} extras
  */
-export function banner(t, update) {
+export function banner(t, update, ...extras) {
   const flip = () => {
     const { theme } = document.documentElement.dataset;
     update({
@@ -22,6 +49,7 @@ export function banner(t, update) {
     {},
     h("h1", {}, "Glassformer"),
     h("span.motto", {}, t.motto),
+    extras,
     h("button.plain", { id: "language", lang: other, onclick: () => update({ language: other }) }, t.otherLanguage),
     h("button.plain", { id: "theme", title: t.theme, "aria-label": t.theme, onclick: flip }, "◐"),
   );

@@ -26,6 +26,9 @@ export const USUAL = {
   otherModel: "",
   otherText: "",
   otherQuery: /** @type {Range | null} */ (null),
+  lesson: "",
+  page: 0,
+  present: false,
   language: "",
   theme: "",
 };

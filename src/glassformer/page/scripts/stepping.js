@@ -4,6 +4,7 @@
 
 import { NotKept } from "./context.js";
 import { h, range } from "./dom.js";
+import { labelled } from "./heat.js";
 import { ask, askOnce } from "./live.js";
 import { wordPicker } from "./pickers.js";
 import { NEW_TEXT } from "./state.js";
@@ -16,7 +17,7 @@ const MOST_MASK_TOKENS = 14;
  * A decoder's answer, a token at a time.
  * @param {Context} context
  */
-export async function stepping(context) {
+export async function stepping(context, { withMask = true } = {}) {
   const { t, scene, source, state, live, attention, update } = context;
   const side = scene.sides.decoder;
   const last = side.labels.length - 1;
@@ -60,14 +61,14 @@ export async function stepping(context) {
   return [
     h("div.selection", {}, picker, h("div.controls", {}, buttons, hasEnded && h("span.note", {}, t.hasEnded))),
     h(
-      "div.columns",
+      withMask ? "div.columns" : "div",
       {},
       card(
         t.after(tokenLabel(side.labels[position])),
         write ? t.clickToWrite : null,
         chances(context, step, sampling, write),
       ),
-      card(t.maskTitle, t.maskNote(position + 1), mask(side.labels, position)),
+      withMask && card(t.maskTitle, t.maskNote(position + 1), mask(side.labels, position)),
     ),
   ];
 }
@@ -153,18 +154,13 @@ function chances({ t, scene, state, update }, { choices }, sampling, write) {
 function mask(labels, position) {
   const first = Math.max(position + 1 - MOST_MASK_TOKENS, 0);
   const tokens = range(first, Math.min(labels.length, first + MOST_MASK_TOKENS));
-  const name = (/** @type {number} */ at) => h("span", {}, tokenLabel(labels[at]));
+  const names = tokens.map((at) => labels[at]);
   const cell = (/** @type {number} */ query, /** @type {number} */ key) =>
     h(query > position || key > query ? "span" : query === position ? "span.seen.now" : "span.seen");
-  return h(
+  return labelled(
     "div.heat.mask",
-    { id: "mask", style: `--rows: ${tokens.length}; --columns: ${tokens.length}` },
-    h("div.column-names.key", {}, tokens.map(name)),
-    h("div.row-names.query", {}, tokens.map(name)),
-    h(
-      "div.cells",
-      {},
-      tokens.flatMap((query) => tokens.map((key) => cell(query, key))),
-    ),
+    names,
+    names,
+    tokens.flatMap((query) => tokens.map((key) => cell(query, key))),
   );
 }

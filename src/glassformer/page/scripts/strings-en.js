@@ -10,6 +10,7 @@ export const en = {
   otherLanguage: "中文",
   motto: "A Transformer you can see through",
   theme: "Light or dark",
+  lessons: "Lessons",
   model: "Model",
   kinds: { encoder: "encoder", decoder: "decoder", "encoder-decoder": "encoder-decoder" },
   typeText: "Type a text",
@@ -121,6 +122,7 @@ export const en = {
   linkNote: "The weight that each head gives. Click a head to see its arithmetic.",
   surpriseNote:
     "How much more a head gives to other words from this one than it does from the rest. Choose a word under “To” to rank a link.",
+  pickHead: "Click a head to see its lines.",
   cannotSeeAhead: "None. A decoder cannot see ahead.",
   noHead: "No head stands out.",
   weightIsNoProof: "A large weight shows where a head looks. Whether the answer depends on it, “What if” can tell.",
@@ -243,6 +245,9 @@ export const en = {
     effects: (most) =>
       `This runs the model many times, so it takes at most ${counted(most, "token")}. Shorten the text.`,
     selection: (most) => `Select at most ${counted(most, "token")} as one word.`,
+    practice: (most) => `The text is too long. The limit is ${counted(most, "character")}.`,
+    leastPractice: (least) => `That is too little to learn from. Paste at least ${counted(least, "character")}.`,
+    training: (_) => "Another run is training, and only one can at a time. Try again in a minute.",
     body: (_) => "The text is too long. Shorten it.",
     empty: (_) => "The text is empty. Type a few words.",
     queue: (_) => "The server is busy with others. Try again in a moment.",

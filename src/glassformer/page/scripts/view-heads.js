@@ -1,5 +1,6 @@
 /** @import {Pattern, Rank, Tensor} from "./types.js" */
 /** @import {Context} from "./context.js" */
+/** @import {Child} from "./dom.js" */
 import { h, range } from "./dom.js";
 import { paint } from "./heat.js";
 import { pick } from "./numbers.js";
@@ -14,11 +15,8 @@ const MARKS = { previous: "←", next: "→", itself: "●", first: "⇤", last:
 
 /** @param {Context} context */
 export async function headsView(context) {
-  const { t, source, attention, queries, keys, query, key } = context;
+  const { t, source, attention, query, key } = context;
   const [thumbnails, ranks] = await Promise.all([source.thumbnails(attention), source.ranking(attention, query, key)]);
-  const best = ranks.slice(0, SHOWN_RANKS).filter((rank) => rank.score >= 0.005);
-  const word = labelOf(queries, query);
-  const isAhead = attention.causal && key !== null && key[0] >= query[1];
   const used = new Set(attention.patterns.flat());
   const legend = /** @type {Pattern[]} */ (Object.keys(MARKS)).filter((pattern) => used.has(pattern));
   return [
@@ -26,12 +24,7 @@ export async function headsView(context) {
     h(
       "div.columns",
       {},
-      card(
-        key ? t.whichHeadsLink(word, labelOf(keys, key)) : t.whichHeadsSingle(word),
-        key ? t.linkNote : t.surpriseNote,
-        best.length ? rankList(context, best) : h("p", {}, isAhead ? t.cannotSeeAhead : t.noHead),
-        h("p.note", {}, t.weightIsNoProof),
-      ),
+      rankingCard(context, ranks, key ? t.linkNote : t.surpriseNote, h("p.note", {}, t.weightIsNoProof)),
       card(
         t.allHeads(attention.layers.length, attention.heads),
         t.allHeadsNote,
@@ -40,25 +33,39 @@ export async function headsView(context) {
           {},
           legend.map((pattern) => h("span", {}, h("b", {}, MARKS[pattern]), t.patterns[pattern])),
         ),
-        grid(context, thumbnails, best),
+        grid(context, thumbnails, bestOf(ranks)),
       ),
     ),
   ];
 }
 
+/** @param {Rank[]} ranks */
+function bestOf(ranks) {
+  return ranks.slice(0, SHOWN_RANKS).filter((rank) => rank.score >= 0.005);
+}
+
 /**
  * @param {Context} context
  * @param {Rank[]} ranks
+ * @param {string} note
+ * @param {Child} [after]
  */
-function rankList({ t, update }, ranks) {
-  const rows = ranks.map(({ layer, head, score, pattern }, at) =>
+export function rankingCard({ t, attention, queries, keys, query, key, update }, ranks, note, after) {
+  const word = labelOf(queries, query);
+  const isAhead = attention.causal && key !== null && key[0] >= query[1];
+  const rows = bestOf(ranks).map(({ layer, head, score, pattern }, at) =>
     barRow([t.headName(layer, head), pattern && h("span.tag", {}, t.patterns[pattern])], score, {
       id: `rank-${at}`,
       digits: 2,
       onclick: () => update({ view: "arithmetic", layer, head }),
     }),
   );
-  return h("div.bars.wide", { id: "ranking" }, rows);
+  return card(
+    key ? t.whichHeadsLink(word, labelOf(keys, key)) : t.whichHeadsSingle(word),
+    note,
+    rows.length ? h("div.bars.wide", { id: "ranking" }, rows) : h("p", {}, isAhead ? t.cannotSeeAhead : t.noHead),
+    after,
+  );
 }
 
 /**

@@ -14,6 +14,14 @@ export function card(title, note, ...children) {
   return h("section.card", {}, h("h2", {}, title), note && h("p.note", {}, note), ...children);
 }
 
+/**
+ * @param {Strings} t
+ * @param {string[]} unknown
+ */
+export function unknownWarning(t, unknown) {
+  return unknown.length > 0 && h("p.warning", {}, t.unknown(unknown.slice(0, 20).join(" ")));
+}
+
 /** @param {number} share */
 export function bar(share) {
   return h("span.bar", { "aria-hidden": true }, h("span", { style: `width: ${100 * Math.min(share, 1)}%` }));
@@ -46,12 +54,13 @@ export function candidateBars(candidates) {
  * @param {string} name
  * @param {ArrayLike<number>} values
  * @param {string} [role] "query", "key" or "value", for the colour.
+ * @param {number} [full] The size that fills the height, to share a scale among vectors.
  */
-export function vector(t, id, name, values, role = "plain") {
+export function vector(t, id, name, values, role = "plain", full = 0) {
   const numbers = Array.from(values);
   // Many models have a few huge channels, which would flatten all the others.
   const sizes = numbers.map(Math.abs).sort((a, b) => b - a);
-  const largest = Math.min(sizes[0], 2 * sizes[Math.floor(sizes.length / 50)]) || sizes[0] || 1;
+  const largest = full || Math.min(sizes[0], 2 * sizes[Math.floor(sizes.length / 50)]) || sizes[0] || 1;
   const path = numbers.map((value, at) => `M${at} 0v${(-value / largest).toFixed(2)}h1V0z`).join("");
   const picture = { viewBox: `0 -1 ${numbers.length} 2`, preserveAspectRatio: "none", "aria-hidden": true };
   const cells = (/** @type {number[]} */ some) => some.map((value) => h("span.number", {}, fixed(value)));
@@ -117,6 +126,25 @@ export function slider(id, label, stops, at, choose) {
     onchange: (event) => choose(stops[event.target.value]),
   });
   return h("label.field", {}, h("span", {}, label), input, shown);
+}
+
+/**
+ * A slider over 0 to `most` that acts while it is dragged, so it must stand outside of what it redraws.
+ * @param {string} id
+ * @param {string} label
+ * @param {number} most
+ * @param {number} value
+ * @param {(value: number) => void} choose
+ */
+export function scrubber(id, label, most, value, choose, showsValue = true) {
+  const shown = h("span.number", {}, String(value));
+  /** @param {{target: HTMLInputElement}} event */
+  function oninput({ target }) {
+    shown.textContent = target.value;
+    choose(target.valueAsNumber);
+  }
+  const input = h("input", { id, type: "range", max: most, value, oninput });
+  return h("label.field", {}, h("span", {}, label), input, showsValue && shown);
 }
 
 /**

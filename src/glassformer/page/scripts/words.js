@@ -45,6 +45,20 @@ export function labelOf(side, range) {
   return spell(side, [...side.text], range);
 }
 
+/**
+ * The tokens where a word first occurs, if it does.
+ * @param {Side} side
+ * @param {string} word
+ * @returns {Range | null}
+ */
+export function rangeOf({ text, offsets }, word) {
+  if (!word || !text.includes(word)) return null;
+  const start = [...text.slice(0, text.indexOf(word))].length;
+  const end = start + [...word].length;
+  const tokens = [...offsets.keys()].filter((at) => Math.max(offsets[at][0], start) < Math.min(offsets[at][1], end));
+  return tokens.length ? [tokens[0], tokens[tokens.length - 1] + 1] : null;
+}
+
 /** @param {string} label */
 export function tokenLabel(label) {
   return label.replaceAll("\n", "↵").replace(/^ +| +$/g, (spaces) => "␣".repeat(spaces.length)) || "∅";

@@ -1,0 +1,15 @@
+"""The course. Its pages are drawn by page/scripts/course.js.
+
+texts/        the lessons, in Markdown, a folder for each language
+reading.py    those files, as pages with a figure and quizzes
+figures.py    what a lesson may say about its figure
+jobs.py       what a figure asks of a model
+learning.py   a tiny decoder that trains while the learner watches
+course.py     all of it as the page reads it, with recorded/ for what is too large or slow to run
+"""
+
+from pathlib import Path
+
+TEXTS = Path(__file__).parent / "texts"
+RECORDED = Path(__file__).parent / "recorded"
+LANGUAGES = ("en", "zh")

@@ -1,0 +1,147 @@
+"""What a lesson's figure asks of a model. The same functions answer live and make the recordings."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import BaseModel, Field
+
+from glassformer.errors import GlassformerError
+from glassformer.explain import scene
+from glassformer.explain.effects import edit_effect
+from glassformer.explain.focus import choose_focus
+from glassformer.explain.scene import Plain, pack
+from glassformer.explain.selection import select
+from glassformer.model import Model
+from glassformer.nn.positions import sinusoids
+from glassformer.tasks.teacher_forcing import readings
+from glassformer.tasks.tokens import Candidate, standard_masks
+
+Verb = Literal["predict", "fill", "generate", "chat", "classify", "entities", "search"]
+Traced = Literal["weights", "trace", "steps"]
+Job = Verb | Traced | Literal["tokens", "order", "code", "removal"]
+
+NEW_TOKENS = 48
+CODE_POSITIONS, CODE_CHANNELS = 24, 48
+_STEPS = 8
+_NEAREST = 5
+_SHOWN_LINKS = 8
+_ARITHMETIC = (".q", ".k", ".v", ".products", ".scores", ".weights", ".mixed", "self.output", "cross.output", ".bias")
+
+
+class Ask(BaseModel, frozen=True):
+    model: str
+    job: Job
+    text: str
+    among: Annotated[tuple[str, ...], Field(max_length=20)] = ()  # the texts to search
+
+
+def do(model: Model, ask: Ask) -> Plain:
+    if ask.job == "code":  # the one job with no text
+        return _code(model)
+    text = standard_masks(ask.text) if model.spec.head == "masked-token" else ask.text
+    done = _LOOKS[ask.job](model, text) if ask.job in _LOOKS else _answer(model, ask, text)
+    return done | {"unknown": scene.unknown_in(model.checkpoint, text, model.tokenize(text))}
+
+
+def fixed_code() -> Plain:
+    """The sinusoidal code needs no model."""
+    return {"scheme": "sinusoidal", "table": pack(sinusoids(torch.arange(CODE_POSITIONS), CODE_CHANNELS))}
+
+
+def _answer(model: Model, ask: Ask, text: str) -> Plain:
+    found: Plain = {"choices": [], "written": None, "entities": None}
+    if ask.job == "generate":
+        found["written"] = model.generate(text, max_tokens=NEW_TOKENS)
+    elif ask.job == "chat":
+        found["written"] = model.chat(text, max_tokens=NEW_TOKENS)
+    elif ask.job == "entities":
+        found["entities"] = [asdict(entity) for entity in model.entities(text)]
+    else:
+        found["choices"] = [[asdict(one) for one in row] for row in _choices(model, ask, text)]
+    target = [found["written"]] if model.kind == "encoder-decoder" and found["written"] else None
+    ((_, tokens),) = readings(model.checkpoint, model.engine(), [text], target)
+    return found | {"labels": {stack: scene.readable(own) for stack, own in tokens.items()}}
+
+
+def _choices(model: Model, ask: Ask, text: str) -> list[list[Candidate]]:
+    if ask.job == "fill":
+        return model.fill(text)
+    if ask.job == "classify":
+        return [[Candidate(one.label, one.score) for one in model.classify(text)]]
+    if ask.job == "search":
+        return [[Candidate(one.text, one.score) for one in model.search(text, ask.among)]]
+    return [model.predict(text)]
+
+
+def _saved(model: Model, text: str, endings: tuple[str, ...] = (".weights",)) -> Plain:
+    trace = model.trace(text)
+    chosen = select(trace, choose_focus(trace, None, None, None))
+    return scene.saved(trace, chosen, [name for name in trace if name.endswith(endings)])
+
+
+def _steps(model: Model, text: str) -> Plain:
+    """A recording cannot write on, so a decoder has done that already."""
+    return _saved(model, text + (model.generate(text, max_tokens=_STEPS) if model.kind == "decoder" else ""), ())
+
+
+@torch.no_grad()
+def _tokens(model: Model, text: str) -> Plain:
+    """Each token's own vector, and the tokens whose vectors point most nearly the same way."""
+    stack = next(iter(model.spec.stacks))
+    trace = model.trace(text, keep=f"{stack}.tokens")
+    table = F.normalize(model.origin.network.get_parameter(f"{stack}.tokens.weight").float().cpu(), dim=1)  # [V, W]
+    cosines, ids = (table[trace.tokens[stack].ids] @ table.T).topk(_NEAREST + 1)
+    labels = model.checkpoint.tokenizers.source.labels
+    nearest = [
+        [{"token": labels([other])[0], "probability": cosine} for other, cosine in zip(*row, strict=True)]
+        for row in zip(ids[:, 1:].tolist(), cosines[:, 1:].tolist(), strict=True)
+    ]
+    return {"side": scene.side_of(trace, stack), "vectors": pack(trace[f"{stack}.tokens"]), "nearest": nearest}
+
+
+def _order(model: Model, text: str) -> Plain:
+    """The mean of the tokens' last vectors, with the position code and without."""
+    name = f"{next(iter(model.spec.stacks))}.output"
+    edits = {"on": None, "off": model.switch_off(positions=True)}
+    return {code: pack(model.trace(text, keep=name, edits=edits[code])[name].mean(dim=0)) for code in edits}
+
+
+def _code(model: Model) -> Plain:
+    """A row for each position. The columns are channels or, for a relative code, the keys' positions in head 0."""
+    scheme, stack = model.spec.positions, next(iter(model.spec.stacks))
+    if scheme == "none":
+        raise GlassformerError(f"{model.name} has no position code to draw. Name another model.")
+    name = f"{stack}.{ {'rotary': 'angles', 'relative': 'bias'}.get(scheme, 'positions') }"
+    values = model.trace("1 " * CODE_POSITIONS, keep=name)[name]
+    table = values[0, :, :CODE_POSITIONS] if scheme == "relative" else values[:, :CODE_CHANNELS]
+    return {"scheme": scheme, "table": pack(table[:CODE_POSITIONS])}
+
+
+def _removal(model: Model, text: str) -> Plain:
+    """The heaviest link of each head from where the answer is read, and what cutting it changes."""
+    trace = model.trace(text, keep="*.weights")
+    focus = choose_focus(trace, None, None, None)
+    links: list[dict[str, Any]] = [
+        {"layer": layer, "head": head, "key": int(row.argmax()), "weight": float(row.max())}
+        for layer, weights in zip(focus.layers(trace), focus.weights(trace), strict=True)
+        for head, row in enumerate(weights[:, focus.position])
+    ]
+    links = sorted(links, key=lambda link: -link["weight"])[:_SHOWN_LINKS]
+    for link in links:
+        cut = model.switch_off(links=[(focus.view, link["layer"], link["head"], focus.position, link["key"])])
+        link["change"] = edit_effect(trace.origin, (trace.texts, trace.tokens), cut)
+    return {"word": focus.word, "keys": scene.readable(trace.tokens[focus.key_stack]), "links": links}
+
+
+_LOOKS: dict[str, Callable[[Model, str], Plain]] = {
+    "weights": _saved,
+    "trace": partial(_saved, endings=_ARITHMETIC),
+    "steps": _steps,
+    "tokens": _tokens,
+    "order": _order,
+    "removal": _removal,
+}

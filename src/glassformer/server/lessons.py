@@ -1,0 +1,79 @@
+"""The routes of the course: its texts, live figures, and one training run at a time."""
+
+import secrets
+import threading
+from dataclasses import dataclass, field
+from typing import Annotated, Any, get_args
+
+from fastapi import Body, FastAPI, Response
+
+from glassformer.errors import log
+from glassformer.explain.scene import Plain
+from glassformer.lessons.course import Lessons, describe
+from glassformer.lessons.jobs import Ask, Traced, do
+from glassformer.lessons.learning import learn
+from glassformer.page.document import to_json
+from glassformer.server.limits import LIMITS, Refusal, check_limit
+from glassformer.server.runs import Run, Runs
+
+
+@dataclass
+class _Training:
+    """Only the page that began it knows its ticket, so nobody else sees its text or stops it."""
+
+    ticket: str = field(default_factory=secrets.token_urlsafe)
+    snapshots: list[Plain] = field(default_factory=list)
+    stop: threading.Event = field(default_factory=threading.Event)
+    state: str = "running"
+
+    def run(self, text: str) -> None:
+        def wants_stop() -> bool:
+            return self.stop.is_set() or not threading.main_thread().is_alive()
+
+        try:
+            for snapshot in learn(text, wants_stop=wants_stop):
+                self.snapshots.append(snapshot)
+            self.state = "ended"
+        except Exception:
+            log.exception("The lesson's training failed.")
+            self.state = "failed"
+
+
+def add_lessons(app: FastAPI, runs: Runs, lessons: Lessons) -> None:
+    course, starting = to_json(describe(lessons)), threading.Lock()
+    trainings: list[_Training] = []  # the one before the latest stays, so that its page can fetch the end
+    app.post("/api/course")(lambda: Response(course, media_type="application/json"))
+
+    @app.post("/api/figure")
+    def figure(ask: Ask) -> Any:
+        if ask.job in get_args(Traced):  # live, those are fetched a head at a time
+            raise Refusal("request", 400)
+        model = runs.model(Run(model=ask.model, text=""))
+        for text in [ask.text, *ask.among] * (ask.job != "code"):
+            runs.text(Run(model=ask.model, text=text))
+            check_limit("effects", len(model.tokenize(text).ids))
+        with runs.turn():
+            return do(model, ask)
+
+    @app.post("/api/learn")
+    def start(text: Annotated[str, Body(embed=True)]) -> str:
+        check_limit("practice", len(text))
+        if len(text.strip()) < LIMITS["leastPractice"]:
+            raise Refusal("leastPractice", 400)
+        with starting:
+            if trainings and trainings[-1].state == "running":
+                raise Refusal("training", 503)
+            trainings[:] = [*trainings[-1:], training := _Training()]
+            threading.Thread(target=training.run, args=(text,)).start()
+        return training.ticket
+
+    @app.post("/api/learning")
+    def watch(
+        ticket: Annotated[str, Body()], since: Annotated[int, Body(ge=0)], stop: Annotated[bool, Body()] = False
+    ) -> Any:
+        training = next((one for one in trainings if one.ticket == ticket), None)
+        if training is None:
+            raise Refusal("request", 400)
+        if stop:
+            training.stop.set()
+        return {"state": training.state, "snapshots": training.snapshots[since:]}  # in this order, none is missed

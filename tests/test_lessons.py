@@ -1,0 +1,255 @@
+"""The lessons' files: how they are read, and that what they say is so."""
+
+import json
+import re
+from functools import cache
+
+import numpy as np
+import pytest
+
+import glassformer as gf
+from glassformer.checkpoints.hub import BUILTIN_NAMES
+from glassformer.checkpoints.skeleton import count_parameters
+from glassformer.explain.scene import pack
+from glassformer.lessons import RECORDED, TEXTS
+from glassformer.lessons.course import asks_of, open_named
+from glassformer.lessons.jobs import Ask, do
+from glassformer.lessons.learning import learn
+from glassformer.lessons.reading import read_lesson, read_lessons
+from glassformer.training.objectives import text as text_objectives
+from support.recordings import unpack
+
+LESSONS = read_lessons(TEXTS)
+BERT = "google-bert/bert-base-chinese"
+APPLE, TABLE = "我把苹果放在桌子上，它很圆", "我把苹果放在桌子上，它有四条腿"
+MING = "小明很聪明，他总是能够快速理解复杂的数学问题。"
+MARS = "Who was the first person to walk on Mars?"
+SMALL = (
+    '# 问题\n\n## 一页\n\n一段**文字**。\n\n```figure\nshow = "race"\n```\n\n'
+    "对吗？\n\n- [ ] 不对\n  > 再想想。\n- [x] 对\n  > 是的。\n"
+)
+
+
+@cache
+def recorded(name):
+    return json.loads((RECORDED / f"{name}.json").read_bytes())
+
+
+@cache
+def result(model, job, text):
+    """Of a figure that a lesson really has."""
+    (ask,) = (one for one in asks_of(LESSONS) if (one.model, one.job, one.text) == (model, job, text))
+    if model in BUILTIN_NAMES:
+        return do(open_named(model), ask)
+    return next(one["result"] for one in recorded("models") if Ask(**one["ask"]) == ask)
+
+
+def best(model, job, text):
+    return result(model, job, text)["choices"][0][0]
+
+
+def link(text, word, other):
+    """[layers, heads] in BERT, where a character is a token, after [CLS]."""
+    weights = np.stack([unpack(one) for one in result(BERT, "weights", text)["tensors"].values()])
+    return weights[:, :, text.index(word) + 1, text.index(other) + 1 :][..., : len(other)].sum(axis=-1)
+
+
+def means(experiment, measure=0):
+    sides = recorded("experiments")[experiment]["measures"][measure]["sides"]
+    return {side: np.array([one["mean"] for one in spreads]) for side, spreads in sides.items()}
+
+
+def quoted_figures():
+    """Every decimal and percentage in a lesson, worked out."""
+    by_hand = gf.attend([1, 1], [[1, 1], [1, 0], [0, 0]], scale=1).weights
+    equal = gf.attend([1, 1], [[1, 1], [1, 1], [0, 0]], scale=1).weights
+    scores, cuts = [8.2, 3.1, 5.7], result("reader", "removal", "床前明[MASK]光")["links"]
+    apple, poem = link(APPLE, "它", "苹果"), best(BERT, "fill", "床前明月[MASK]，疑是地上霜。")
+    return {
+        "writing": [best("openai-community/gpt2", "predict", "The cat sat on")["probability"]],
+        "attention": [apple[4, 3], apple.mean(), link(MING, "他", "小明")[3, 8], link(TABLE, "它", "苹果")[4, 3]],
+        "by-hand": [np.e, *by_hand, equal[1], *scores, *gf.attend(scores=scores).weights],
+        "positions": [*means("order")["none"]],
+        "kinds": [100 * text_objectives.HIDDEN_SHARE, poem["probability"]],
+        "claims": [cuts[0]["change"], max(one["change"] for one in cuts)],
+    }
+
+
+@pytest.mark.parametrize("language", LESSONS)
+def test_every_quoted_figure_is_the_computed_one(language):
+    computed = quoted_figures()
+    for path, lesson in zip(sorted((TEXTS / language).iterdir()), LESSONS[language], strict=True):
+        words = re.sub(r"(?s)```.*?```", "", path.read_text(encoding="utf-8"))
+        quoted = dict.fromkeys(re.findall(r"\d+\.\d+|\d+(?=%)", words))
+        values = computed.get(lesson.name, [])
+        assert len(quoted) == len(values), lesson.name
+        rounded = [
+            f"{value:.{len(text.partition('.')[2])}f}"
+            for text, value in zip(quoted, sorted_like(quoted, values), strict=True)
+        ]
+        assert rounded == list(quoted), lesson.name
+
+
+def sorted_like(quoted, values):
+    return [min(values, key=lambda value: abs(value - float(text))) for text in quoted]
+
+
+def test_what_the_lessons_say_of_the_built_in_models():
+    assert result("reader", "tokens", "我喜欢红色的猫")["nearest"][7][0]["token"] == "狗"
+    assert round(count_parameters(open_named("poet").spec) / 1e6) == 3
+    assert result("poet", "steps", "床前明月")["steps"][3]["choices"][0]["token"] == "光"
+    assert result("poet", "steps", "床前明月光")["scene"]["sides"]["decoder"]["labels"][:3] == [*"床前明"]
+    assert best("reader", "fill", "床前明月[MASK]，疑是地上霜。")["token"] == "夜"
+    translated = result("translator", "weights", "我爱北京")
+    love = unpack(translated["tensors"]["decoder.2.cross.weights"])[0, 1]
+    assert (translated["scene"]["answer"]["written"], love.argmax()) == ("I love Beijing.", 1)
+    first, second = (result("reader", "order", text) for text in ("我爱你", "你爱我"))
+    gaps = {code: np.abs(unpack(first[code]) - unpack(second[code])).max() for code in ("off", "on")}
+    assert gaps["off"] < 1e-3 < 0.1 < gaps["on"]
+    assert result("reader", "removal", "床前明[MASK]光")["links"][0]["weight"] > 0.99
+
+
+def test_what_the_lessons_say_of_the_recorded_models():
+    assert link(APPLE, "它", "苹果").shape == (12, 12)
+    assert link(TABLE, "它", "桌子")[4, 3] < 0.005
+    assert np.median(link(MING, "他", "小明")) < 0.1
+    assert min(link(APPLE, *pair).max() for pair in [("放", "苹果"), ("放", "桌子"), ("很", "圆")]) > 0.5
+    assert [
+        best(BERT, "fill", text)["token"] for text in ("中国的首都是[MASK]京。", "床前明月[MASK]，疑是地上霜。")
+    ] == [*"北下"]
+    for model, job in (("HuggingFaceTB/SmolLM2-135M", "generate"), ("HuggingFaceTB/SmolLM2-135M-Instruct", "chat")):
+        assert "The first person to walk on Mars was" in result(model, job, MARS)["written"]
+    reviews = ["房间很干净，服务也好", "等了一个小时，再也不来了", "本来以为会很差，没想到这么好"]
+    assert [best("reviews", "classify", text)["token"] for text in reviews] == ["1", "0", "0"]
+    searcher = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    assert [best(searcher, "search", text)["token"] for text in ("I am hungry", "我肚子饿了")] == [
+        "A noodle shop nearby",
+        "附近有一家面馆",
+    ]
+
+
+def test_what_the_lessons_say_of_the_experiments():
+    assert (np.diff(np.concatenate([*means("heads").values()])) < 0).all()
+    assert all(right > 97 for code, right in means("order").items() if code != "none")
+    assert means("peek")["no mask"] < 0.1 < means("peek")["causal mask"]
+    assert means("peek", 2)["no mask"] < 25 < 75 < means("peek", 2)["causal mask"]
+    speeds, filler, facts = means("parallel", 1), means("memory"), means("memory", 1)
+    assert recorded("experiments")["parallel"]["machine"]["threads"] == 2
+    assert (speeds["LSTM"] > 0.95 * speeds["Transformer"]).all()
+    assert speeds["Transformer"][-1] < 0.8 * speeds["Transformer"][0]
+    assert min(*filler["LSTM"], *filler["GRU"]) > 95
+    assert max(*facts["LSTM"], *facts["GRU"]) < 50
+    assert facts["Transformer"][:-1].min() > 90 > facts["Transformer"][-1]
+    assert means("translation")["LSTM"] < means("translation")["Transformer"] < 20
+    assert means("pretraining")["from BERT"] < 0.7 * means("pretraining")["from nothing"]
+    for snapshots in recorded("learning").values():
+        seen, unseen = ([one["losses"][part] for one in snapshots] for part in ("seen", "unseen"))
+        assert seen[-1] < seen[np.argmin(unseen)] and unseen[-1] > min(unseen) + 0.5
+
+
+def test_the_languages_have_the_same_course():
+    def outline(lesson):
+        return lesson.name, [
+            (
+                page.figure and page.figure.show,
+                [[one.right for one in quiz.options] for quiz in page.quizzes],
+                page.python,
+            )
+            for page in lesson.pages
+        ]
+
+    assert [*map(outline, LESSONS["en"])] == [*map(outline, LESSONS["zh"])]
+    for lesson in LESSONS["en"]:
+        assert sum(len(page.quizzes) for page in lesson.pages) in (1, 2)
+        assert any(page.figure for page in lesson.pages) and lesson.pages[-1].python
+        assert lesson.question in (TEXTS.parents[3] / "docs/lessons.md").read_text(encoding="utf-8")
+
+
+def test_the_recordings_are_those_that_the_lessons_need():
+    needed = {ask for ask in asks_of(LESSONS) if ask.model not in BUILTIN_NAMES}
+    assert {Ask(**one["ask"]) for one in recorded("models")} == needed
+
+
+@pytest.mark.real
+def test_a_recording_is_what_the_model_gives():
+    fresh = do(gf.load(BERT), Ask(model=BERT, job="weights", text=APPLE))
+    for name, packed in result(BERT, "weights", APPLE)["tensors"].items():
+        assert unpack(packed) == pytest.approx(unpack(fresh["tensors"][name]), abs=1e-4)
+
+
+def _with_python(lesson):
+    code = lesson.pages[-1].python[0]
+    return pytest.param(code, id=lesson.name, marks=[pytest.mark.real] * (BERT in code))
+
+
+@pytest.mark.parametrize("code", [*map(_with_python, LESSONS["en"])])
+def test_a_lessons_python_runs(code, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my.txt").write_text("".join(f"{n}加一等于{n + 1}。\n" for n in range(500)), encoding="utf-8")
+    exec(code.replace("steps=200", "steps=5"), {})
+    assert capsys.readouterr().out or list(tmp_path.glob("*.svg"))
+
+
+def test_the_tiny_decoder_starts_at_chance_learns_and_stops_when_asked():
+    asked = iter(range(60, -1, -1))
+    first, *_, last = learn("春眠不觉晓，处处闻啼鸟。" * 30, seconds=1e6, wants_stop=lambda: next(asked) == 0)
+    assert first["losses"]["seen"] == pytest.approx(np.log(11), abs=0.5)
+    assert (first["step"], last["step"], last["losses"]["unseen"] < 0.3) == (0, 61, True)
+    assert last["sample"].startswith("春眠不觉晓")
+    assert unpack(last["weights"]).sum(axis=-1) == pytest.approx(1, abs=1e-3)
+
+
+def test_unpacking_is_the_inverse_of_packing():
+    values = gf.attend(scores=[[1, 2, 3], [0, -4, 9]]).exponentials
+    assert unpack(pack(values)) == pytest.approx(values.numpy(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SMALL.encode("gbk"),
+        SMALL.encode("utf-16"),
+        SMALL.replace("\n", "\r\n").encode("utf-8-sig"),
+        (
+            "\n\n" + SMALL.replace("[x]", "[X]").replace("[ ]", "[]").replace("- ", "* ").replace("figure", "Figure")
+        ).encode(),
+    ],
+)
+def test_a_lesson_as_people_save_it_reads_the_same(tmp_path, content):
+    (tmp_path / "1-a.md").write_text(SMALL, encoding="utf-8")
+    (tmp_path / "2-a.md").write_bytes(content)
+    clean = read_lesson(tmp_path / "1-a.md")
+    assert read_lesson(tmp_path / "2-a.md") == clean
+    assert (clean.pages[0].html, clean.pages[0].quizzes[0].question) == (
+        "<p>一段<strong>文字</strong>。</p>\n",
+        "对吗？",
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("# 问题", "问题", "must begin with"),
+        ('"race"', "“race”", "line 7: this figure is not valid TOML"),
+        ('"race"', '"rase"', "line 7: this figure: .*'rase'"),
+        ('"race"', '"lines"\ntexts = ["a"]', "line 7: model: Field required"),
+        ('"race"', '"race"\ncolour = 1', "colour: Extra"),
+        ("对吗？", '```figure\nshow = "race"\n```\n\n对吗？', "line 11: a page has one figure"),
+        ("对吗？", "", "needs its question"),
+        ("[x]", "[ ]", "no option is right"),
+        ("  > 是的。", "", "line 15: an option is"),
+    ],
+)
+def test_a_mistake_in_a_lesson_is_named_and_nothing_is_written(run, tmp_path, old, new, words):
+    (tmp_path / "zh").mkdir()
+    (tmp_path / "zh/1-a.md").write_text(SMALL.replace(old, new), encoding="utf-8")
+    outcome = run("lessons", "--lessons", tmp_path, "-o", tmp_path / "course.html")
+    assert (outcome.status, (tmp_path / "course.html").exists()) == (2, False)
+    assert re.search(f"1-a.md.*{words}", outcome.err)
+
+
+def test_a_copy_is_whole_and_never_replaces_a_folder(run, tmp_path):
+    assert run("lessons", "--copy", tmp_path / "mine").status == 0
+    assert read_lessons(tmp_path / "mine") == LESSONS
+    (mine := tmp_path / "mine/en/01-vectors.md").write_text("mine")
+    assert (run("lessons", "--copy", tmp_path / "mine").status, mine.read_text()) == (2, "mine")
