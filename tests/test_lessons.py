@@ -51,7 +51,8 @@ def best(model, job, text):
 def link(text, word, other):
     """[layers, heads] in BERT, where a character is a token, after [CLS]."""
     weights = np.stack([unpack(one) for one in result(BERT, "weights", text)["tensors"].values()])
-    return weights[:, :, text.index(word) + 1, text.index(other) + 1 :][..., : len(other)].sum(axis=-1)
+    queries, keys = (slice(text.index(one) + 1, text.index(one) + 1 + len(one)) for one in (word, other))
+    return weights[:, :, queries, keys].sum(axis=-1).mean(axis=-1)
 
 
 def means(experiment, measure=0):
@@ -100,8 +101,9 @@ def test_what_the_lessons_say_of_the_built_in_models():
     assert result("poet", "steps", "床前明月")["steps"][3]["choices"][0]["token"] == "光"
     assert result("poet", "steps", "床前明月光")["scene"]["sides"]["decoder"]["labels"][:3] == [*"床前明"]
     assert best("reader", "fill", "床前明月[MASK]，疑是地上霜。")["token"] == "夜"
+    assert best("reader", "fill", "中国的首都是[MASK]京。")["token"] == "东"
     translated = result("translator", "weights", "我爱北京")
-    love = unpack(translated["tensors"]["decoder.2.cross.weights"])[0, 1]
+    love = unpack(translated["tensors"]["decoder.2.cross.weights"])[2, 1]
     assert (translated["scene"]["answer"]["written"], love.argmax()) == ("I love Beijing.", 1)
     first, second = (result("reader", "order", text) for text in ("我爱你", "你爱我"))
     gaps = {code: np.abs(unpack(first[code]) - unpack(second[code])).max() for code in ("off", "on")}
@@ -113,7 +115,7 @@ def test_what_the_lessons_say_of_the_recorded_models():
     assert link(APPLE, "它", "苹果").shape == (12, 12)
     assert link(TABLE, "它", "桌子")[4, 3] < 0.005
     assert np.median(link(MING, "他", "小明")) < 0.1
-    assert min(link(APPLE, *pair).max() for pair in [("放", "苹果"), ("放", "桌子"), ("很", "圆")]) > 0.5
+    assert min(link(APPLE, *pair).max() for pair in [("放在", "苹果"), ("放在", "桌子"), ("上", "桌子")]) > 0.5
     assert [
         best(BERT, "fill", text)["token"] for text in ("中国的首都是[MASK]京。", "床前明月[MASK]，疑是地上霜。")
     ] == [*"北下"]
@@ -137,11 +139,11 @@ def test_what_the_lessons_say_of_the_experiments():
     assert recorded("experiments")["parallel"]["machine"]["threads"] == 2
     assert (speeds["LSTM"] > 0.95 * speeds["Transformer"]).all()
     assert speeds["Transformer"][-1] < 0.8 * speeds["Transformer"][0]
-    assert min(*filler["LSTM"], *filler["GRU"]) > 95
-    assert max(*facts["LSTM"], *facts["GRU"]) < 50
+    assert min(*filler["RNN"], *filler["LSTM"], *filler["GRU"]) > 95
+    assert max(*facts["RNN"], *facts["LSTM"], *facts["GRU"]) < 50
     assert facts["Transformer"][:-1].min() > 90 > facts["Transformer"][-1]
     assert means("translation")["LSTM"] < means("translation")["Transformer"] < 20
-    assert means("pretraining")["from BERT"] < 0.7 * means("pretraining")["from nothing"]
+    assert means("pretraining")["from BERT"] == pytest.approx(2 / 3 * means("pretraining")["from nothing"], rel=0.05)
     for snapshots in recorded("learning").values():
         seen, unseen = ([one["losses"][part] for one in snapshots] for part in ("seen", "unseen"))
         assert seen[-1] < seen[np.argmin(unseen)] and unseen[-1] > min(unseen) + 0.5

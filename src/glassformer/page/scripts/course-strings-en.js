@@ -22,9 +22,9 @@ export const courseEn = {
   wrong: "✗ No.",
 
   /** @type {OfWord} */
-  live: (model) => `The model ${model} is running live.`,
+  live: (model) => `The model “${model}” is running live.`,
   /** @type {OfWord} */
-  recorded: (model) => `Recorded output of the model ${model}.`,
+  recorded: (model) => `Recorded output of the model “${model}”.`,
   /** @type {OfWord} */
   notRecorded: (model) => `This figure has no recording. Run: glassformer serve -m ${model}`,
 

@@ -49,7 +49,7 @@ export const courseZh = {
   weighing: "权重",
   gathering: "值和结果",
 
-  orderTitle: "模型对两句话的理解",
+  orderTitle: "模型给两句话算出的向量",
   orderNote: "最后一层之后，各词元向量的平均。三行按同一比例绘制。",
   useCode: "使用位置编码",
   difference: "两者之差",

@@ -52,7 +52,11 @@ export function plane() {
         `g.${arrow.role}`,
         {},
         svg("line", { x2: x, y2: y }),
-        svg("text", { x: Math.max(Math.min(x, 72), -72), y: below ? y + 8 + 13 * below : y - 10 }, arrow.label),
+        svg(
+          "text",
+          { x: Math.max(Math.min(x, 72), -72), y: y + (y >= 0 && !below ? 18 : -10) - 14 * below },
+          arrow.label,
+        ),
         svg(arrow.move ? "circle.handle" : "circle", {
           id: arrow.id,
           cx: x,
