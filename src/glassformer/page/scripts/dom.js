@@ -63,7 +63,14 @@ export function redraw(parent, children) {
   fill(parent, [], {}, children);
   for (const one of parent.querySelectorAll(".vector"))
     if (opened.includes(one.getAttribute("data-vector"))) one.setAttribute("open", "");
-  for (const [id, left, top] of places) document.getElementById(String(id))?.scrollTo(Number(left), Number(top));
+  for (const word of parent.querySelectorAll(".words [aria-pressed=true]"))
+    if (!places.length)
+      word.parentElement?.scrollBy(
+        0,
+        word.getBoundingClientRect().top - word.parentElement.getBoundingClientRect().top,
+      );
+  for (const [id, left, top] of places)
+    if (left || top) document.getElementById(String(id))?.scrollTo(Number(left), Number(top));
   if (focused)
     /** @type {HTMLElement} */ (document.querySelector(`#${CSS.escape(focused)}:enabled`) ?? parent).focus({
       preventScroll: true,

@@ -9,6 +9,8 @@ const MOST_LABELLED = 32;
 const INK = [139, 92, 246]; // shows on the light page and on the dark one
 const GREY = [125, 128, 135];
 
+let pixels = new Uint8ClampedArray(0); // reused, since a long text's map is a megabyte
+
 /**
  * A pixel for each weight. The square root keeps small weights in sight.
  * @param {number} rows
@@ -16,9 +18,10 @@ const GREY = [125, 128, 135];
  * @param {(row: number, column: number) => number} weightAt
  */
 export function paint(rows, columns, weightAt) {
-  const image = new ImageData(columns, rows);
-  const { data } = image;
-  new Uint32Array(data.buffer).fill(new Uint32Array(Uint8Array.of(...INK, 0).buffer)[0]);
+  if (pixels.length < 4 * rows * columns) pixels = new Uint8ClampedArray(4 * rows * columns);
+  const data = pixels.subarray(0, 4 * rows * columns);
+  const image = new ImageData(data, columns, rows);
+  new Uint32Array(data.buffer, 0, rows * columns).fill(new Uint32Array(Uint8Array.of(...INK, 0).buffer)[0]);
   for (let at = 0, alpha = 3; at < rows; at++)
     for (let column = 0; column < columns; column++, alpha += 4) data[alpha] = 255 * Math.sqrt(weightAt(at, column));
   return canvasOf(image);
@@ -28,8 +31,8 @@ export function paint(rows, columns, weightAt) {
 export function paintSigned({ shape: [rows, columns], values }) {
   const sizes = values.map(Math.abs).sort();
   const full = sizes[Math.floor(0.97 * sizes.length)]; // a few huge numbers would make all others faint
-  const pixels = [...values].flatMap((value) => [...(value > 0 ? INK : GREY), (255 * Math.abs(value)) / full]);
-  return canvasOf(new ImageData(Uint8ClampedArray.from(pixels), columns, rows));
+  const bytes = [...values].flatMap((value) => [...(value > 0 ? INK : GREY), (255 * Math.abs(value)) / full]);
+  return canvasOf(new ImageData(Uint8ClampedArray.from(bytes), columns, rows));
 }
 
 /** @param {ImageData} image */

@@ -32,6 +32,8 @@ const VIEWS = new Map(
   }),
 );
 
+const QUICK = 250; // milliseconds. A redraw that takes less does not say that it is working
+
 /** @type {Saved[]} */
 const traces = JSON.parse(document.getElementById("content")?.textContent ?? "null") ?? [];
 const [saved, other] = traces.map(savedSource);
@@ -61,7 +63,7 @@ async function render() {
   const [t, turn, asked] = [dress(state), ++latest, state];
   const view = VIEWS.has(asked.view) ? asked.view : "attention";
   main.ariaBusy = "true";
-  status.textContent = t.working;
+  setTimeout(() => turn === latest && main.ariaBusy === "true" && status.replaceChildren(t.working), QUICK);
   message.replaceChildren();
   const report = (/** @type {unknown} */ error) => turn === latest && showError(error);
   /** @type {Scene | null} */

@@ -6,6 +6,7 @@ import { NEW_ATTENTION, NO_KEY } from "./state.js";
 import { checkbox, menu } from "./widgets.js";
 import { contains, wordsOf } from "./words.js";
 
+const LONG_WORD = 12; // characters
 const MOST_SELECTED = 32; // tokens, as in server/limits.py
 
 /**
@@ -24,6 +25,7 @@ export function wordPicker(id, role, label, words, selected, choose) {
       word.special ? "button.word.special" : "button.word",
       {
         id: `${id}-${word.range[0]}`,
+        title: word.label.length > LONG_WORD && word.label,
         tabindex: word === stop ? 0 : -1,
         "aria-pressed": contains(selected, word.range[0]),
         onclick: (event) => choose(event.shiftKey && selected ? joined(selected, word.range) : word.range),

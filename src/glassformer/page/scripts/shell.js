@@ -15,8 +15,9 @@ import { menu, textBox } from "./widgets.js";
  */
 export function dress({ language, theme }) {
   const t = (language || navigator.language).startsWith("zh") ? zh : en;
-  document.documentElement.lang = t.code;
-  document.documentElement.dataset.theme = theme;
+  const root = document.documentElement;
+  if (root.lang !== t.code) root.lang = t.code; // setting it again would lay all text out anew
+  if (root.dataset.theme !== theme) root.dataset.theme = theme;
   return t;
 }
 

@@ -6,6 +6,9 @@ const segmenter = new Intl.Segmenter("zh", { granularity: "word" });
 
 /** @type {WeakMap<Side, number[]>} */
 const knownStarts = new WeakMap();
+/** @type {WeakMap<Side, Map<string, Word[]>>} Each redraw asks for them several times. */
+const knownWords = new WeakMap();
+const MOST_KNOWN = 8;
 
 /**
  * A side's words, or its tokens. A `selected` range is one word, whatever it cuts through.
@@ -15,6 +18,15 @@ const knownStarts = new WeakMap();
  * @returns {Word[]}
  */
 export function wordsOf(side, whole, selected = null) {
+  const known = knownWords.get(side) ?? new Map();
+  if (known.size > MOST_KNOWN) known.clear();
+  const key = `${whole} ${selected}`;
+  knownWords.set(side, known.set(key, known.get(key) ?? cut(side, whole, selected)));
+  return known.get(key);
+}
+
+/** @type {(side: Side, whole: boolean, selected: Range | null) => Word[]} */
+function cut(side, whole, selected) {
   const count = side.labels.length;
   const [first, end] = selected ?? [0, 0];
   const starts = (whole ? wordStarts(side) : [...side.labels.keys()]).filter((at) => at <= first || at >= end);
