@@ -27,9 +27,10 @@ def softmax(logits: Floats) -> Floats:
 
 def best(scores: NDArray[np.floating], count: int) -> NDArray[np.intp]:
     """The indices of the highest scores, best first. Of equals, the earlier comes first."""
-    candidates = np.arange(len(scores))
     parts = 16 * count
-    if len(scores) > parts:
+    if len(scores) <= parts:
+        candidates = np.arange(len(scores))
+    else:
         # Sort only what can matter: `count` parts have a score that reaches this floor, so all the best do.
         floor = np.sort(scores[: len(scores) // parts * parts].reshape(parts, -1).max(axis=1))[-count]
         candidates = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)

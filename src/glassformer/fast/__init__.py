@@ -2,8 +2,9 @@
 
     program.py    writes a Spec as a list of instructions, and packs the weights (packing.py)
     step.py       the one compiled function, which runs such a list on all threads
-    matmul.py, rowwise.py, attention.py    the kernels behind the instructions
-    tile.py, intrinsics.py                 the few pieces written in LLVM's own terms
+    kernel_cache.py    keeps it on disk
+    matmul.py, rowwise.py, attention.py, quantising.py    the kernels behind the instructions
+    tile.py, vectors.py, intrinsics.py                    the few pieces written in LLVM's own terms
     layout.py     how instructions, weights and the cache lie in memory
     pages.py      the key-value cache
     engine.py     texts in, vectors and logits out

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from glassformer.engine import Floats
 from glassformer.fast.intrinsics import address_of, floats, kernel, larger
-from glassformer.fast.layout import FLOAT, PANEL, RUN_ROWS, Storage, head_floats, padded
+from glassformer.fast.layout import FLOAT, PANEL, RUN_ROWS, STRIP, Storage, head_floats, padded
 from glassformer.fast.matmul import multiply
 from glassformer.fast.rowwise import exp, total
 
-_FP32 = np.int64(Storage.FP32)
+_FP32, _STRIP = np.int64(Storage.FP32), np.int64(Storage.FP32_STRIP)
 
 
 def scratch_floats(group: int, head_size: int, keys: int) -> int:
@@ -59,7 +59,10 @@ def attend(step: Any, work: Floats, run: Any, kv_head: int, pages: NDArray[np.in
 
     for first in range(0, keys, PANEL):  # scores = q · kᵀ
         k = pages[run.page + first // PANEL] + _head_offset(step, kv_head)
-        multiply(_FP32, queries, address_of(q), width * FLOAT, k, size, address_of(scores[first:]), length * FLOAT)
+        count, out = min(PANEL, keys - first), address_of(scores[first:])
+        storage, columns = (_STRIP, STRIP) if count <= PANEL // 2 else (_FP32, PANEL)  # spares reading an empty half
+        for skip in range(0, count * FLOAT, columns * FLOAT):
+            multiply(storage, queries, address_of(q), width * FLOAT, k + skip, size, out + skip, length * FLOAT)
 
     for query in range(queries):
         position = run.position + query // group

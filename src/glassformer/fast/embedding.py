@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from glassformer.engine import Floats
-from glassformer.nn.positions import rotary_frequencies, sinusoids
+from glassformer.nn.positions import SINUSOID_BASE, frequencies, rotary_frequencies
 from glassformer.nn.spec import Spec, StackName
 
 
@@ -24,9 +24,10 @@ class Embedding:
         self._positions = None
         if spec.positions == "learned":
             self._positions = _Table(weights[f"{name}.positions.weight"][spec.position_offset :])
-        if spec.positions == "sinusoidal":
-            self._positions = _Table(sinusoids(torch.arange(spec.context), spec.width))
-        self._frequencies = rotary_frequencies(spec).numpy()
+        is_sinusoidal = spec.positions == "sinusoidal"
+        self._frequencies = (
+            frequencies(spec.width, SINUSOID_BASE) if is_sinusoidal else rotary_frequencies(spec)
+        ).numpy()
 
     def vectors(self, ids: NDArray[np.int64], positions: NDArray[np.int64]) -> Floats:
         """[rows, width], before any norm."""
@@ -35,10 +36,12 @@ class Embedding:
             x += self._segments.rows(np.array([0]))
         if self._positions:
             x += self._positions.rows(positions)
+        if self._spec.positions == "sinusoidal":
+            x += np.roll(self.cosines_and_sines(positions), len(self._frequencies), axis=1)[:, : x.shape[1]]
         return x
 
     def cosines_and_sines(self, positions: NDArray[np.int64]) -> Floats:
-        """[rows, head size]"""
+        """[rows, 2 · frequencies]"""
         angles = positions.astype(np.float32)[:, None] * self._frequencies
         return np.concatenate([np.cos(angles), np.sin(angles)], axis=1)
 

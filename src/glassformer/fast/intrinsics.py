@@ -16,7 +16,7 @@ kernel = numba.njit(fastmath={"contract"}, **_HELPER)
 # For sums and maxima, which use vector registers only if their terms may be taken in any order.
 reduction = numba.njit(fastmath={"contract", "reassoc", "nsz", "nnan"}, **_HELPER)
 
-for _formula in (layout.padded, layout.panel_bytes, layout.head_floats):
+for _formula in (layout.padded, layout.panel_bytes, layout.row_bytes, layout.head_floats):
     register_jitable(**_HELPER)(_formula)
 
 

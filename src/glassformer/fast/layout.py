@@ -7,17 +7,26 @@ import numpy as np
 # A matrix is stored in panels of this many outputs, [inputs, PANEL] each, so that a kernel reads straight
 # through memory. A page of the cache holds as many tokens, which makes its keys a panel too.
 PANEL = 64
-# In int8, this many inputs of an output share a scale. A few huge channels then spoil only their group.
-GROUP = 32
-GROUP_BYTES = 2 * PANEL + GROUP * PANEL  # a bf16 scale for each output, then the weights
 FLOAT = 4  # bytes
 CACHE_LINE = 64
+STRIP = CACHE_LINE // FLOAT
+
+# In int8, this many inputs of an output share a scale, and so do this many activations of a row. A few huge
+# channels then spoil only their group.
+GROUP = 64
+QUAD = 4  # inputs whose weights lie together, since x86 sums four byte products at once
+WEIGHT_ZERO = 128  # that instruction takes one side unsigned, so this is added to each weight
+GROUP_BYTES = 2 * PANEL + GROUP * PANEL  # a bf16 scale for each output, then [GROUP / QUAD, PANEL, QUAD] weights
+# An fp32 scale, the int32 that takes WEIGHT_ZERO off the sums, and the activations. They are bytes for VNNI, and
+# otherwise 16 bits wide with a quad's even ones first.
+ROW_GROUP_BYTES = 2 * FLOAT + 2 * GROUP
 
 
 class Storage(IntEnum):
     FP32 = 0
     BF16 = 1
     INT8 = 2
+    FP32_STRIP = 3  # only STRIP columns of the panel are wanted
 
 
 class Op(IntEnum):
@@ -27,6 +36,7 @@ class Op(IntEnum):
     ROTATE = 3
     STORE = 4
     ATTEND = 5
+    QUANTISE = 6
 
 
 class Curve(IntEnum):
@@ -45,6 +55,8 @@ INSTRUCTION = np.dtype(
         ("target", np.int64),  # the first column to write
         ("size", np.int64),  # columns read, for each head where there are heads
         ("heads", np.int64),
+        ("quantised", np.int64),  # NORM, ACTIVATE, QUANTISE: the column where the target goes in int8 too, or 0
+        ("factors", np.int64),  # the address of what each channel is multiplied by on its way there
         ("weight", np.int64),  # an address
         ("bias", np.int64),  # an address, or 0
         ("scale", np.float32),  # ATTEND
@@ -86,7 +98,12 @@ def padded(size: int) -> int:
 def panel_bytes(storage: int, inputs: int) -> int:
     if storage == Storage.INT8:
         return (inputs + GROUP - 1) // GROUP * GROUP_BYTES
-    return inputs * PANEL * (FLOAT if storage == Storage.FP32 else 2)
+    return inputs * PANEL * (2 if storage == Storage.BF16 else FLOAT)
+
+
+def row_bytes(storage: int, inputs: int) -> int:
+    """Of the activations that meet a panel of this storage."""
+    return (inputs + GROUP - 1) // GROUP * ROW_GROUP_BYTES if storage == Storage.INT8 else inputs * FLOAT
 
 
 def head_floats(head_size: int) -> int:

@@ -4,7 +4,7 @@ from typing import Any
 
 from glassformer.engine import Floats
 from glassformer.fast.intrinsics import address_of, floats, kernel
-from glassformer.fast.layout import FLOAT, PANEL, panel_bytes
+from glassformer.fast.layout import FLOAT, PANEL, panel_bytes, row_bytes
 from glassformer.fast.tile import TILE_ROWS, multiply_tile
 
 TASK_ROWS = 16 * TILE_ROWS  # their inputs stay in the second-level cache while the panels pass
@@ -17,7 +17,7 @@ def multiply(storage: int, rows: int, x: int, x_step: int, panel: int, depth: in
     for first in range(0, depth, DEPTH):
         part, inputs = panel + panel_bytes(storage, first), min(DEPTH, depth - first)
         for row in range(0, rows, TILE_ROWS):
-            tile_x, tile_out = x + row * x_step + first * FLOAT, out + row * out_step
+            tile_x, tile_out = x + row * x_step + row_bytes(storage, first), out + row * out_step
             multiply_tile(storage, min(TILE_ROWS, rows - row), tile_x, x_step, part, inputs, tile_out, out_step)
 
 
@@ -30,13 +30,13 @@ def matmul_tasks(step: Any, rows: int) -> int:
 def matmul(step: Any, work: Floats, task: int) -> None:
     """target = source @ weight + bias, or target += that, for some rows and one panel."""
     first_row, panel = task // step.panels * TASK_ROWS, task % step.panels
-    rows, row_bytes = min(TASK_ROWS, len(work) - first_row), work.strides[0]
-    start = address_of(work) + first_row * row_bytes
+    rows, row_step = min(TASK_ROWS, len(work) - first_row), work.strides[0]
+    start = address_of(work) + first_row * row_step
     out = start + (step.target + panel * PANEL) * FLOAT
     bias = floats(step.bias + panel * PANEL * FLOAT, PANEL)
     for row in range(rows):
-        values = floats(out + row * row_bytes, PANEL)
+        values = floats(out + row * row_step, PANEL)
         for column in range(PANEL):
             values[column] = values[column] + bias[column] if step.add else bias[column]
     x, weights = start + step.source * FLOAT, step.weight + panel * panel_bytes(step.storage, step.size)
-    multiply(step.storage, rows, x, row_bytes, weights, step.size, out, row_bytes)
+    multiply(step.storage, rows, x, row_step, weights, step.size, out, row_step)

@@ -43,7 +43,7 @@ class PagedText:
         other.extend(length)
         if filled:
             old, new, size = self._pages[full], other._pages[full], self._spec.head_size
-            new[:, :size] = old[:, :size]  # the keys lie across the page
+            new[:, :size, :filled] = old[:, :size, :filled]  # the keys lie across the page
             for values in range(size, old.shape[1], PANEL):
                 new[:, values : values + filled] = old[:, values : values + filled]
         return other

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from glassformer.fast.layout import INSTRUCTION, PANEL, Curve, Op, Storage, padded
-from glassformer.fast.packing import PackedWeights
+from glassformer.fast.layout import FLOAT, INSTRUCTION, PANEL, Curve, Op, Storage, padded, row_bytes
+from glassformer.fast.packing import PackedWeights, balancing_factors
 from glassformer.nn.positions import distance_buckets
 from glassformer.nn.spec import Activation, Spec, StackName
 
@@ -36,6 +36,7 @@ class _Writer:
         self.spec, self.weights, self.packed = spec, weights, packed
         self.steps: list[dict[str, Any]] = []
         self.columns = 0
+        self._rooms: dict[int, int] = {}  # for quantised inputs, by their size
         self.x = self.reserve(spec.width)  # the running sum
         self.angles = self.reserve(spec.head_size)
 
@@ -69,6 +70,9 @@ class _Writer:
         add: bool = False,
         scale: float | Tensor = 1.0,
     ) -> None:
+        if storage == Storage.INT8:
+            factors = balancing_factors(parts)
+            source, scale = self._quantised(source, factors), scale / factors
         self.emit(
             Op.MATMUL,
             source=source,
@@ -119,6 +123,16 @@ class _Writer:
         angles = slice(self.angles, self.angles + self.spec.head_size)
         # One more cache line, so that the rows of a tile do not compete for the same cache sets.
         return Program(instructions, self.columns + 16, slice(output, output + size), angles)
+
+    def _quantised(self, source: int, factors: Tensor) -> int:
+        """Where these columns will be in int8. A norm or an activation that has just made them does that too."""
+        if (size := len(factors)) not in self._rooms:
+            self._rooms[size] = self.reserve(row_bytes(Storage.INT8, size) // FLOAT)
+        last = self.steps[-1] if self.steps else {}
+        if last.get("op") not in (Op.NORM, Op.ACTIVATE) or (last["target"], last["size"]) != (source, size):
+            self.emit(Op.QUANTISE, target=source, size=size)
+        self.steps[-1] |= {"quantised": self._rooms[size], "factors": self.packed.vector(factors)}
+        return self._rooms[size]
 
     def _bias(self, name: str) -> Tensor:
         return self.weights.get(f"{name}.bias", torch.zeros(len(self.weights[f"{name}.weight"]))).float()
@@ -223,10 +237,11 @@ def _head_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Progra
     if packed.storage == Storage.FP32 or not (loud := _loud_channels(spec, weights)):
         writer.linear(["head.output"], source, logits, scale=spec.head_scale)
         return writer.finish(logits, spec.outputs)
-    # The loud channels are picked out, and multiplied by their exact weights.
+    # The loud channels are moved out of the source, and multiplied by their exact weights.
     picking, picked = one_hot(torch.tensor(loud), spec.width).float(), writer.reserve(len(loud))
-    writer.linear(["head.output"], source, logits, scale=spec.head_scale * (1 - picking.sum(dim=0)))
     writer.matmul([picking], source, picked, torch.zeros(len(loud)))
+    writer.matmul([-picking.T], picked, source, torch.zeros(spec.width), add=True)
+    writer.linear(["head.output"], source, logits, scale=spec.head_scale * (1 - picking.sum(dim=0)))
     exact = weights["head.output.weight"][:, loud]
     writer.matmul([exact], picked, logits, torch.zeros(spec.outputs), add=True, scale=spec.head_scale)
     return writer.finish(logits, spec.outputs)

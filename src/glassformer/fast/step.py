@@ -19,11 +19,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
 from numpy.typing import NDArray
 
 from glassformer.engine import Floats
-from glassformer.errors import log
 from glassformer.fast.attention import attend, store
 from glassformer.fast.intrinsics import (
     OPTIONS,
@@ -34,8 +32,10 @@ from glassformer.fast.intrinsics import (
     pause,
     read_counter,
 )
-from glassformer.fast.layout import CACHE_LINE, INSTRUCTION, RUN, Op
+from glassformer.fast.kernel_cache import compile_or_load
+from glassformer.fast.layout import CACHE_LINE, FLOAT, INSTRUCTION, RUN, Op
 from glassformer.fast.matmul import matmul, matmul_tasks
+from glassformer.fast.quantising import quantise
 from glassformer.fast.rowwise import activate, normalise, rotate
 
 Records = NDArray[np.void]
@@ -69,8 +69,11 @@ def _do_task(step: Any, task: int, work: Floats, runs: Records, pages: Integers,
                 normalise(step, work[row])
             elif step.op == Op.ACTIVATE:
                 activate(step, work[row])
-            else:
+            elif step.op == Op.ROTATE:
                 rotate(step, work[row])
+            if step.quantised:
+                start = address_of(work[row])
+                quantise(start + step.target * FLOAT, step.factors, step.size, start + step.quantised * FLOAT)
 
 
 @kernel
@@ -144,27 +147,9 @@ def compiled() -> Callable[..., object]:
     instructions, runs = numba.from_dtype(INSTRUCTION)[::1], numba.from_dtype(RUN)[::1]
     f32, i64 = numba.float32, numba.int64
     signature = i64(instructions, f32[:, ::1], runs, runs, i64[::1], i64[:, :, ::1], f32[:, ::1], i64[::1], i64, i64)
-    with event.install_listener("numba:compile", _CompileNotice()):
-        dispatcher = numba.njit(nogil=True, **OPTIONS)(entry)
-        try:
-            dispatcher.enable_caching()
-        except RuntimeError:
-            log.warning("No folder can hold the compiled kernels. Set NUMBA_CACHE_DIR to one that is writable.")
-        dispatcher.compile(signature)
+    compile_or_load(dispatcher := numba.njit(nogil=True, **OPTIONS)(entry), signature)
     dispatcher.disable_compile()
     return dispatcher
-
-
-class _CompileNotice(event.Listener):
-    given = False
-
-    def on_start(self, _event: object) -> None:
-        if not self.given:
-            log.info("Compiling the kernels for this CPU. This happens once, and takes some seconds.")
-        self.given = True
-
-    def on_end(self, _event: object) -> None:
-        """Nothing more to say."""
 
 
 class _Team:

@@ -1,8 +1,4 @@
-"""The innermost loop of every matrix product: a few rows times one panel, summed in registers.
-
-It is written in LLVM's portable vectors, which become AVX-512, AVX2, SSE or NEON as the CPU allows.
-Weights are widened to fp32 as they are read, so the arithmetic is the same for every storage.
-"""
+"""The innermost loop of every matrix product: a few rows times one panel, summed in registers."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,14 +8,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from glassformer.fast.intrinsics import declare
-from glassformer.fast.layout import CACHE_LINE, FLOAT, GROUP, GROUP_BYTES, PANEL, Storage
+from glassformer.fast.layout import FLOAT, GROUP, GROUP_BYTES, PANEL, QUAD, ROW_GROUP_BYTES, STRIP, Storage
+from glassformer.fast.vectors import F32, I16, I32, I64, Cpu, Vectors
 
 TILE_ROWS = 6
-PREFETCH_BYTES = 8192  # how far ahead weights are asked for
-
-_I8, _I16, _I32, _I64, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-_ELEMENTS = {Storage.FP32: (_F32, 4), Storage.BF16: (_I16, 2), Storage.INT8: (_I8, 1)}
 
 
 @intrinsic
@@ -28,21 +20,19 @@ def multiply_tile(
 ) -> Any:
     """out[rows, PANEL] += x[rows, depth] @ panel[depth, PANEL], for up to TILE_ROWS rows.
 
-    x, panel and out are addresses; the steps are bytes from one row to the next.
+    x, panel and out are addresses; the steps are bytes from one row to the next. For int8, x is quantised.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         storage, rows, *operands = arguments
-        triple, cpu, features = context.codegen().magic_tuple()
         done = builder.append_basic_block("done")
-        switch = builder.switch(builder.add(builder.mul(storage, _I64(8)), rows), done)
+        switch = builder.switch(builder.add(builder.mul(storage, I64(8)), rows), done)
         for kind in Storage:
             for height in range(1, TILE_ROWS + 1):
                 builder.position_at_end(builder.append_basic_block(f"{kind.name}.{height}"))
-                switch.add_case(_I64(kind * 8 + height), builder.block)
-                # Weights that pass a few rows only once should not push all else out of the caches. Measured on Zen.
-                locality = 0 if height < TILE_ROWS and cpu.startswith("znver") else 3
-                _Tile(builder, kind, height, _tile_width(triple, features, height), locality, *operands).emit()
+                switch.add_case(I64(kind * 8 + height), builder.block)
+                tile = _ByteTile if kind == Storage.INT8 else _FloatTile
+                tile(builder, Cpu.of(context), kind, height, *operands).emit()
                 builder.branch(done)
         builder.position_at_end(done)
         return context.get_dummy_value()
@@ -50,27 +40,13 @@ def multiply_tile(
     return types.void(*[types.int64] * 8), generate
 
 
-def _tile_width(triple: str, features: str, rows: int) -> int:
-    """The most columns whose sums fit in three quarters of the vector registers."""
-    enabled = features.split(",")
-    if "+avx512f" in enabled:
-        register_floats = 32 * 16
-    elif "+avx" in enabled:
-        register_floats = 16 * 8
-    else:
-        register_floats = 16 * 4 if triple.startswith("x86") else 32 * 4
-    return next(width for width in (64, 32, 16, 8) if rows * width <= register_floats * 3 // 4)
-
-
 @dataclass
-class _Tile:
+class _Tile(Vectors):
     """Writes the loops for one storage and number of rows. The last six fields are LLVM values."""
 
-    builder: Any
+    cpu: Cpu
     storage: Storage
     rows: int
-    width: int
-    locality: int  # of prefetched weights: 0 to use once, 3 to keep in every cache
     x: Any
     x_step: Any
     panel: Any
@@ -78,61 +54,94 @@ class _Tile:
     out: Any
     out_step: Any
 
+    @property
+    def locality(self) -> int:
+        """Weights that pass a few rows only once should not push all else out of the caches. Measured on Zen."""
+        return 0 if self.rows < TILE_ROWS and self.cpu.is_zen else 3
+
+    def loop(self, end: Any, stride: int) -> Any:
+        return cgutils.for_range_slice(self.builder, I64(0), I64(end) if isinstance(end, int) else end, I64(stride))
+
+    def out_at(self, row: int, column: Any) -> Any:
+        return self.offset(self.offset(self.out, self.out_step, row), column, FLOAT)
+
+
+class _FloatTile(_Tile):
+    """bf16 weights are widened as they are read, so the arithmetic is that of fp32."""
+
     def emit(self) -> None:
-        builder = self.builder
-        with cgutils.for_range_slice(builder, _I64(0), _I64(PANEL), _I64(self.width)) as (column, _):
-            if self.storage != Storage.INT8:
-                self._add_to_out(self._sum(self.panel, column, _I64(0), self.depth), column)
-            else:
-                with cgutils.for_range_slice(builder, _I64(0), self.depth, _I64(GROUP)) as (first, count):
-                    group = self._offset(self.panel, count, GROUP_BYTES)
-                    end = builder.add(first, _I64(GROUP))
-                    end = builder.select(builder.icmp_signed("<", end, self.depth), end, self.depth)
-                    sums = self._sum(builder.add(group, _I64(2 * PANEL)), column, first, end)
-                    scales = self._widen(self._offset(group, column, 2), Storage.BF16)
-                    self._add_to_out([builder.fmul(total, scales) for total in sums], column)
-
-    def _sum(self, weights: Any, column: Any, first: Any, end: Any) -> list[Any]:
-        """For each row, Σ x[row, input] · weights[input] over the inputs first..end, which begin at `weights`."""
-        builder, vector = self.builder, ir.VectorType(_F32, self.width)
-        size = _ELEMENTS[self.storage][1]
-        multiply_add = declare(builder, f"llvm.fmuladd.v{self.width}f32", vector, [vector] * 3)
-        prefetch = declare(builder, "llvm.prefetch.p0", ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(self.rows)]
-        with cgutils.for_range_slice(builder, first, end, _I64(1)) as (index, count):
-            address = self._offset(self._offset(weights, count, PANEL * size), column, size)
-            for line in range(0, self.width * size, CACHE_LINE):
-                ahead = builder.inttoptr(builder.add(address, _I64(PREFETCH_BYTES + line)), _I8.as_pointer())
-                builder.call(prefetch, [ahead, _I32(0), _I32(self.locality), _I32(1)])  # data, to be read
-            widened = self._widen(address, self.storage)
+        builder, columns = self.builder, STRIP if self.storage == Storage.FP32_STRIP else PANEL
+        width, size = min(self.cpu.widest(self.rows), columns), 2 if self.storage == Storage.BF16 else FLOAT
+        with self.loop(columns, width) as (column, _):
+            sums = [cgutils.alloca_once_value(builder, ir.VectorType(F32, width)(None)) for _ in range(self.rows)]
+            with self.loop(self.depth, 1) as (index, _):
+                address = self.offset(self.offset(self.panel, index, PANEL * size), column, size)
+                self.prefetch(address, width * size, self.locality)
+                weights = self.load(address, F32, width) if size == FLOAT else self.load_bf16(address, width)
+                for row, total in enumerate(sums):
+                    x = self.load(self.offset(self.offset(self.x, self.x_step, row), index, FLOAT), F32)
+                    builder.store(self.multiply_add(self.repeat(x, width), weights, builder.load(total)), total)
             for row, total in enumerate(sums):
-                x = self._repeat(self._offset(self._offset(self.x, self.x_step, row), index, FLOAT))
-                builder.store(builder.call(multiply_add, [x, widened, builder.load(total)]), total)
-        return [builder.load(total) for total in sums]
+                out = self.out_at(row, column)
+                self.store(out, builder.fadd(self.load(out, F32, width), builder.load(total)))
 
-    def _add_to_out(self, sums: list[Any], column: Any) -> None:
-        builder = self.builder
-        for row, total in enumerate(sums):
-            address = self._offset(self._offset(self.out, self.out_step, row), column, FLOAT)
-            out = builder.inttoptr(address, total.type.as_pointer())
-            builder.store(builder.fadd(builder.load(out, align=FLOAT), total), out, align=FLOAT)
 
-    def _widen(self, address: Any, storage: Storage) -> Any:
-        """Load a vector of stored numbers as fp32."""
-        builder, vector = self.builder, ir.VectorType(_F32, self.width)
-        stored = ir.VectorType(_ELEMENTS[storage][0], self.width)
-        values = builder.load(builder.inttoptr(address, stored.as_pointer()), align=1)
-        if storage == Storage.BF16:  # the upper half of an fp32
-            words = ir.VectorType(_I32, self.width)
-            return builder.bitcast(builder.shl(builder.zext(values, words), words([16] * self.width)), vector)
-        return builder.sitofp(values, vector) if storage == Storage.INT8 else values
+class _ByteTile(_Tile):
+    """A group's products are summed as integers, exactly and so alike on every CPU, and then scaled."""
 
-    def _repeat(self, address: Any) -> Any:
-        """Load one fp32 into every lane."""
-        builder, vector = self.builder, ir.VectorType(_F32, self.width)
-        value = builder.load(builder.inttoptr(address, _F32.as_pointer()))
-        first_lane = builder.insert_element(vector(ir.Undefined), value, _I32(0))
-        return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(_I32, self.width)(None))
+    def emit(self) -> None:
+        # Without VNNI the weights take twice the registers, which leaves room for fewer rows.
+        height = self.rows if self.cpu.has_vnni or self.rows <= 4 else 3
+        width = self.cpu.widest(height if self.cpu.has_vnni or height == 1 else height + 2)
+        width = max(width, self.cpu.integer_lanes)
+        with self.loop(self.depth, GROUP) as (_, group):
+            self.prefetch(self.offset(self.panel, group, GROUP_BYTES), 2 * PANEL, self.locality)
+            with self.loop(PANEL, width) as (column, _):
+                for first in range(0, self.rows, height):
+                    self._add_group(group, range(first, min(first + height, self.rows)), column, width)
 
-    def _offset(self, address: Any, count: Any, size: int) -> Any:
-        return self.builder.add(address, self.builder.mul(count, _I64(size)))
+    def _add_group(self, group: Any, rows: range, column: Any, width: int) -> None:
+        builder, lanes = self.builder, self.cpu.integer_lanes
+        start = self.offset(self.panel, group, GROUP_BYTES)
+        xs = [self.offset(self.offset(self.x, group, ROW_GROUP_BYTES), self.x_step, row) for row in rows]
+        columns = [self.offset(column, first) for first in range(0, width, lanes)]
+        zeros = [self.repeat(self.load(self.offset(x, FLOAT), I32), lanes) for x in xs]
+        sums = [[cgutils.alloca_once_value(builder, zero) for _ in columns] for zero in zeros]
+        with self.loop(GROUP, QUAD) as (index, _):
+            weights = self.offset(self.offset(start, 2 * PANEL), index, PANEL)
+            if rows[0] == 0:  # as many bytes as are read, but in the order of memory
+                ahead = self.offset(self.offset(self.offset(start, 2 * PANEL), column, GROUP), index, width)
+                self.prefetch(ahead, width * QUAD, self.locality)
+            quads = [self.load(self.offset(weights, own, QUAD), I32, lanes) for own in columns]
+            for x, totals in zip(xs, sums, strict=True):
+                for quad, total in zip(quads, totals, strict=True):
+                    builder.store(
+                        self._add_products(builder.load(total), quad, self.offset(x, 2 * FLOAT), index), total
+                    )
+        for row, x, totals in zip(rows, xs, sums, strict=True):
+            x_scale = self.repeat(self.load(x, F32), lanes)
+            for own, total in zip(columns, totals, strict=True):
+                scaled = builder.fmul(builder.sitofp(builder.load(total), x_scale.type), x_scale)
+                scales, out = self.load_bf16(self.offset(start, own, 2), lanes), self.out_at(row, own)
+                self.store(out, self.multiply_add(scaled, scales, self.load(out, F32, lanes)))
+
+    def _add_products(self, total: Any, weights: Any, x: Any, index: Any) -> Any:
+        """Each lane of `weights` holds four unsigned bytes. They meet the activations at `x` from `index` on."""
+        builder, lanes = self.builder, self.cpu.integer_lanes
+        if self.cpu.has_vnni:
+            return self.add_byte_products(total, weights, self.repeat(self.load(self.offset(x, index), I32), lanes))
+        halves = ir.VectorType(I16, 2 * lanes)
+        both = builder.bitcast(weights, halves)
+        even, odd = builder.and_(both, halves([255] * 2 * lanes)), builder.lshr(both, halves([8] * 2 * lanes))
+        for part, first in ((even, 0), (odd, QUAD)):
+            pair = self.repeat(self.load(self.offset(self.offset(x, index, 2), first), I32), lanes)
+            total = builder.add(total, self._pair_products(part, builder.bitcast(pair, halves)))
+        return total
+
+    def _pair_products(self, first: Any, second: Any) -> Any:
+        """The products of 16-bit lanes, added in twos."""
+        builder, count = self.builder, first.type.count
+        if self.cpu.has_avx2:
+            return self.call("x86.avx2.pmadd.wd", ir.VectorType(I32, count // 2), first, second)
+        products = builder.mul(*(builder.sext(one, ir.VectorType(I32, count)) for one in (first, second)))
+        return builder.add(*(self.pick(products, [*range(start, count, 2)]) for start in (0, 1)))
