@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-small test-full lint format bench
+.PHONY: install demo test test-small test-install test-full lint format bench
 
 install: $(INSTALLED)
 
@@ -25,9 +25,12 @@ demo: install
 test: install
 	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
-# One small real checkpoint of each kind.
+# One small real checkpoint of each kind, and the manual's examples.
 test-small: install
 	$(BIN)/pytest --quiet -m small
+
+test-install: install
+	$(BIN)/pytest --quiet -m install
 
 test-full: test
 	$(BIN)/pytest --quiet -m real --capture=no
@@ -45,5 +48,12 @@ format: install node_modules
 	$(BIN)/ruff check --fix --quiet .
 	$(BIN)/ruff format .
 
-bench: install
+# llama.cpp is compiled for this very CPU, which takes five minutes and a C++ compiler.
+.venv-peers/.installed: benchmarks/peers.txt constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	CMAKE_ARGS=-DGGML_NATIVE=ON .venv-peers/bin/python -m pip install --quiet --no-cache-dir --no-binary llama-cpp-python \
+		--constraint constraints.txt --requirement benchmarks/peers.txt
+	touch $@
+
+bench: install .venv-peers/.installed
 	$(BIN)/python benchmarks/speed.py

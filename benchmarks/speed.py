@@ -1,81 +1,145 @@
-"""Time Glassformer beside `transformers`.
+"""Time Glassformer beside llama.cpp, CTranslate2 and `transformers`. `make bench` installs those, and runs this.
 
 Each contender has a process of its own. They take turns, round after round, so that a noisy machine
 slows them alike. A ratio is the median, over the rounds, of the ratios within a round.
 """
 
 import argparse
-import multiprocessing
+import json
+import os
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from functools import cache
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 
-from workloads import LIBRARIES, SMOL, WIDENED, WORKLOADS
+from limits import least_seconds
+from workloads import THREADS, WIDENED, WORKLOADS
 
-BASELINE = ("transformers", "fp32")
-CONTENDERS = [BASELINE, ("transformers", "bf16"), *(("glassformer", kind) for kind in ("fp32", "bf16", "int8"))]
-
-
-@cache
-def _prepared(name: str, library: str, precision: str) -> Callable[[], object]:
-    run = LIBRARIES[library](WORKLOADS[name], precision)
-    run()  # warm up
-    return run
-
-
-def _rate(name: str, library: str, precision: str) -> float:
-    run = _prepared(name, library, precision)
-    time.sleep(0.2)  # let the last contender's threads fall asleep
-    start = time.perf_counter()
-    run()
-    return WORKLOADS[name].amount / (time.perf_counter() - start)
-
-
-def _memory_gigabytes_a_second() -> float:
-    """The limit on writing: each token reads every weight once."""
-    import torch
-
-    numbers = torch.ones(128 << 20)
-    start = time.perf_counter()
-    for _ in range(8):
-        numbers.sum()
-    return 8 * numbers.nbytes / (time.perf_counter() - start) / 1e9
+OURS, BASELINE = "Glassformer", "transformers fp32"
+PEERS = {
+    "decode-smollm2": ["llama.cpp F32", "llama.cpp Q8_0", "CTranslate2 int8"],
+    "decode-gpt2": ["CTranslate2 int8"],
+    "decode-long": ["llama.cpp Q8_0"],
+    "prompt": [
+        "transformers bf16",
+        "CTranslate2 fp32",
+        "CTranslate2 int8",
+        *(f"llama.cpp {kind}" for kind in ("F32", "BF16", "Q8_0")),
+    ],
+    "translate": ["CTranslate2 int8"],
+    "encode": ["CTranslate2 int8"],
+    "start": [],
+}
 
 
-def measure(name: str, rounds: int) -> tuple[dict[tuple[str, str], list[float]], list[float]]:
-    """Each contender's rate in each round, and the speed of memory in each round."""
-    contenders = CONTENDERS + [("glassformer", "fp32" + WIDENED)] * (WORKLOADS[name].model == SMOL)
-    rates: dict[tuple[str, str], list[float]] = {contender: [] for contender in contenders}
-    reads = []
+@dataclass
+class Contender:
+    workload: str
+    name: str  # a library, a space and a precision
+    python: Path
+    rates: list[float] = field(default_factory=list)
+    megabytes: float = 0
+    _process: subprocess.Popen[str] | None = None
+
+    def run(self) -> float:
+        """Once. Returns its rate."""
+        time.sleep(0.2)  # let the last contender's threads fall asleep
+        start, process = time.perf_counter(), self._process or self._start()
+        assert process.stdin and process.stdout
+        print(file=process.stdin, flush=True)
+        if not (line := process.stdout.readline()):
+            self._log.seek(0)
+            sys.exit(f"{self._log.read()[-2000:]}\n{self.name} failed.")
+        reply, workload = json.loads(line), WORKLOADS[self.workload]
+        self.megabytes = reply["megabytes"]
+        if workload.unit == "starts":
+            reply["seconds"] = time.perf_counter() - start
+            self.close()
+        return workload.amount / reply["seconds"]
+
+    def close(self) -> None:
+        if self._process:
+            self._process.communicate()
+            self._log.close()
+        self._process = None
+
+    def _start(self) -> subprocess.Popen[str]:
+        command = [self.python, Path(__file__).with_name("contenders.py"), self.workload, *self.name.split(" ", 1)]
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
+        self._process = subprocess.Popen(
+            command, text=True, env=os.environ | {"OMP_NUM_THREADS": str(THREADS)}, **pipes
+        )
+        return self._process
+
+
+def measure(workload: str, peers: Path, rounds: int) -> list[Contender]:
+    precisions = ["fp32", "bf16", "int8"] + ["fp32" + WIDENED] * (workload == "decode-smollm2")
+    contenders = [Contender(workload, name, peers) for name in (BASELINE, *PEERS[workload])]
+    contenders += [Contender(workload, f"{OURS} {precision}", Path(sys.executable)) for precision in precisions]
     with ExitStack() as stack:
-        context = multiprocessing.get_context("spawn")
-        processes = {one: stack.enter_context(ProcessPoolExecutor(1, context)) for one in contenders}
+        for contender in contenders:
+            stack.enter_context(closing(contender)).run()  # warms up
         for _ in range(rounds):
-            for contender, process in processes.items():
-                rates[contender].append(process.submit(_rate, name, *contender).result())
-            reads.append(processes[BASELINE].submit(_memory_gigabytes_a_second).result())
-    return rates, reads
+            for contender in contenders:
+                contender.rates.append(contender.run())
+    return contenders
+
+
+def report(contenders: list[Contender]) -> None:
+    workload = WORKLOADS[contenders[0].workload]
+    peers = [one for one in contenders if not one.name.startswith(OURS)]
+    print(f"\n{workload.title}: {workload.unit} a second, as the median (lowest to highest)")
+    for one in contenders:
+        print(f"  {one.name:26}{_spread(one.rates, '.4g'):28}{one.megabytes:5.0f} MB at most", end="")
+        if one not in peers and workload.unit != "starts":
+            seconds, limit = least_seconds(workload, one.name.removeprefix(f"{OURS} "))
+            print(f", {seconds * median(one.rates) / workload.amount:.0%} of the {limit} limit", end="")
+        print(flush=True)
+        for peer in peers * (one not in peers):
+            ratios = [own / other for own, other in zip(one.rates, peer.rates, strict=True)]
+            print(f"      {_spread(ratios, '.2f')} times {peer.name}")
+
+
+def chart(results: list[list[Contender]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    heights = [len(contenders) for contenders in results]
+    figure = Figure((7.5, 0.2 * sum(heights) + 0.45 * len(heights)), layout="constrained")
+    for axes, contenders in zip(
+        figure.subplots(len(results), height_ratios=heights, squeeze=False)[:, 0], results, strict=True
+    ):
+        workload, rates = WORKLOADS[contenders[0].workload], [median(one.rates) for one in contenders]
+        colours = ["#6b46c1" if one.name.startswith(OURS) else "#a3a3a8" for one in contenders]
+        bars = axes.barh([one.name for one in contenders], rates, color=colours)
+        axes.bar_label(bars, [f"{rate:.3g}" if rate < 100 else f"{rate:,.0f}" for rate in rates], padding=3, fontsize=8)
+        axes.set_title(f"{workload.title}: {workload.unit} a second", loc="left", fontsize=9, fontweight="bold")
+        axes.set(xticks=[], xlim=(0, 1.1 * max(rates)), ylim=(len(rates) - 0.5, -0.5), frame_on=False)
+        axes.tick_params(length=0, labelsize=8)
+    figure.savefig(path, dpi=110)
+
+
+def _spread(values: list[float], style: str) -> str:
+    return f"{median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--peers", type=Path, default=Path(".venv-peers/bin/python"), help="the Python that has them")
+    parser.add_argument("--chart", type=Path, help="a picture to write")
     arguments = parser.parse_args()
+    results = []
     for name in arguments.only:
-        print(f"\n{WORKLOADS[name].title}, {WORKLOADS[name].unit} a second")
-        print(f"{'':26}{'median':>9}{'range':>20}{'ratio':>8}{'range':>15}", flush=True)
-        rates, reads = measure(name, arguments.rounds)
-        for contender, own in rates.items():
-            ratios = [rate / base for rate, base in zip(own, rates[BASELINE], strict=True)]
-            print(
-                f"{' '.join(contender):26}{median(own):9.1f}{f'{min(own):.1f} - {max(own):.1f}':>20}"
-                f"{median(ratios):8.2f}{f'{min(ratios):.2f} - {max(ratios):.2f}':>15}",
-            )
-        print(f"{'memory reads, GB/s':26}{median(reads):9.1f}{f'{min(reads):.1f} - {max(reads):.1f}':>20}", flush=True)
+        results.append(measure(name, arguments.peers, arguments.rounds))
+        report(results[-1])
+    if arguments.chart:
+        chart(results, arguments.chart)
 
 
 if __name__ == "__main__":
