@@ -22,7 +22,8 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         body = self.answer()
-        self.wfile.write(body)
+        is_cut = self.server.cuts_weights and self.path.endswith(".safetensors")
+        self.wfile.write(body[: len(body) // 2] if is_cut else body)
 
     def answer(self):
         path = self.path.partition("?")[0]
@@ -68,6 +69,7 @@ for line in sys.stdin:
 def hub(tmp_path_factory):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.repos, server.requests, server.cache = {}, [], tmp_path_factory.mktemp("hub")
+    server.cuts_weights = False
     threading.Thread(target=server.serve_forever, daemon=True).start()
     environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
     environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(server.cache)}
@@ -111,6 +113,16 @@ def test_shards_come_and_a_missing_one_is_fetched_again(tiny, hub, tmp_path):
     shard.unlink()
     assert hub.load("our/sharded") == "encoder"
     assert fetched(hub) == {shard.name}
+
+
+def test_a_download_cut_short_is_not_taken_for_a_model_and_the_next_try_works(tiny, hub, monkeypatch):
+    hub.repos["cut"] = tiny.usual("llama")
+    with monkeypatch.context() as patch:
+        patch.setattr(hub, "cuts_weights", True)
+        assert "downloading it failed" in hub.load("our/cut")
+    assert hub.load("our/cut") == "decoder"
+    (weights,) = hub.cache.glob("hub/*cut/snapshots/*/model.safetensors")
+    assert weights.read_bytes() == (tiny.usual("llama") / "model.safetensors").read_bytes()
 
 
 def test_a_copy_that_another_program_fetched_needs_no_network(tiny, hub):

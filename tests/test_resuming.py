@@ -170,3 +170,18 @@ def test_a_run_in_a_later_format_asks_for_an_upgrade(tmp_path):
     torch.save({"format_version": 2}, out / "training-state.pt")
     with pytest.raises(gf.GlassformerError, match="Upgrade"):
         gf.train("lm", write_file("lm", tmp_path), out, resume=True, **OPTIONS)
+
+
+def test_two_runs_cannot_write_to_one_folder(tmp_path, monkeypatch):
+    file, out, others = write_file("lm", tmp_path), tmp_path / "model", []
+    command = [sys.executable, "-m", "glassformer", "train", "lm", file, "--out", out, "--steps=1", "--overwrite"]
+
+    def start_others(_):
+        others.append(subprocess.run(command, capture_output=True, text=True))
+        with pytest.raises(gf.GlassformerError, match="Another run is writing"):
+            gf.train("lm", file, out, resume=True, **OPTIONS)
+
+    before_step(monkeypatch, 3, start_others)
+    gf.train("lm", file, out, **OPTIONS)
+    assert (others[0].returncode, "Another run is writing" in others[0].stderr) == (2, True)
+    assert (json.loads((out / "metrics.json").read_bytes())["steps"], list(out.glob(".*"))) == (12, [])

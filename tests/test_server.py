@@ -1,12 +1,10 @@
 """The server's guards and limits, on a server of our own."""
 
-import json
 import subprocess
 import sys
 import threading
-from http.client import HTTPConnection
+from pathlib import Path
 from signal import SIGINT
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -14,7 +12,7 @@ import glassformer as gf
 from glassformer.server.hosting import listen
 from glassformer.server.limits import LIMITS, Refusal
 from glassformer.server.runs import Run, Runs, open_models
-from support.browser import serving
+from support.browser import ask, serving
 
 RUN = {"model": "tiny", "text": "The cat sat"}
 
@@ -28,16 +26,6 @@ def models(tiny):
 def address(models):
     with serving(models) as link:
         yield link
-
-
-def ask(address, route, body=None, **headers):
-    connection = HTTPConnection(urlsplit(address).netloc)
-    headers = {name.replace("_", "-"): value for name, value in headers.items()} | {"Content-Type": "application/json"}
-    connection.request("GET" if body is None else "POST", route, None if body is None else json.dumps(body), headers)
-    response = connection.getresponse()
-    content = response.read().decode()
-    connection.close()
-    return response.status, json.loads(content) if content.startswith(("{", "[")) else content
 
 
 @pytest.mark.parametrize(
@@ -144,3 +132,11 @@ def test_a_port_in_use_is_named(run):
     with listen("127.0.0.1", 0) as taken:
         outcome = run("serve", "--port", taken.getsockname()[1])
     assert (outcome.status, "--port" in outcome.err) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_each_of_a_crowd_gets_its_own_answer_or_is_told_to_wait():
+    crowd = Path(__file__).parents[1] / "benchmarks/crowd.py"
+    done = subprocess.run([sys.executable, crowd, "--seconds", "3"], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stdout + done.stderr
+    assert "left while asking" in done.stdout

@@ -157,6 +157,10 @@ def test_a_message_cannot_end_its_own_turn(tiny):
     [
         ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
         ("{{ messages.__class__.__mro__ }}", "unsafe"),
+        ("Hi{{ ''.__class__ }}", "unsafe"),
+        ("Hi{{ cycler|attr('__init__') }}", "unsafe"),
+        ("Hi{{ '{0.__globals__}'.format(raise_exception) }}", "unsafe"),
+        ("{% include 'config.json' %}", "chat template failed"),
         ("{% for %}", "chat template failed"),
     ],
 )

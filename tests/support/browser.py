@@ -1,11 +1,13 @@
 """Real Chromium, a server of our own on loopback, and reading numbers off the page."""
 
+import json
 import os
 import shutil
 import threading
 from contextlib import contextmanager
 from decimal import Decimal
-from urllib.parse import urlencode
+from http.client import HTTPConnection
+from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 import pytest
@@ -32,6 +34,16 @@ def serving(models, token=None, lessons=TEXTS):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def ask(address, route, body=None, **headers):
+    connection = HTTPConnection(urlsplit(address).netloc)
+    headers = {name.replace("_", "-"): value for name, value in headers.items()} | {"Content-Type": "application/json"}
+    connection.request("GET" if body is None else "POST", route, None if body is None else json.dumps(body), headers)
+    response = connection.getresponse()
+    content = response.read().decode(errors="replace")
+    connection.close()
+    return response.status, json.loads(content) if "json" in response.getheader("Content-Type", "") else content
 
 
 @contextmanager

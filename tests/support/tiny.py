@@ -44,7 +44,7 @@ FAMILIES = {
     "bart": ("BartForConditionalGeneration", "roberta", _BART),
     "marian": ("MarianMTModel", "marian", _BART | {"activation_function": "swish", "scale_embedding": True}),
 }
-WRITERS = ["gpt2", "llama", "qwen2", "qwen3", "t5", "flan-t5", "bart", "marian"]
+WRITERS = [name for name, (class_name, *_) in FAMILIES.items() if not class_name.endswith("ForMaskedLM")]
 
 
 @dataclass

@@ -56,13 +56,15 @@ class Checkpoint:
         """Add the small files in `folder` to the weights."""
         family, spec = weight_map.family, _with_ties_found(spec, weights)
         config = {**family.defaults, **own_config}
+        paths = files.matching(folder, (*files.COMPANIONS, files.MODULE_CONFIGS))
+        for path in paths:
+            files.check_size(path)
         sentence = read_sentence_settings(folder, spec.context)
         tokenizers = read_tokenizers(folder, config.get("tokenizer_class") or family.tokenizer, sentence.lower_case)
         # Older checkpoints keep their decoding settings in config.json.
         generation = files.read_json(folder / "generation_config.json") or config
         generation = {"decoder_start_token_id": config.get("decoder_start_token_id"), **generation}
         with files.reading(folder):
-            paths = files.matching(folder, (*files.COMPANIONS, files.MODULE_CONFIGS))
             companions = {path.relative_to(folder): path.read_bytes() for path in paths}
         return cls(folder, own_config, generation, spec, weights, spare, weight_map, tokenizers, sentence, companions)
 

@@ -7,10 +7,13 @@ from glassformer.checkpoints.families import FAMILIES, family_of
 from glassformer.checkpoints.families.family import Architecture, Config, Family
 from glassformer.checkpoints.families.own import OWN
 from glassformer.checkpoints.weights import WeightMap
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, check_count
 from glassformer.nn import Spec
 from glassformer.nn.spec import HeadKind
 from glassformer.text.tags import BEGINS_WITH_B
+
+# Every other size must be that of a stored tensor.
+MOST_SIZES = {"context": 1 << 24, "relative_distance": 1 << 16}
 
 _HEAD_KEYS = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task", BEGINS_WITH_B)
 
@@ -81,6 +84,8 @@ def plan(family: Family, architecture: Architecture, config: Config, tensors: fl
         spec = Spec(**fields, shared_embeddings=False, tied_head=False)
     except GlassformerError as error:
         raise GlassformerError(f"config.json describes no possible model: {error} Check the file.") from error
+    for name, most in MOST_SIZES.items():
+        check_count(f"The {name} that config.json asks for", getattr(spec, name), least=0, most=most)
     if sum(spec.stacks.values()) > tensors:  # before building a skeleton of a million layers
         raise GlassformerError("config.json asks for more layers than there are weights. Check both files.")
     return spec, WeightMap.of(family, architecture, config, spec)

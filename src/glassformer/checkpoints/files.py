@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from glassformer.errors import GlassformerError
+
+MOST_SETTINGS_BYTES = 200_000_000  # of each file other than weights
+STAGING = ".saving-"  # begins the name of what is still being written
 
 CONFIG = "config.json"
 # In order of preference.
@@ -44,10 +48,18 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+def check_size(path: Path) -> None:
+    if path.stat().st_size > MOST_SETTINGS_BYTES:
+        raise GlassformerError(
+            f"{path} is past the limit of {MOST_SETTINGS_BYTES / 1e6:.0f} MB. Use another checkpoint."
+        )
+
+
 def read_json(path: Path, kind: type = dict) -> Any:
     """The file's content, or an empty `kind` if there is no such file."""
     if not path.is_file():
         return kind()
+    check_size(path)
     with reading(path):
         content = json.loads(path.read_bytes())
         if not isinstance(content, kind):
@@ -82,6 +94,16 @@ def move_into_place(finished: Path, path: Path) -> None:
     with finished.open("r+b") as file:
         os.fsync(file.fileno())
     finished.replace(path)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """An earlier file of that name stays until the new one is all on disk."""
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=STAGING) as staging:
+            (finished := Path(staging, path.name)).write_bytes(content)
+            move_into_place(finished, path)
+    except OSError as error:
+        raise GlassformerError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def weight_files(folder: Path) -> list[Path]:

@@ -11,15 +11,13 @@ from glassformer.checkpoints import files
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import GlassformerError
 
-STAGING = ".saving-"  # begins the name of what is still being written
-
 
 def save(checkpoint: Checkpoint, folder: Path) -> None:
     """A model already in `folder` is replaced, but only once the new one is all on disk."""
     try:
         earlier = _earlier_model(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=STAGING) as staging:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=files.STAGING) as staging:
             for name in _write_files(checkpoint, Path(staging)):
                 (folder / name).parent.mkdir(exist_ok=True)
                 files.move_into_place(Path(staging, name), folder / name)

@@ -41,7 +41,7 @@ def experiment(
     began, name, out = monotonic(), name.lower(), out.expanduser()
     check_choice("The experiment", name, NAMES)
 
-    from glassformer.checkpoints.files import json_bytes
+    from glassformer.checkpoints.files import json_bytes, write_whole
     from glassformer.data.reading import Layout
     from glassformer.experiments.bench import Bench
     from glassformer.experiments.chart import draw
@@ -67,7 +67,7 @@ def experiment(
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()  # better to learn now that it cannot be written
     except OSError as error:
-        raise _unwritable(out, error) from error
+        raise GlassformerError(f"Cannot write to {out}: {error.strerror}. Choose another folder with --out.") from error
 
     with bench.display, keeping_freed_memory():
         result: Result = import_module(f"glassformer.experiments.{name}").run(bench)
@@ -76,16 +76,9 @@ def experiment(
         print_json(plain)
     else:
         _print_result(result, seeds)
-    try:
-        numbers.write_bytes(json_bytes(plain))
-        draw(result, chart)
-    except OSError as error:
-        raise _unwritable(out, error) from error
+    write_whole(numbers, json_bytes(plain))
+    write_whole(chart, draw(result))
     notice(f"Wrote {chart} and {numbers}.")
-
-
-def _unwritable(out: Path, error: OSError) -> GlassformerError:
-    return GlassformerError(f"Cannot write to {out}: {error.strerror}. Choose another folder with --out.")
 
 
 def _print_result(result: "Result", seeds: int) -> None:

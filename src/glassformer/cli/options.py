@@ -50,8 +50,8 @@ def read_texts(text: str | None, file: Path | None) -> list[str]:
 
 
 def _standard_input() -> str:
-    from glassformer.data.text_files import decode
+    from glassformer.data.text_files import read_stream
 
     if sys.stdin.isatty():
         print("Type the text, then Ctrl-D (on Windows, Ctrl-Z and Enter).", file=sys.stderr)
-    return decode(sys.stdin.buffer.read(), "Standard input")
+    return read_stream(sys.stdin.buffer, "Standard input")

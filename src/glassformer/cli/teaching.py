@@ -29,12 +29,12 @@ def lessons(
     if output.suffix.lower() != ".html":
         raise GlassformerError(f"The course is a page, so {output.name} should end in .html.")
 
-    from glassformer.explain.drawing import write
+    from glassformer.checkpoints.files import write_whole
     from glassformer.lessons.course import offline
     from glassformer.lessons.reading import read_lessons
     from glassformer.page.document import document
 
-    write(output, document("course", offline(read_lessons((texts or TEXTS).expanduser()))).encode())
+    write_whole(output, document("course", offline(read_lessons((texts or TEXTS).expanduser()))).encode())
     notice(f"Wrote {output}. Open it in a browser.")
 
 

@@ -3,16 +3,22 @@
 import csv
 import io
 import re
+import zipfile
+import zlib
 from collections import Counter
+from functools import reduce
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from glassformer.data.text_files import accessing
+from glassformer.data.text_files import accessing, check_bytes, check_size
 from glassformer.errors import GlassformerError, log
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 
+MOST_COLUMNS, MOST_CELLS = 1000, 50_000_000
+
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]{1,9})(\d{1,12})["'][^>]*(?<!/)>""")  # in xlsx
 _SAMPLE_CHARACTERS = 200_000
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+"(?![^\t\n])')
 
@@ -29,15 +35,39 @@ def as_cell(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
+def check_shape(rows: int, columns: int, origin: str) -> None:
+    if columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
+        raise GlassformerError(
+            f"{origin} has {rows:,} rows of {columns:,} columns; the limits are {MOST_COLUMNS:,} columns and "
+            f"{MOST_CELLS:,} cells. Delete what is not needed, and any stray cell far from the rest."
+        )
+
+
+def _check_unpacked(path: Path) -> None:
+    """The reader makes room for every cell up to the last that is filled, and aborts if there is none."""
+    check_size(path)
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(sum(part.file_size for part in archive.infolist()), f"{path}, unpacked,")
+        for name in archive.namelist():
+            rows = columns = 0
+            for cell in _FILLED_CELL.finditer(archive.read(name)):
+                rows = max(rows, int(cell[2]))
+                columns = max(columns, reduce(lambda number, letter: 26 * number + letter % 32, cell[1], 0))
+            check_shape(rows, columns, str(path))
+
+
 def sheet_rows(path: Path) -> list[Row]:
     """The rows of the first sheet that has any, blank ones included."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with accessing(path), path.open("rb") as file:
+            _check_unpacked(path)
             book = CalamineWorkbook.from_filelike(file)
             sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
         raise GlassformerError(f"{path} is not a readable spreadsheet: {error}. Save it again, or as CSV.") from error
     if len(sheets) > 1:
         log.warning("%s has %d sheets. Only the first, %r, is read.", path, len(sheets), sheets[0].name)

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from glassformer.data.grids import Row, as_cell
+from glassformer.data.grids import Row, as_cell, check_shape
 from glassformer.data.tables import Table
+from glassformer.data.text_files import MOST_BYTES_AT_ONCE, check_bytes
 from glassformer.errors import GlassformerError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -15,19 +16,20 @@ JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 Item = tuple[str, dict[str, Any]]  # a place in the file, and the object there with its keys in lower case
 
 
-def json_items(lines: Iterable[str], path: Path) -> Iterator[Item]:
+def json_items(file: TextIO, path: Path) -> Iterator[Item]:
     """JSON Lines are read one at a time, so that a corpus need not fit in memory."""
-    numbered = ((number, line) for number, line in enumerate(lines, start=1))
+    numbered = enumerate(iter(lambda: file.readline(MOST_BYTES_AT_ONCE + 1), ""), start=1)
     first_number, first = next(((number, line) for number, line in numbered if line.strip()), (0, ""))
     if not first:
         return
     if first.rstrip()[-1] in "}]" and is_json(first):
         documents: Iterable[tuple[int, str]] = chain([(first_number, first)], numbered)
     else:
-        documents = [(first_number, first + "".join(line for _, line in numbered))]
+        documents = [(first_number, first + file.read(max(MOST_BYTES_AT_ONCE + 1 - len(first), 0)))]
     for number, document in documents:
         if not document.strip():
             continue
+        check_bytes(len(document), f"The JSON at line {number} of {path}")
         content = _parse(document, number, path)
         if listed := _listed_records(content):
             places = (f"record {index}" for index in range(1, len(listed) + 1))
@@ -39,6 +41,7 @@ def json_items(lines: Iterable[str], path: Path) -> Iterator[Item]:
 def json_table(items: Iterable[Item]) -> Table:
     flat = [(place, flat_cells(item)) for place, item in items]
     names = list(dict.fromkeys(name for _, cells in flat for name in cells))
+    check_shape(len(flat), len(names), "The JSON, with a column for each key,")
     return Table(names, [Row(place, [cells.get(name, "") for name in names]) for place, cells in flat])
 
 

@@ -16,10 +16,9 @@ from glassformer.data.grids import SEPARATORS, SPREADSHEETS, Row, find_separator
 from glassformer.data.json_files import JSON_SUFFIXES, Item, flat_cells, is_json, json_items, json_table
 from glassformer.data.records import CORPUS_TASKS, TASKS, Dataset, Record, Skip, Task, label_key
 from glassformer.data.tables import Table, make_table, plain_name
-from glassformer.data.text_files import TextFile, accessing, read_text
+from glassformer.data.text_files import TextFile, check_size, read_text
 from glassformer.errors import GlassformerError, check_choice
 
-MOST_BYTES_AT_ONCE = 500_000_000  # but for a corpus in plain text or JSON Lines
 _LONGEST_JSON_LINE = 1 << 24
 _SECOND_TEXTS = ("textb", "sentence2", "hypothesis")
 
@@ -80,7 +79,7 @@ def _read_corpus(task: Task, path: Path, layout: Layout) -> Dataset:
         with file.open() as lines:
             first = lines.read(_LONGEST_JSON_LINE).lstrip().partition("\n")[0]
             if first.startswith("[") or not is_json(first):  # one document, which is read whole
-                _check_size(path)
+                check_size(path)
 
         def items() -> Iterator[Item]:
             with file.open() as lines:
@@ -91,7 +90,6 @@ def _read_corpus(task: Task, path: Path, layout: Layout) -> Dataset:
             corpus.add_documents(dataset, lambda: ((place, flat_cells(item).get(name, "")) for place, item in items()))
         return dataset
     if suffix in (*SPREADSHEETS, ".csv", ".tsv") or layout != Layout():
-        _check_size(path)
         dataset = Dataset(path, "")
         table = _table(path, None if suffix in SPREADSHEETS else read_text(path), layout, wanted, dataset)
         column = _choose(table, task, wanted, dataset)["text"]
@@ -101,7 +99,6 @@ def _read_corpus(task: Task, path: Path, layout: Layout) -> Dataset:
 
 
 def _read_records(task: Task, path: Path, layout: Layout) -> Dataset:
-    _check_size(path)
     suffix, wanted, dataset = path.suffix.lower(), layout.wanted(task), Dataset(path, "JSON")
     text = None if suffix in SPREADSHEETS else read_text(path)
     if text is not None and (suffix in JSON_SUFFIXES or re.match(r'\s*\[?\s*\{\s*"', text)):
@@ -222,13 +219,3 @@ def _given_separator(layout: Layout) -> str | None:
     if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
         raise GlassformerError(f"The separator must be one character, or the word tab, not {separator!r}.")
     return separator
-
-
-def _check_size(path: Path) -> None:
-    with accessing(path):
-        size = path.stat().st_size
-    if size > MOST_BYTES_AT_ONCE:
-        raise GlassformerError(
-            f"{path} has {size // 10**6:,} MB, and the limit is {MOST_BYTES_AT_ONCE // 10**6}. Use a part of it. "
-            "Only lm and mlm take more, as plain text or JSON Lines."
-        )

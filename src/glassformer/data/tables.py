@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from glassformer.data.grids import Row
+from glassformer.data.grids import Row, check_shape
 from glassformer.data.records import Column, Dataset
 from glassformer.errors import GlassformerError
 
@@ -46,6 +46,7 @@ def make_table(rows: list[Row], known_names: Collection[str], header: bool | Non
     at = None if header is False else _find_header(rows, known_names, must=bool(header))
     names = [] if at is None else rows[at].cells
     width = max(width, _filled_width(names))
+    check_shape(len(rows), width, str(dataset.path))
     names = _fitted(names, width)
     dataset.layout += ", no header" if at is None else f", header at {rows[at].place}"
 

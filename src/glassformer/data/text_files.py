@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from charset_normalizer import CharsetMatch, from_bytes
 
@@ -14,9 +14,15 @@ from glassformer.errors import GlassformerError, log
 # Left to choose among all encodings, the detector takes a short GBK file for Korean.
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
 
+MOST_BYTES_AT_ONCE = 500_000_000  # a corpus in plain text or JSON Lines is not read at once
 _SAMPLE_BYTES = 4 << 20
 # In all of these encodings a character begins at an even offset that holds a byte below "0".
 _WHOLE_CHARACTERS = re.compile(rb"(?:..)+(?=[\x00-/])", re.DOTALL)
+
+
+def read_stream(stream: BinaryIO, origin: str) -> str:
+    check_bytes(len(content := stream.read(MOST_BYTES_AT_ONCE + 1)), origin)
+    return decode(content, origin)
 
 
 def decode(content: bytes, origin: str) -> str:
@@ -32,8 +38,22 @@ def split_lines(text: str, origin: str) -> list[str]:
 
 
 def read_text(path: Path) -> str:
+    check_size(path)
+    with accessing(path), path.open("rb") as file:
+        return read_stream(file, str(path))
+
+
+def check_size(path: Path) -> None:
     with accessing(path):
-        return decode(path.read_bytes(), str(path))
+        check_bytes(path.stat().st_size, str(path))
+
+
+def check_bytes(size: int, origin: str) -> None:
+    if size > MOST_BYTES_AT_ONCE:
+        raise GlassformerError(
+            f"{origin} is past the limit of {MOST_BYTES_AT_ONCE // 10**6} MB. Use a part of it. "
+            "Only lm and mlm take more, as plain text or JSON Lines."
+        )
 
 
 class TextFile:

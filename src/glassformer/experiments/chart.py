@@ -1,6 +1,6 @@
 """A result as a picture: one panel for each measure."""
 
-from pathlib import Path
+from io import BytesIO
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,7 +12,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00")  # Okabe and 
 _MARKERS = "os^Dv"
 
 
-def draw(result: Result, path: Path) -> None:
+def draw(result: Result) -> bytes:
     panels = len(result.measures)
     figure = Figure(figsize=(max(4.6 * panels, 7), 4.2), layout="constrained")
     figure.suptitle(result.question, fontweight="bold")
@@ -26,7 +26,8 @@ def draw(result: Result, path: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.25)
         axes.set_axisbelow(True)
-    figure.savefig(path, dpi=110, format="png")
+    figure.savefig(content := BytesIO(), dpi=110, format="png")
+    return content.getvalue()
 
 
 def _draw_curves(axes: Axes, measure: Measure, order: list[str]) -> None:

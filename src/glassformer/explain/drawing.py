@@ -4,6 +4,7 @@ import html
 import os
 from pathlib import Path
 
+from glassformer.checkpoints.files import write_whole
 from glassformer.errors import GlassformerError, check_choice
 from glassformer.explain import scene
 from glassformer.explain.focus import asking_stack, choose_focus, find_tokens, views_of
@@ -45,14 +46,7 @@ def draw(
         from glassformer.explain.figures import render  # matplotlib takes a while to import
 
         content = render(panels, figure, suffix[1:])
-    write(path, content)
-
-
-def write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise GlassformerError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    write_whole(path, content)
 
 
 def check_format(path: Path) -> str:

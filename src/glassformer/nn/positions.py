@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from glassformer.nn.spec import Spec
 
+SINUSOID_BASE = 10_000.0
+
 
 def frequencies(size: int, base: float) -> Tensor:
     """Radians per token for each pair of channels: from 1 down to nearly 1/base."""
@@ -21,7 +23,7 @@ def frequencies(size: int, base: float) -> Tensor:
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """[..., T] -> [..., T, W]: sines, then cosines. The 2017 paper interleaves the same channels."""
-    angles = positions[..., None] * frequencies(width, 10_000.0).to(positions.device)
+    angles = positions[..., None] * frequencies(width, SINUSOID_BASE).to(positions.device)
     return torch.cat([angles.sin(), angles.cos()], dim=-1)[..., :width]
 
 

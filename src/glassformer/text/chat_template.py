@@ -48,9 +48,12 @@ class ChatTemplate:
     def _template(self) -> "Template":
         from jinja2.sandbox import ImmutableSandboxedEnvironment  # the template is a stranger's code
 
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
+        class Sandbox(ImmutableSandboxedEnvironment):
+            def unsafe_undefined(self, obj: Any, attribute: str) -> NoReturn:
+                """Jinja's own would print nothing, and go on."""
+                _refuse(f"it reaches for {attribute!r}, which is unsafe")
+
+        environment = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
         environment.filters["tojson"] = _to_json
         environment.globals |= {"raise_exception": _refuse, "strftime_now": datetime.now().strftime}
         # {% generation %} only marks the assistant's words for training.

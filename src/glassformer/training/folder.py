@@ -12,18 +12,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from glassformer.checkpoints import files
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.saving import STAGING
+from glassformer.checkpoints.files import STAGING
 from glassformer.errors import GlassformerError
 from glassformer.training.loop import Tally
 from glassformer.training.recipe import Recipe
 
 STATE_FORMAT = 1
 STATE, METRICS, CURVE, CARD = "training-state.pt", "metrics.json", "loss.png", "README.md"
-_TOKENS = "training-tokens-{}.bin"
+_TOKENS, _LOCK = "training-tokens-{}.bin", ".training.lock"
 
 
 @dataclass
@@ -78,10 +79,28 @@ class RunFolder:
         content = files.read_json(self.path / METRICS, object) if self.has(METRICS) else None
         return content if isinstance(content, dict) and {"format_version", "run"} <= content.keys() else {}
 
-    def check_free(self, overwrite: bool) -> None:
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keeps other runs out. The system frees the lock if the process is killed."""
         with self._blaming():
             if self.path.exists() and not self.path.is_dir():
                 raise GlassformerError(f"{self.path} is a file. Give a folder as --out.")
+            made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+            try:
+                (lock := FileLock(self.path / _LOCK)).acquire(blocking=False)
+            except Timeout as error:
+                raise GlassformerError(f"Another run is writing to {self.path}. Choose another --out.") from error
+        try:
+            yield
+        finally:
+            self._remove(_LOCK)  # first, so that nobody locks a file that is about to go
+            lock.release()
+            with suppress(OSError):  # a run that wrote nothing leaves nothing
+                for folder in made:
+                    folder.rmdir()
+
+    def check_free(self, overwrite: bool) -> None:
+        with self._blaming():
             found = files.matching(
                 self.path, (STATE, files.CONFIG, *files.WEIGHTS, *files.COMPANIONS, METRICS, CURVE, CARD)
             )
@@ -98,9 +117,8 @@ class RunFolder:
         raise GlassformerError(f"{self.path} holds a model. Choose another --out, or replace it with --overwrite.")
 
     def prepare(self) -> None:
-        """Make the folder, and clear away what a killed run was writing."""
+        """Clear away what a killed run was writing."""
         with self._blaming():
-            self.path.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self.path, prefix=STAGING):  # fail now, and not after an hour
                 pass
             for leftover in self.path.glob(f"{STAGING}*"):

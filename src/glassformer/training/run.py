@@ -1,6 +1,7 @@
 """`train`: from the user's file to a folder with a model in it."""
 
 import hashlib
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def train(task: Task, file: File, out: File, **options: Any) -> Model:
     check_choice("The task", task, TASKS)
     chosen, folder = Options(**options), RunFolder(Path(out).expanduser())
     check_each_line(task, chosen.each_line)
-    with join_team(chosen.device) as team:
+    with join_team(chosen.device) as team, folder.claimed() if team.leads else nullcontext():
         run = _Run(task, Path(file).expanduser(), folder, chosen, team)
         if chosen.resume and not chosen.overwrite and team.decide(lambda: folder.has_finished(run.identity)):
             log.warning("The run in %s has finished. To train its model further, name it with --from.", folder.path)

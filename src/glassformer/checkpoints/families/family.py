@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, check_count
 from glassformer.nn.spec import Activation, Spec
 
 Config = Mapping[str, Any]  # config.json, on top of the family's defaults
@@ -12,6 +12,8 @@ Fields = dict[str, Any]  # arguments of Spec
 # Our module or tensor -> theirs. "{n}" stands for a layer's number. Several of our modules that name one
 # of theirs are fused there, in this order.
 Names = dict[str, str]
+
+MOST_LABELS = 1_000_000
 
 _ACTIVATIONS: dict[str, Activation] = {
     **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
@@ -66,7 +68,8 @@ def activation_name(ours: Activation) -> str:
 
 
 def label_head(kind: str, config: Config, *, bias: bool = True, hidden: Activation | None = None) -> Fields:
-    names = config.get("id2label") or {str(n): f"LABEL_{n}" for n in range(config.get("num_labels", 2))}
+    check_count("num_labels in config.json", count := config.get("num_labels", 2), least=0, most=MOST_LABELS)
+    names = config.get("id2label") or {str(n): f"LABEL_{n}" for n in range(count)}
     labels = tuple(str(names[str(number)]) for number in range(len(names)))
     return {"head": kind, "labels": labels, "head_bias": bias, "head_activation": hidden}
 
