@@ -1,0 +1,90 @@
+"""What a release offered and stored must work in every later one. Add to tests/stored; never change what is there."""
+
+import dataclasses
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from typer.main import get_command
+
+import glassformer as gf
+from glassformer import cli
+from glassformer.decoding.settings import Options as DecodingOptions
+from glassformer.explain.effects import HeadEffect, WordEffect
+from glassformer.explain.tap_names import tap_shapes
+from glassformer.tasks.labels import Entity, Label
+from glassformer.training.options import Options as TrainingOptions
+from support.compare import largest_gap
+
+STORED = Path(__file__).with_name("stored")
+NOT_PUBLIC = ("origin", "engine")  # for the layers above, as their docstrings say
+
+
+def parameters(name, function):
+    yield name
+    for place, one in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if one.default is one.empty else f" = {one.default!r}"
+        if one.kind == one.KEYWORD_ONLY:
+            yield f"{name}: {one.name}{default}"
+        elif one.kind != one.VAR_KEYWORD and one.name != "self":
+            yield f"{name}: {place} {one.name}{default}"
+
+
+def fields(name, kind):
+    return [f"{name}.{one}" for one in getattr(kind, "_fields", None) or (one.name for one in dataclasses.fields(kind))]
+
+
+def interface():
+    """A line for each thing that a program may rely on."""
+    yield from (f"gf.{name}" for name in gf.__all__)
+    for name in ("attend", "draw", "evaluate", "load", "rank_heads", "train", "Spec", "Transformer"):
+        yield from parameters(f"gf.{name}", getattr(gf, name))
+    for kind in (gf.Model, gf.Trace, gf.Transformer):
+        for name, member in vars(kind).items():
+            if not name.startswith("_") and name not in NOT_PUBLIC:
+                yield from (
+                    parameters(f"{kind.__name__}.{name}", member) if callable(member) else [f"{kind.__name__}.{name}"]
+                )
+    yield from (f"Model.generate: {name}" for name in DecodingOptions.__annotations__)
+    yield from parameters("gf.train", TrainingOptions)
+    reader = gf.load("reader")
+    results = [
+        reader.tokenize("猫"),
+        reader.fill("小[MASK]")[0][0],
+        reader.search("猫", ["狗"])[0],
+        gf.attend([1], [[1]]),
+    ]
+    results += gf.rank_heads(reader.trace("我爱你"), "爱")[:1]
+    for kind in (*map(type, results), HeadEffect, WordEffect, Label, Entity):
+        yield from fields(kind.__name__, kind)
+    for positions in ("learned", "relative", "rotary"):
+        spec = gf.Spec(vocabulary=9, width=8, heads=2, encoder_layers=1, decoder_layers=1, positions=positions)
+        yield from (f"tap {name}" for name in tap_shapes(spec, {"encoder": 1, "decoder": 1}))
+    for verb, command in get_command(cli.app).commands.items():
+        yield from (f"glassformer {verb} {flag}" for one in command.params for flag in (*one.opts, *one.secondary_opts))
+
+
+def test_the_public_interface_is_the_pinned_one():
+    pinned, offered = set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines()), set(interface())
+    assert not pinned - offered, "This breaks programs that were written against a release."
+    assert not offered - pinned, "Add these lines to tests/stored/interface.txt."
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("format-*")), ids=lambda folder: folder.name)
+class TestAStored:
+    def test_model_gives_what_it_gave(self, folder):
+        expected, model = json.loads((folder / "expected.json").read_bytes()), gf.load(folder / "model")
+        assert model.generate(expected["text"]) == expected["written"]
+        assert largest_gap(model.logits(expected["text"])[0], torch.tensor(expected["logits"])) < 1e-3
+
+    def test_run_goes_on_to_the_same_model(self, folder, tmp_path, caplog):
+        options = json.loads((folder / "expected.json").read_bytes())["options"]
+        run = shutil.copytree(folder / "run", tmp_path / "run")
+        gf.train("translate", folder / "pairs.tsv", run, resume=True, **options)
+        assert "starts from the beginning" not in caplog.text
+        resumed, whole = (load_file(one / "model.safetensors") for one in (run, folder / "model"))
+        assert max(largest_gap(resumed[name], whole[name]) for name in whole) < 0.01
