@@ -48,11 +48,11 @@ format: install node_modules
 	$(BIN)/ruff check --fix --quiet .
 	$(BIN)/ruff format .
 
-# llama.cpp is compiled for this very CPU, which takes five minutes and a C++ compiler.
-.venv-peers/.installed: benchmarks/peers.txt constraints.txt
+# All contenders share this environment. llama.cpp is compiled for this very CPU, which takes five minutes and a C++ compiler.
+.venv-peers/.installed: benchmarks/peers.txt pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-peers
 	CMAKE_ARGS=-DGGML_NATIVE=ON .venv-peers/bin/python -m pip install --quiet --no-cache-dir --no-binary llama-cpp-python \
-		--constraint constraints.txt --requirement benchmarks/peers.txt
+		--constraint constraints.txt --requirement benchmarks/peers.txt --editable .
 	touch $@
 
 bench: install .venv-peers/.installed

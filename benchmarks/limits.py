@@ -1,9 +1,11 @@
 """What this machine allows, and what a workload asks of it."""
 
 import time
+import warnings
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
 import torch
 
 import glassformer as gf
@@ -13,7 +15,7 @@ from workloads import THREADS, WIDENED, Workload
 def _best_seconds(run: Callable[[], object]) -> float:
     torch.set_num_threads(THREADS)
     times = []
-    for _ in range(6):
+    for _ in range(20):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
@@ -22,7 +24,7 @@ def _best_seconds(run: Callable[[], object]) -> float:
 
 def bytes_a_second() -> float:
     """Read from memory, in several streams at once."""
-    numbers = torch.ones(128 << 20)
+    numbers = torch.from_numpy(np.ones(128 << 20, np.float32))  # NumPy asks for huge pages
     matrix, vector = numbers.view(-1, 4096), torch.ones(4096)
     return numbers.nbytes / min(_best_seconds(numbers.sum), _best_seconds(lambda: matrix @ vector))
 
@@ -31,6 +33,7 @@ def products_a_second(precision: str) -> float:
     """In one large matmul of oneDNN's, with packed weights."""
     x, weight = torch.randn(2048, 768), torch.randn(3072, 768)
     if precision == "int8":
+        warnings.filterwarnings("ignore", "torch.quantize_per_tensor")  # deprecated, with no successor in torch
         torch.backends.quantized.engine = (
             "onednn" if "onednn" in torch.backends.quantized.supported_engines else "qnnpack"
         )

@@ -77,10 +77,10 @@ class Contender:
         return self._process
 
 
-def measure(workload: str, peers: Path, rounds: int) -> list[Contender]:
+def measure(workload: str, python: Path, rounds: int) -> list[Contender]:
     precisions = ["fp32", "bf16", "int8"] + ["fp32" + WIDENED] * (workload == "decode-smollm2")
-    contenders = [Contender(workload, name, peers) for name in (BASELINE, *PEERS[workload])]
-    contenders += [Contender(workload, f"{OURS} {precision}", Path(sys.executable)) for precision in precisions]
+    names = (BASELINE, *PEERS[workload], *(f"{OURS} {precision}" for precision in precisions))
+    contenders = [Contender(workload, name, python) for name in names]
     with ExitStack() as stack:
         for contender in contenders:
             stack.enter_context(closing(contender)).run()  # warms up
@@ -131,12 +131,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--peers", type=Path, default=Path(".venv-peers/bin/python"), help="the Python that has them")
+    parser.add_argument("--python", type=Path, default=Path(".venv-peers/bin/python"), help="one with all contenders")
     parser.add_argument("--chart", type=Path, help="a picture to write")
     arguments = parser.parse_args()
     results = []
     for name in arguments.only:
-        results.append(measure(name, arguments.peers, arguments.rounds))
+        results.append(measure(name, arguments.python, arguments.rounds))
         report(results[-1])
     if arguments.chart:
         chart(results, arguments.chart)

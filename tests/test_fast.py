@@ -72,7 +72,7 @@ def test_weights_published_in_bf16_give_fp32s_bits_from_less_memory():
     narrow = FastEngine(spec, published, "fp32")
     wide = FastEngine(spec, {name: tensor.float() for name, tensor in published.items()}, "fp32")
     assert np.array_equal(*(next(engine.logits(texts(20), texts(9))) for engine in (narrow, wide)))
-    assert narrow.packed.bytes < 0.6 * wide.packed.bytes
+    assert sum(map(len, narrow.packed.blocks)) < 0.6 * sum(map(len, wide.packed.blocks))
 
 
 def test_int8_confines_a_huge_channel_to_its_group():

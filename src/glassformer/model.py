@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.files import FileStamps, stamp_files
 from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.saving import save
 from glassformer.decoding.settings import Options
@@ -47,7 +48,8 @@ def load(name: str | os.PathLike[str], *, precision: str = "fp32", device: str |
     """
     check_choice("precision", precision, PRECISIONS)
     chosen = choose_device(device, precision)
-    return Model(Checkpoint.read(locate(name)), os.fspath(name), precision, chosen)
+    files = stamp_files(folder := locate(name))  # first, in case they are replaced while being read
+    return Model(Checkpoint.read(folder), os.fspath(name), precision, chosen, files)
 
 
 class Model:
@@ -57,11 +59,14 @@ class Model:
     a function from tensor to tensor; a call with edits runs on the reference path.
     """
 
-    def __init__(self, checkpoint: Checkpoint, name: str, precision: str, device: torch.device) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, name: str, precision: str, device: torch.device, files: FileStamps | None = None
+    ) -> None:
         self.name = name
         self.precision = precision
         self.device = device
         self.checkpoint = checkpoint  # for the layers above; not part of the public interface
+        self._files = files
         self._chat_memory = ChatMemory()
         self._parts: dict[str, Any] = {}
         self._lock = threading.RLock()
@@ -192,7 +197,7 @@ class Model:
             return self._once("engine", lambda: ReferenceEngine(self._network()))
         from glassformer.fast.engine import FastEngine  # Numba takes a while to import
 
-        return self._once("engine", lambda: FastEngine(self.spec, self.checkpoint.weights, self.precision))
+        return self._once("engine", lambda: FastEngine(self.spec, self.checkpoint.weights, self.precision, self._files))
 
     def _network(self) -> Transformer:
         if self.precision != "fp32" and self.device.type == "cpu" and "network" not in self._parts:

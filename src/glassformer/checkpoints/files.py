@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file
@@ -115,6 +115,16 @@ def weight_files(folder: Path) -> list[Path]:
         return [path]
     with reading(path):
         return [inside(folder, name) for name in sorted(set(read_json(path)["weight_map"].values()))]
+
+
+class FileStamps(NamedTuple):
+    folder: Path
+    stamps: list[tuple[int, ...]]  # they change when the weights or their config are written
+
+
+def stamp_files(folder: Path) -> FileStamps:
+    states = (path.stat() for path in (folder / CONFIG, *weight_files(folder)) if path.is_file())
+    return FileStamps(folder, [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in states])
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:

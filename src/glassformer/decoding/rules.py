@@ -38,7 +38,7 @@ class Job:
         banned += [run[-1] for run in settings.banned if _completions(text, run, len(run))]
         if len(new) < self.min_tokens:
             banned += settings.end_tokens
-        scores[banned] = -np.inf
+        _forbid(scores, banned)
 
         for forced, due in (
             (settings.forced_first, len(text) == 1),
@@ -48,10 +48,15 @@ class Job:
                 scores[:] = -np.inf
                 scores[list(forced)] = 0
 
-        scores[list(settings.suppressed)] = -np.inf
+        _forbid(scores, settings.suppressed)
         first_free_choice = int(len(self.prompt) == 1 and bool(settings.forced_first))
         if len(new) == first_free_choice:
-            scores[list(settings.suppressed_first)] = -np.inf
+            _forbid(scores, settings.suppressed_first)
+
+
+def _forbid(scores: Floats, tokens: Sequence[int]) -> None:
+    for token in tokens:  # for so few, quicker than indexing by a list
+        scores[token] = -np.inf
 
 
 def _completions(text: list[int], other: Sequence[int], size: int) -> list[int]:

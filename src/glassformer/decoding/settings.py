@@ -101,6 +101,8 @@ class Settings:
         check_choice("early_stopping", self.early_stopping, (True, False, "never"))
         if not all(isinstance(text, str) and text for text in self.stop):
             raise GlassformerError(f"Each stop string must be text of one character or more, not {self.stop!r}.")
+        if not all(isinstance(run, list | tuple) for run in self.banned):
+            raise GlassformerError("bad_words_ids in generation_config.json must be a list of lists of tokens.")
 
 
 def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Options) -> Settings:
@@ -127,7 +129,7 @@ def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Optio
         check_count("A forced or banned token in generation_config.json", token, least=0, most=vocabulary - 1)
 
     def known(tokens: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(token for token in tokens if token in range(vocabulary))
+        return tuple(token for token in tokens if type(token) is int and 0 <= token < vocabulary)
 
     end_tokens = known(settings.end_tokens)
     return replace(

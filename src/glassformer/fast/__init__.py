@@ -2,7 +2,7 @@
 
     program.py    writes a Spec as a list of instructions, and packs the weights (packing.py)
     step.py       the one compiled function, which runs such a list on all threads
-    kernel_cache.py    keeps it on disk
+    kernel_cache.py, packing_cache.py    keep that function, and int8 weights, on disk
     matmul.py, rowwise.py, attention.py, quantising.py    the kernels behind the instructions
     tile.py, vectors.py, intrinsics.py                    the few pieces written in LLVM's own terms
     layout.py     how instructions, weights and the cache lie in memory

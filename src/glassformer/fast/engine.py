@@ -2,17 +2,20 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 import torch
 
+from glassformer.checkpoints.files import FileStamps
 from glassformer.engine import Floats, Ids, Session, batches
 from glassformer.fast import step
 from glassformer.fast.attention import scratch_floats
 from glassformer.fast.embedding import Embedding
 from glassformer.fast.layout import FLOAT, RUN, RUN_ROWS, Storage
 from glassformer.fast.packing import PackedWeights, aligned_bytes
+from glassformer.fast.packing_cache import kept_program
 from glassformer.fast.pages import PagedText
 from glassformer.fast.program import Part, Program, Weights, write_program
 from glassformer.nn.heads import summary_position
@@ -25,12 +28,15 @@ Span = tuple[PagedText, int]
 
 
 class FastEngine:
-    """Holds a packed copy of the matrices. Embeddings are looked up in `weights`, which may stay on disk."""
+    """Holds a packed copy of the matrices. Embeddings are looked up in `weights`, which may stay on disk.
 
-    def __init__(self, spec: Spec, weights: Weights, precision: str) -> None:
+    Given the `files` that they are from, int8 weights are kept on disk until one of those changes.
+    """
+
+    def __init__(self, spec: Spec, weights: Weights, precision: str, files: FileStamps | None = None) -> None:
         self.spec = spec
         self.packed = PackedWeights(Storage[precision.upper()])
-        self._weights = weights
+        self._weights, self._files = weights, files
         self._specs = {name: spec.of_stack(name) for name in spec.stacks}
         self._embeddings = {name: Embedding(self._specs[name], name, weights) for name in spec.stacks}
         self._programs: dict[Part, Program] = {}
@@ -101,7 +107,11 @@ class FastEngine:
         """A part's weights are packed when it first runs, so an embedding never pays for the head."""
         with self._packing:
             if part not in self._programs:
-                self._programs[part] = write_program(part, self.spec, self._weights, self.packed)
+                write = partial(write_program, part, self.spec, self._weights, self.packed)
+                if self._files and self.packed.storage == Storage.INT8:
+                    name, stamp = f"{self._files.folder} {part}", f"{self._files.stamps} {self.spec}"
+                    write = partial(kept_program, name, stamp, self.packed, write)
+                self._programs[part] = write()
             return self._programs[part]
 
     def _encode(self, inputs: Sequence[Ids]) -> list[Floats]:

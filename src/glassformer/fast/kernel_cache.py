@@ -11,6 +11,12 @@ from numba.core import event
 from glassformer.errors import log
 
 
+def source_version() -> int:
+    """A number that changes with any file of the fast path."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return int.from_bytes(hashlib.sha256(sources).digest()[:7])
+
+
 def compile_or_load(dispatcher: Any, signature: Any) -> None:
     """Numba would run whatever bytes it finds, so each of its files gets a digest beside it."""
     try:

@@ -76,6 +76,7 @@ INSTRUCTION = np.dtype(
     ],
     align=True,
 )
+ADDRESS_FIELDS = ("factors", "weight", "bias")
 
 # Attention works on runs of neighbouring rows that see the same pages.
 RUN = np.dtype(

@@ -28,20 +28,27 @@ class PackedWeights:
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
-        self.bytes = 0
-        self._slabs: list[np.ndarray] = []
+        self.blocks: list[np.ndarray] = []
         self._free = np.empty(0, np.uint8)
+
+    def take(self, count: int) -> np.ndarray:
+        """A new block of so many bytes."""
+        if count > len(self._free):
+            self._free = aligned_bytes(max(count, _SLAB_BYTES))
+        self.blocks.append(self._free[:count])
+        self._free = self._free[count:]
+        return self.blocks[-1]
 
     def vector(self, values: Tensor) -> int:
         """Keep numbers in fp32, followed by zeros up to a whole panel. Returns their address."""
-        room = self._take(padded(values.numel()) * FLOAT).view(torch.float32)
+        room = torch.from_numpy(self.take(padded(values.numel()) * FLOAT)).view(torch.float32)
         room.zero_()[: values.numel()] = values.flatten()
         return room.data_ptr()
 
     def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: float | Tensor = 1.0) -> int:
         """Pack matrices [outputs, inputs] as one, times `factor`. Returns its address."""
         outputs, inputs = sum(len(part) for part in parts), parts[0].shape[1]
-        room = self._take(padded(outputs) // PANEL * panel_bytes(storage, inputs))
+        room = torch.from_numpy(self.take(padded(outputs) // PANEL * panel_bytes(storage, inputs)))
         panels = room.view(-1, panel_bytes(storage, inputs))
         chunk = padded(max(1, _CHUNK_WEIGHTS // inputs))
         for first in range(0, outputs, chunk):
@@ -52,14 +59,6 @@ class PackedWeights:
                 rows = F.pad(rows, (0, 0, 0, -len(rows) % PANEL))
             _pack(rows.unflatten(0, (-1, PANEL)).mT, storage, panels[first // PANEL :][: len(rows) // PANEL])
         return room.data_ptr()
-
-    def _take(self, count: int) -> Tensor:
-        if count > len(self._free):
-            self._free = aligned_bytes(max(count, _SLAB_BYTES))
-            self._slabs.append(self._free)
-        room, self._free = self._free[:count], self._free[count:]
-        self.bytes += count
-        return torch.from_numpy(room)
 
 
 def balancing_factors(parts: Sequence[Tensor]) -> Tensor:

@@ -6,7 +6,6 @@ so a late or missing one only makes the step slower. The threads are Python's ow
 is never started.
 """
 
-import hashlib
 import os
 import threading
 from collections import defaultdict
@@ -14,7 +13,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -32,7 +30,7 @@ from glassformer.fast.intrinsics import (
     pause,
     read_counter,
 )
-from glassformer.fast.kernel_cache import compile_or_load
+from glassformer.fast.kernel_cache import compile_or_load, source_version
 from glassformer.fast.layout import CACHE_LINE, FLOAT, INSTRUCTION, RUN, Op
 from glassformer.fast.matmul import matmul, matmul_tasks
 from glassformer.fast.quantising import quantise
@@ -120,9 +118,7 @@ def _linger(started: Integers, number: int) -> None:
 @cache
 def compiled() -> Callable[..., object]:
     """Compile for this CPU, or load the result of an earlier time from Numba's cache on disk."""
-    # Numba notices changes to this file only. It also keys its cache by a function's closure.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    version = int.from_bytes(hashlib.sha256(sources).digest()[:7])
+    version = source_version()  # Numba notices changes to this file only, but it also keys its cache by a closure
 
     def entry(
         program: Any,

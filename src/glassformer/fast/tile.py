@@ -56,8 +56,8 @@ class _Tile(Vectors):
 
     @property
     def locality(self) -> int:
-        """Weights that pass a few rows only once should not push all else out of the caches. Measured on Zen."""
-        return 0 if self.rows < TILE_ROWS and self.cpu.is_zen else 3
+        """Weights that pass a few rows only once can bypass the caches: a gain on Zen 3 and 5, but a loss on Zen 4."""
+        return 0 if self.rows < TILE_ROWS and self.cpu.name in ("znver3", "znver5") else 2
 
     def loop(self, end: Any, stride: int) -> Any:
         return cgutils.for_range_slice(self.builder, I64(0), I64(end) if isinstance(end, int) else end, I64(stride))

@@ -10,7 +10,7 @@ from glassformer.fast.layout import CACHE_LINE
 
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
-PREFETCH_BYTES = 8192  # how far ahead weights are asked for
+PREFETCH_BYTES = 4096  # how far ahead weights are asked for
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Cpu:
     integer_lanes: int  # in a vector of an int8 product's sums
     has_vnni: bool  # which sums four products of bytes in one instruction
     has_avx2: bool
-    is_zen: bool
+    name: str
 
     @classmethod
     def of(cls, context: Any) -> "Cpu":
@@ -29,7 +29,7 @@ class Cpu:
         lanes = 16 if "avx512f" in has else 8 if "avx" in has else 4
         integer_lanes = 16 if "avx512vnni" in has else 8 if "avx2" in has else 4
         has_vnni = bool(has & {"avx512vnni", "avxvnni"})
-        return cls(registers * lanes, integer_lanes, has_vnni, "avx2" in has, name.startswith("znver"))
+        return cls(registers * lanes, integer_lanes, has_vnni, "avx2" in has, name)
 
     def widest(self, sums: int) -> int:
         """The most columns for which so many sums each fit in three quarters of the registers."""
@@ -77,7 +77,7 @@ class Vectors:
         return self.call(f"x86.avx512.vpdpbusd.{32 * total.type.count}", total.type, total, unsigned, signed)
 
     def prefetch(self, address: Any, size: int, locality: int) -> None:
-        """Ask for the bytes that lie well after these: to use once (locality 0), or to keep in every cache (3)."""
+        """Ask for the bytes that lie well after these: to use once (locality 0), or to keep in the second cache (2)."""
         for line in range(0, size, CACHE_LINE):
             ahead = self.builder.inttoptr(self.offset(address, PREFETCH_BYTES + line), I8.as_pointer())
             self.call("prefetch.p0", ir.VoidType(), ahead, I32(0), I32(locality), I32(1))  # data, to be read
