@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 
 log = logging.getLogger("glassformer")
@@ -10,6 +11,19 @@ log = logging.getLogger("glassformer")
 
 class GlassformerError(Exception):
     """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+@contextmanager
+def blaming(what: str, remedy: str) -> Iterator[None]:
+    """For libraries that meet a stranger's file. They raise anything, down to a Rust panic, which is no Exception."""
+    try:
+        yield
+    except BaseException as error:
+        is_failure = isinstance(error, Exception) or type(error).__name__ == "PanicException"
+        if not is_failure or isinstance(error, GlassformerError):
+            raise
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise GlassformerError(f"{what}: {cause[:200]}. {remedy}") from error
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:

@@ -4,8 +4,8 @@ import json
 import os
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, blaming
 
 MOST_SETTINGS_BYTES = 200_000_000  # of each file other than weights
 STAGING = ".saving-"  # begins the name of what is still being written
@@ -34,18 +34,8 @@ MODULE_CONFIGS = "[0-9]_*/config.json"  # one folder for each sentence-transform
 COMPANIONS = ("tokenizer.json", *VOCABULARIES, *SETTINGS)
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Blame a failure on the file. The parsers of these formats raise anything, down to plain Exception."""
-    try:
-        yield
-    except GlassformerError:
-        raise
-    except Exception as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise GlassformerError(
-            f"Cannot read {path}: {cause[:200]}. It may be damaged or cut short: download or copy it again."
-        ) from error
+def reading(path: Path) -> AbstractContextManager[None]:
+    return blaming(f"Cannot read {path}", "It may be damaged or cut short: download or copy it again.")
 
 
 def check_size(path: Path) -> None:

@@ -1,11 +1,12 @@
 """Tokenizers that the `tokenizers` library runs: all but Marian's."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 
 import tokenizers
 from tokenizers import decoders, models, normalizers
 
+from glassformer.errors import blaming
 from glassformer.text.chat_template import TOKEN_BREAK
 from glassformer.text.script import CHINESE_PUNCTUATION, HAN
 from glassformer.text.tokenizer import Span, Tokenizer
@@ -13,6 +14,9 @@ from glassformer.text.tokenizer import Span, Tokenizer
 MASK = "[MASK]"
 # A key of tokenizer_config.json. If true, only characters that training never met are spelled in bytes.
 UNSEEN_BYTES = "bytes_are_unseen"
+
+# Some faults in a tokenizer's files show only with a text.
+_cutting = partial(blaming, "The model's tokenizer failed", "Its files may be damaged: download or copy them again.")
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _CHINESE = f"[{HAN}{CHINESE_PUNCTUATION}]"
@@ -51,7 +55,7 @@ class PipelineTokenizer(Tokenizer):
 
     def split(self, text: str) -> tuple[list[int], list[Span]]:
         if self._mask in (None, MASK) or MASK not in text:
-            encoding = self._pipeline.encode(text)
+            encoding = _encode(self._pipeline, text)
             return encoding.ids, encoding.offsets
         # [MASK] stands for the model's own mask token. Offsets still point into the user's text.
         mask, places, end = self._mask or MASK, [], 0
@@ -59,7 +63,7 @@ class PipelineTokenizer(Tokenizer):
             places += [*range(end, match.start()), *[match.start()] * len(mask)]
             end = match.end()
         places += range(end, len(text) + 1)
-        encoding = self._pipeline.encode(text.replace(MASK, mask))
+        encoding = _encode(self._pipeline, text.replace(MASK, mask))
         return encoding.ids, [(places[start], places[end]) for start, end in encoding.offsets]
 
     def is_unknown(self, token: int) -> bool:
@@ -68,14 +72,15 @@ class PipelineTokenizer(Tokenizer):
         return super().is_unknown(token)
 
     def bare_ids(self, texts: list[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self._pipeline.encode_batch_fast(texts, add_special_tokens=False)]
+        with _cutting():
+            return [one.ids for one in self._pipeline.encode_batch_fast(texts, add_special_tokens=False)]
 
     def copy_pipeline(self) -> tokenizers.Tokenizer:
         return tokenizers.Tokenizer.from_str(self._pipeline.to_str())
 
     def split_chat(self, rendered: str) -> tuple[list[int], list[Span]]:
         pipeline = self._pipeline_with_breaks if TOKEN_BREAK in rendered else self._pipeline
-        encoding = pipeline.encode(rendered, add_special_tokens=False)
+        encoding = _encode(pipeline, rendered, add_special_tokens=False)
         return encoding.ids, encoding.offsets
 
     def spell(self, token: int, *, first: bool = False) -> bytes:
@@ -120,6 +125,11 @@ class PipelineTokenizer(Tokenizer):
         steps = [normalizers.Replace(TOKEN_BREAK, ""), pipeline.normalizer]
         pipeline.normalizer = normalizers.Sequence([step for step in steps if step is not None])
         return pipeline
+
+
+def _encode(pipeline: tokenizers.Tokenizer, text: str, add_special_tokens: bool = True) -> tokenizers.Encoding:
+    with _cutting():
+        return pipeline.encode(text, add_special_tokens=add_special_tokens)
 
 
 def _is_byte_level(decoder: decoders.Decoder | None) -> bool:
