@@ -30,7 +30,7 @@ test-small: install
 	$(BIN)/pytest --quiet -m small
 
 test-install: install
-	$(BIN)/pytest --quiet -m install
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup tests/test_install.py -m install
 
 test-full: test
 	$(BIN)/pytest --quiet -m real --capture=no

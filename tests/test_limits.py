@@ -55,6 +55,25 @@ def written(path, text):
     return str(path)
 
 
+def ods(path, gap):
+    """Two records, then one more after so many blank rows and columns, then the blank rest that LibreOffice writes."""
+
+    def row(*texts, times=1, skip=0):
+        cells = [f'<table:table-cell table:number-columns-repeated="{skip}"/>'] * bool(skip)
+        cells += [
+            f'<table:table-cell office:value-type="string"><text:p>{x}</text:p></table:table-cell>' for x in texts
+        ]
+        return f'<table:table-row table:number-rows-repeated="{times}">{"".join(cells)}</table:table-row>'
+
+    rows = row("text", "label") + row("fine", "good") + row("poor", "bad") + row(times=gap, skip=1)
+    rows += row("stray", skip=min(gap, 90)) + row(times=40_000, skip=1024)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="one">{rows}</table:table>')
+    return str(path)
+
+
 def test_files_past_a_limit_are_refused_in_little_memory(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["ZZ1048576"] = "text", "stray"
@@ -66,6 +85,8 @@ def test_files_past_a_limit_are_refused_in_little_memory(tmp_path):
         ("classify", huge): "limit of 500 MB",
         ("lm", huge): "limit of 500 MB",
         ("classify", stray): "stray cell",
+        ("classify", ods(tmp_path / "far.ods", 10**6)): "stray cell",
+        ("classify", ods(tmp_path / "near.ods", 1)): "done",
         ("entities", bomb): "unpacked, is past the limit",
         ("lm", sized(tmp_path / "line.jsonl", 10**11, lines)): "line 700001",
         ("classify", written(tmp_path / "deep.json", "[" * 10**6)): "recursion",

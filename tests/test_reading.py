@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glassformer import GlassformerError
-from glassformer.data import reading, text_files
+from glassformer.data import text_files
 from glassformer.data.reading import Layout, read_dataset
 from glassformer.data.splitting import split_off
 
@@ -243,7 +243,7 @@ def test_a_bad_file_gets_its_cause(read, task, name, content, layout, message):
 
 
 def test_only_a_corpus_may_be_huge(read, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_BYTES_AT_ONCE", 10)
+    monkeypatch.setattr(text_files, "MOST_BYTES_AT_ONCE", 10)
     with pytest.raises(GlassformerError, match="the limit is"):
         read("classify", "a.csv", delimited(LINES))
     assert read("lm", "a.jsonl", '{"text": "one two three"}').count == 1
@@ -330,6 +330,6 @@ def test_a_long_document_comes_in_short_passages(read, text):
 
 
 def test_a_corpus_that_is_one_json_document_keeps_to_the_size_limit(read, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_BYTES_AT_ONCE", 100)
+    monkeypatch.setattr(text_files, "MOST_BYTES_AT_ONCE", 100)
     with pytest.raises(GlassformerError, match="MB"):
         read("lm", "a.json", json.dumps({"data": [{"text": text} for text, _ in LINES]}, indent=1))

@@ -55,7 +55,7 @@ def read_tokenizers(folder: Path, usual_class: str, lower_case: bool) -> Tokeniz
 def _read_vocabulary(folder: Path, class_name: str, scheme: Scheme | None, settings: Settings) -> tokenizers.Tokenizer:
     if (path := folder / "tokenizer.json").is_file():
         with reading(path):
-            pipeline = tokenizers.Tokenizer.from_file(str(path))
+            pipeline = tokenizers.Tokenizer.from_buffer(path.read_bytes())
         pipeline.no_padding()
         pipeline.no_truncation()
         return pipeline

@@ -18,7 +18,9 @@ SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 
 MOST_COLUMNS, MOST_CELLS = 1000, 50_000_000
 
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]{1,9})(\d{1,12})["'][^>]*(?<!/)>""")  # in xlsx
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*(?<!/)>""")  # in xlsx
+_ODS_TAG = re.compile(rb"<table:(?:covered-)?table(-row|-cell|)(?=[\s/>])[^<>]*>")
+_ODS_REPEAT = re.compile(rb"""-repeated\s*=\s*["'](\d{1,20})""")
 _SAMPLE_CHARACTERS = 200_000
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+"(?![^\t\n])')
 
@@ -51,11 +53,31 @@ def _check_unpacked(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         check_bytes(sum(part.file_size for part in archive.infolist()), f"{path}, unpacked,")
         for name in archive.namelist():
-            rows = columns = 0
-            for cell in _FILLED_CELL.finditer(archive.read(name)):
-                rows = max(rows, int(cell[2]))
-                columns = max(columns, reduce(lambda number, letter: 26 * number + letter % 32, cell[1], 0))
-            check_shape(rows, columns, str(path))
+            reach = _ods_reach if name == "content.xml" else _xlsx_reach
+            check_shape(*reach(archive.read(name)), str(path))
+
+
+def _xlsx_reach(sheet: bytes) -> tuple[int, int]:
+    """The last row and the last column that are filled."""
+    rows = columns = 0
+    for cell in _FILLED_CELL.finditer(sheet):
+        rows = max(rows, int(cell[2]))
+        columns = max(columns, reduce(lambda number, letter: 26 * number + letter % 32, cell[1], 0))
+    return rows, columns
+
+
+def _ods_reach(sheets: bytes) -> tuple[int, int]:
+    """The same where a row or a cell may stand for any number of itself."""
+    rows = columns = row = column = 0
+    for tag in _ODS_TAG.finditer(sheets):
+        times = int(repeated[1]) if (repeated := _ODS_REPEAT.search(tag[0])) else 1
+        if tag[1] == b"-cell":
+            column += times
+            if b"value" in tag[0]:
+                rows, columns = max(rows, row), max(columns, column)
+        else:
+            row, column = row + times if tag[1] else 0, 0
+    return rows, columns
 
 
 def sheet_rows(path: Path) -> list[Row]:
@@ -100,7 +122,7 @@ def find_separator(text: str) -> str | None:
     """The one that cuts the most rows into the same number of cells. None for a single column."""
     if stated := re.match(r"sep=(.)\n", text):  # Excel's own way of saying it
         return stated[1]
-    sample = text[:_SAMPLE_CHARACTERS]
+    sample = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
     csv.field_size_limit(max(csv.field_size_limit(), len(sample)))
 
     def regularity(separator: str) -> float:

@@ -21,8 +21,11 @@ _WHOLE_CHARACTERS = re.compile(rb"(?:..)+(?=[\x00-/])", re.DOTALL)
 
 
 def read_stream(stream: BinaryIO, origin: str) -> str:
-    check_bytes(len(content := stream.read(MOST_BYTES_AT_ONCE + 1)), origin)
-    return decode(content, origin)
+    content = bytearray()
+    while piece := stream.read(_SAMPLE_BYTES):
+        content += piece
+        check_bytes(len(content), origin)
+    return decode(bytes(content), origin)
 
 
 def decode(content: bytes, origin: str) -> str:
