@@ -108,13 +108,13 @@ def test_a_sentence_by_hand_follows_attend(browser, saved):
 
 def test_recordings_are_labelled_and_served_models_take_any_text(browser, saved, live):
     with Visit(browser, live, lesson="attention") as visit:
-        assert visit.texts(".credit") == ["Recorded output of the model google-bert/bert-base-chinese."]
+        assert visit.texts(".credit") == ["Recorded output of the model “google-bert/bert-base-chinese”."]
         assert (visit.texts("#lines-to-3 span"), visit.texts("textarea")) == (["苹果", "0.75"], [])
         visit.click("#contents")
         visit.click("#lesson-heads")
         assert visit.texts("#rank-0 span")[0] == "Layer 4, head 3"
     with Visit(browser, live, lesson="kinds") as visit:
-        assert visit.texts(".credit")[2] == "The model translator is running live."
+        assert visit.texts(".credit")[2] == "The model “translator” is running live."
         visit.page.fill("#text-2", "我爱上海")
         visit.click("#text-2-run")
         assert visit.texts(".passage")[1] == "I love Shanghai."

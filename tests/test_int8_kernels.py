@@ -21,7 +21,7 @@ def add_byte_products(self, total, unsigned, signed):
     return reduce(builder.add, (self.pick(products, [*range(first, count, 4)]) for first in range(4)), total)
 
 Vectors.add_byte_products = add_byte_products
-Cpu.of = lambda context: Cpu({register_lanes}, {lanes}, has_vnni=True, has_avx2=True, is_zen=False)
+Cpu.of = lambda context: Cpu({register_lanes}, {lanes}, has_vnni=True, has_avx2=True, name="")
 """
 ASSEMBLY = """
 from support.int8_products import product

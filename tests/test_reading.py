@@ -243,10 +243,10 @@ def test_a_bad_file_gets_its_cause(read, task, name, content, layout, message):
 
 
 def test_only_a_corpus_may_be_huge(read, monkeypatch):
-    monkeypatch.setattr(text_files, "MOST_BYTES_AT_ONCE", 10)
-    with pytest.raises(GlassformerError, match="the limit is"):
+    monkeypatch.setattr(text_files, "MOST_BYTES_AT_ONCE", 30)
+    with pytest.raises(GlassformerError, match="past the limit"):
         read("classify", "a.csv", delimited(LINES))
-    assert read("lm", "a.jsonl", '{"text": "one two three"}').count == 1
+    assert read("lm", "a.jsonl", '{"text": "one two three"}\n' * 9).count == 9
 
 
 @settings(max_examples=150)

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from pydantic import BaseModel, NonNegativeInt
@@ -17,7 +18,7 @@ from glassformer.tasks.teacher_forcing import Reading, with_written
 from glassformer.tasks.tokens import standard_masks
 from glassformer.tasks.writing import Writer
 
-_MOST_KEPT_BYTES = 2 * 10**9
+_MOST_KEPT, _MOST_KEPT_BYTES = 128, 2 * 10**9
 
 
 class Run(BaseModel, frozen=True):
@@ -45,6 +46,8 @@ class Runs:
         self._kept: OrderedDict[Run, Trace] = OrderedDict()
         self._keeping, self._working = threading.Lock(), threading.RLock()
         self._places = threading.Semaphore(LIMITS["queue"] + 1)
+        # The allocator has a pool for each thread. Made on one, a new trace reuses the memory of a dropped one.
+        self._recorder = ThreadPoolExecutor(1)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -67,16 +70,20 @@ class Runs:
             return trace
         self.text(run)  # refuse before waiting
         with self.turn():
-            trace = self._recall(run) or self.record(run, None, {})
+            trace = self._recall(run) or self._recorder.submit(self.record, run, None, {}).result()
             with self._keeping:
                 self._kept[run] = trace
-                while len(self._kept) > 1 and sum(map(_size, self._kept.values())) > _MOST_KEPT_BYTES:
+                while self._keeps_too_much():
                     self._kept.popitem(last=False)
             return trace
 
     def record(self, run: Run, keep: Sequence[str] | None, edits: Edits) -> Trace:
         model = self.model(run)
         return record(model.origin, self._reading(run, edits), keep, for_batch_of_one(model.spec, edits))
+
+    def _keeps_too_much(self) -> bool:
+        count = len(self._kept)
+        return count > _MOST_KEPT or (count > 1 and sum(map(_size, self._kept.values())) > _MOST_KEPT_BYTES)
 
     def _recall(self, run: Run) -> Trace | None:
         with self._keeping:
