@@ -358,3 +358,13 @@ def test_a_huge_number_shows_only_digits_that_are_right(browser, models, tmp_pat
     gf.draw(trace, page := tmp_path / "page.html")
     with Visit(browser, page.as_uri(), view="flow") as visit:
         assert visit.texts('[data-vector="decoder.tokens"] .number') == ["123.5", "−3000", "2.500e4"]
+
+
+def test_hundreds_of_tokens_keep_every_view_small_and_right(live, models):
+    text = "我把苹果放在桌子上，" * 50
+    weights = models["encoder"].trace(text)[tap("encoder", "weights")][2, 300]
+    with live("encoder", text, view="attention", words="false", layer=1, head=2, query=[300, 301]) as visit:
+        visit.shows(f"#lines-to-{weights.argmax()} .number", weights.max())
+        for view in ("heads", "arithmetic", "flow", "attention"):
+            visit.click(f"#tab-{view}")
+            assert visit.page.locator("main *").count() < 10 * len(weights)  # never an element for each weight

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 
 from glassformer.data import conversations, corpus, tagged
 from glassformer.data.columns import KNOWN_NAMES, ROLES, Wanted, choose_columns
-from glassformer.data.grids import SEPARATORS, SPREADSHEETS, Row, find_separator, sheet_rows, text_rows
+from glassformer.data.grids import SEPARATORS, Row, find_separator, text_rows
 from glassformer.data.json_files import JSON_SUFFIXES, Item, flat_cells, is_json, json_items, json_table
 from glassformer.data.records import CORPUS_TASKS, TASKS, Dataset, Record, Skip, Task, label_key
+from glassformer.data.spreadsheets import SPREADSHEETS, sheet_rows
 from glassformer.data.tables import Table, make_table, plain_name
 from glassformer.data.text_files import TextFile, check_size, read_text
 from glassformer.errors import GlassformerError, check_choice
