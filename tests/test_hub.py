@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import pytest
 
@@ -26,7 +27,7 @@ class Hub(BaseHTTPRequestHandler):
         self.wfile.write(body[: len(body) // 2] if is_cut else body)
 
     def answer(self):
-        path = self.path.partition("?")[0]
+        path = unquote(self.path.partition("?")[0])
         self.server.requests.append((self.command, path))
         repo, _, rest = path.removeprefix("/api/models").removeprefix("/our/").partition("/")
         folder = self.server.repos.get(repo)
@@ -106,6 +107,9 @@ def test_shards_come_and_a_missing_one_is_fetched_again(tiny, hub, tmp_path):
     oracle = Oracle.open(tiny.usual("bert"))
     oracle.model.save_pretrained(tmp_path, max_shard_size="50KB")
     oracle.tokenizer.save_pretrained(tmp_path)
+    (first := next(tmp_path.glob("model-00001*"))).rename(tmp_path / "part[1].safetensors")  # a name, not a pattern
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_bytes(index.read_bytes().replace(first.name.encode(), b"part[1].safetensors"))
     hub.repos["sharded"] = tmp_path
     assert hub.load("our/sharded") == "encoder"
     shard = next(hub.cache.glob("hub/*sharded/snapshots/*/model-00002*"))

@@ -242,6 +242,10 @@ def test_a_bad_file_gets_its_cause(read, task, name, content, layout, message):
         read(task, name, content, **layout)
 
 
+def test_a_first_cell_longer_than_the_sample_hides_no_separator(read):
+    assert read("classify", "a.csv", "long text " * 30_000 + ",a\nfine room,b\npoor room,a\n").count == 3
+
+
 def test_only_a_corpus_may_be_huge(read, monkeypatch):
     monkeypatch.setattr(text_files, "MOST_BYTES_AT_ONCE", 30)
     with pytest.raises(GlassformerError, match="past the limit"):

@@ -1,5 +1,6 @@
 """From a model's name to a folder, downloading what is missing."""
 
+import glob
 import os
 import re
 from collections.abc import Collection
@@ -74,7 +75,7 @@ def _download(name: str) -> Path:
     wanted = {files.CONFIG, weights, *_companions(listing)}
     if weights.endswith(".json"):
         wanted |= set(files.read_json(Path(hub.hf_hub_download(name, weights)))["weight_map"].values())
-    return Path(str(hub.snapshot_download(name, allow_patterns=sorted(wanted))))
+    return Path(str(hub.snapshot_download(name, allow_patterns=sorted(map(glob.escape, wanted)))))
 
 
 def _companions(listing: Collection[str]) -> set[str]:
@@ -92,7 +93,7 @@ def _why_not(name: str, error: Exception) -> str:
             f"There is no folder {name!r}, and the hub offers no model of that name (HTTP {status}). "
             f"Check the spelling; for a private model, sign in with `hf auth login`. {_BUILT_IN}"
         )
-    cause = str(error).partition("\n")[0][:160].rstrip(".")
+    cause = re.split(r"\. |\n", str(error))[0][:200].rstrip(".")  # its first sentence
     return (
         f"There is no folder {name!r}, and downloading it failed: {cause}.\n"
         f"Check the network and the disk, set HF_ENDPOINT to a mirror, or give a downloaded folder. {_BUILT_IN}"

@@ -48,7 +48,7 @@ def open_model(verb: str, name: str | None, texts: Sequence[str], precision: str
         if name is None:
             raise GlassformerError(
                 f"No default model can {'classify' if verb == 'classify' else 'find entities in'} Chinese. "
-                "Name one with -m, or make one:\n"
+                "Name one with -m, or make one (with no network, use --from reader):\n"
                 f"glassformer train {verb} FILE --from {_CHINESE_BERT} --out DIR"
             )
         if name in _BUILT_IN:
