@@ -5,7 +5,6 @@ As a program, it prepares one contender, and then runs it once for each line of 
 
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from resident import megabytes
 from workloads import THREADS, WIDENED, WORKLOADS, Workload
 
 # It takes a function to call as each token is written. Only a workload that leaves out its prompt's time needs that.
@@ -136,8 +136,7 @@ def timed(run: Run, skips_prompt: bool) -> dict[str, float]:
     times = [time.perf_counter()]
     run(lambda: times.append(time.perf_counter()))
     seconds = time.perf_counter() - times[1 if skips_prompt else 0]
-    peak = int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text(encoding="ascii"))[0]) * 1024
-    return {"seconds": seconds, "megabytes": peak / 1e6}
+    return {"seconds": seconds, "megabytes": megabytes("VmHWM")}
 
 
 def main(name: str, library: str, precision: str) -> None:

@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from resident import megabytes
+
 
 def write_corpus(path: Path, samples: list[Path], size: int) -> None:
     """Each line joins the halves of two of the samples' lines, so that few repeat."""
@@ -18,11 +20,6 @@ def write_corpus(path: Path, samples: list[Path], size: int) -> None:
     with path.open("wb") as file:
         while file.tell() < size:
             file.writelines(map(bytes.__add__, draw.choices(firsts, k=10_000), draw.choices(seconds, k=10_000)))
-
-
-def anonymous_megabytes(process: int) -> float:
-    lines = Path(f"/proc/{process}/status").read_text(encoding="utf-8").splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.startswith(("RssAnon", "VmSwap"))) * 1024 / 1e6
 
 
 def main() -> None:
@@ -36,7 +33,7 @@ def main() -> None:
         most, start = 0.0, time.monotonic()
         with subprocess.Popen(command) as process:
             while process.poll() is None:
-                most = max(most, anonymous_megabytes(process.pid))
+                most = max(most, megabytes("RssAnon", "VmSwap", process=process.pid))
                 time.sleep(0.05)
     if process.returncode:
         sys.exit(process.returncode)

@@ -3,7 +3,6 @@
 import argparse
 import json
 import random
-import re
 import subprocess
 import sys
 import time
@@ -11,12 +10,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
 
 import glassformer as gf
+from resident import megabytes
 
 CHARACTERS = "床前明月光疑是地上霜举头望低思故乡春眠不觉晓处闻啼鸟"
 TAP = "decoder.3.self.weights"
@@ -64,8 +63,7 @@ def main() -> None:
                 clients, memory = pool.map(client, range(arguments.clients)), []
                 for _ in range(8):
                     time.sleep(arguments.seconds / 8)
-                    status = Path(f"/proc/{server.pid}/status").read_text(encoding="ascii")
-                    memory.append(int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) * 1024 // 10**6)
+                    memory.append(int(megabytes("VmRSS", process=server.pid)))
                 outcomes = sum(clients, Counter[str]())
         finally:
             server.terminate()

@@ -10,14 +10,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from resident import megabytes
 from workloads import GPT2, SMOL
 
 BYTES_A_WEIGHT = {"fp32": 4, "bf16": 2, "int8": 1}
-
-
-def megabytes(field: str = "RssAnon") -> float:
-    lines = Path("/proc/self/status").read_text(encoding="ascii").splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
 def measure(name: str, precision: str) -> tuple[float, float]:
@@ -27,9 +23,9 @@ def measure(name: str, precision: str) -> tuple[float, float]:
 
     for module in ("glassformer.model", "glassformer.fast.engine"):
         import_module(module)
-    imports = megabytes()
+    imports = megabytes("RssAnon")
     model = gf.load(name, precision=precision, device="cpu")
-    most = max(megabytes() for _ in model.stream("The cat sat on", min_tokens=128, max_tokens=128))
+    most = max(megabytes("RssAnon") for _ in model.stream("The cat sat on", min_tokens=128, max_tokens=128))
     weights = count_parameters(model.spec)
     return most - imports, weights * BYTES_A_WEIGHT[precision] / 1e6
 

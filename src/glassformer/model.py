@@ -48,7 +48,9 @@ def load(name: str | os.PathLike[str], *, precision: str = "fp32", device: str |
     """
     check_choice("precision", precision, PRECISIONS)
     chosen = choose_device(device, precision)
-    files = stamp_files(folder := locate(name))  # first, in case they are replaced while being read
+    folder = locate(name)
+    # Only int8 is kept on disk. Its files are stamped first, in case they are replaced while being read.
+    files = stamp_files(folder) if precision == "int8" else None
     return Model(Checkpoint.read(folder), os.fspath(name), precision, chosen, files)
 
 

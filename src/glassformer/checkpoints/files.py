@@ -4,8 +4,8 @@ import json
 import os
 import tempfile
 import zipfile
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,12 +86,18 @@ def move_into_place(finished: Path, path: Path) -> None:
     finished.replace(path)
 
 
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Gives a path to write to. An earlier file at `path` stays until the new one is all on disk."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=STAGING) as staging:
+        yield (draft := Path(staging, path.name))
+        move_into_place(draft, path)
+
+
 def write_whole(path: Path, content: bytes) -> None:
-    """An earlier file of that name stays until the new one is all on disk."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=STAGING) as staging:
-            (finished := Path(staging, path.name)).write_bytes(content)
-            move_into_place(finished, path)
+        with staged(path) as draft:
+            draft.write_bytes(content)
     except OSError as error:
         raise GlassformerError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 

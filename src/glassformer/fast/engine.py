@@ -30,7 +30,7 @@ Span = tuple[PagedText, int]
 class FastEngine:
     """Holds a packed copy of the matrices. Embeddings are looked up in `weights`, which may stay on disk.
 
-    Given the `files` that they are from, int8 weights are kept on disk until one of those changes.
+    Given the `files` that they are from, the packed weights are kept on disk until one of those changes.
     """
 
     def __init__(self, spec: Spec, weights: Weights, precision: str, files: FileStamps | None = None) -> None:
@@ -108,7 +108,7 @@ class FastEngine:
         with self._packing:
             if part not in self._programs:
                 write = partial(write_program, part, self.spec, self._weights, self.packed)
-                if self._files and self.packed.storage == Storage.INT8:
+                if self._files:
                     name, stamp = f"{self._files.folder} {part}", f"{self._files.stamps} {self.spec}"
                     write = partial(kept_program, name, stamp, self.packed, write)
                 self._programs[part] = write()

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numba.core import event
 from glassformer.errors import log
 
 
+@cache
 def source_version() -> int:
     """A number that changes with any file of the fast path."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -29,8 +31,9 @@ def compile_or_load(dispatcher: Any, signature: Any) -> None:
     try:
         with event.install_listener("numba:compile", _CompileNotice()):
             dispatcher.compile(signature)
-        for path in _unsealed(dispatcher):
-            _seal_of(path).write_bytes(_digest(path))
+        if dispatcher.stats.cache_misses:
+            for path in _unsealed(dispatcher):
+                _seal_of(path).write_bytes(_digest(path))
     except OSError as error:
         if not dispatcher.signatures:
             raise

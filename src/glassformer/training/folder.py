@@ -170,9 +170,8 @@ class RunFolder:
         """Gives a path to write to. The file takes its place only when it is whole."""
         with self._blaming():
             self.path.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.path, prefix=STAGING) as staging:
-                yield Path(staging, name)
-                files.move_into_place(Path(staging, name), self.path / name)
+            with files.staged(self.path / name) as draft:
+                yield draft
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
