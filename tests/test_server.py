@@ -1,5 +1,6 @@
 """The server's guards and limits, on a server of our own."""
 
+import socket
 import subprocess
 import sys
 import threading
@@ -132,6 +133,13 @@ def test_a_port_in_use_is_named(run):
     with listen("127.0.0.1", 0) as taken:
         outcome = run("serve", "--port", taken.getsockname()[1])
     assert (outcome.status, "--port" in outcome.err) == (2, True)
+
+
+def test_a_short_reply_is_not_held_back():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        connection, _ = listener.accept()
+        with connection:
+            assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -15,11 +15,14 @@ from glassformer.server.guard import is_loopback
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, UnicodeError, TypeError) as error:
         raise GlassformerError(
             f"Cannot listen on {host}, port {port}: {error}. Choose another --port or --host."
         ) from error
+    # Connections inherit this. Without it a short reply waits 40 ms, and asyncio sets it only on sockets of its own.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def serve(models: dict[str, Model], lessons: Lessons, listener: socket.socket, announce: Callable[[str], None]) -> None:
