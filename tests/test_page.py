@@ -67,6 +67,16 @@ def tap(attention, name, layer=1):
     return f"decoder.{layer}.cross.{name}" if attention == "cross" else f"{attention}.{layer}.self.{name}"
 
 
+def test_the_words_stay_through_a_change_of_head_and_still_select(either):
+    visit, trace = either("encoder", query=[3, 4])
+    with visit:
+        words = visit.page.query_selector("#query")
+        visit.choose("#head", 1)
+        assert words.evaluate("list => list.isConnected")
+        visit.click("#query-4", modifiers=["Shift"])
+        visit.shows("#lines .ends.key .number", trace[tap("encoder", "weights")][1, 3:5].mean(dim=0))
+
+
 @pytest.mark.parametrize(("kind", "attention"), ATTENTIONS)
 def test_attention_heads_and_arithmetic_show_the_trace(either, kind, attention):
     visit, trace = either(kind, attention=attention, query=[3, 4])

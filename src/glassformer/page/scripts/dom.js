@@ -59,8 +59,7 @@ export function redraw(parent, children) {
   const focused = parent.contains(document.activeElement) && document.activeElement?.id;
   const places = [...parent.querySelectorAll(".scroll[id]")].map((box) => [box.id, box.scrollLeft, box.scrollTop]);
   const opened = [...parent.querySelectorAll(".vector[open]")].map((one) => one.getAttribute("data-vector"));
-  parent.replaceChildren();
-  fill(parent, [], {}, children);
+  replaceChanged(parent, [...h("div", {}, children).childNodes]);
   for (const one of parent.querySelectorAll(".vector"))
     if (opened.includes(one.getAttribute("data-vector"))) one.setAttribute("open", "");
   for (const word of parent.querySelectorAll(".words [aria-pressed=true]"))
@@ -75,6 +74,27 @@ export function redraw(parent, children) {
     /** @type {HTMLElement} */ (document.querySelector(`#${CSS.escape(focused)}:enabled`) ?? parent).focus({
       preventScroll: true,
     });
+}
+
+/**
+ * An unchanged list of words stays where it is: laying out a long text's anew would take most of a redraw.
+ * @param {Element} parent
+ * @param {Node[]} children
+ */
+function replaceChanged(parent, children) {
+  const earlier = [...parent.childNodes];
+  const stays = children.map((child, at) => {
+    const old = earlier[at];
+    if (!(old instanceof HTMLElement && child instanceof HTMLElement) || old.className !== child.className)
+      return false;
+    if (old.matches(".selection, .picker")) replaceChanged(old, [...child.childNodes]);
+    else if (old.matches(".words") && old.isEqualNode(child)) old.onclick = child.onclick;
+    else return false;
+    return true;
+  });
+  for (const [at, old] of earlier.entries()) if (!stays[at]) old.remove();
+  for (const [at, child] of children.entries())
+    if (!stays[at]) parent.insertBefore(child, parent.childNodes[at] ?? null);
 }
 
 /**

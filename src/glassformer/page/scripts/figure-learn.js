@@ -24,7 +24,6 @@ export function learnFigure({ t, c, course, language, listing }) {
   function show(changes) {
     const { at, layer, head } = Object.assign(chosen, changes);
     const { step, losses, sample, labels, weights } = snapshots[at];
-    const table = pick(unpack(weights), layer, head).values;
     /** @type {(name: "layer" | "head", count: number) => HTMLElement} */
     const choice = (name, count) =>
       menu(
@@ -34,7 +33,7 @@ export function learnFigure({ t, c, course, language, listing }) {
         chosen[name],
         (value) => show({ [name]: Number(value) }),
       );
-    const heat = paint(labels.length, labels.length, (query, key) => table[query * labels.length + key]);
+    const heat = paint(pick(unpack(weights), layer, head));
     const menus = h("div.controls", {}, choice("layer", weights.shape[0]), choice("head", weights.shape[1]));
     redraw(view, [
       card(c.writesAfter(step), null, h("samp", { id: "sample" }, sample)),

@@ -1,7 +1,7 @@
 /** @import {Tensor} from "./types.js" */
 /** @import {Context} from "./context.js" */
 /** @import {Child} from "./dom.js" */
-import { h } from "./dom.js";
+import { h, range } from "./dom.js";
 import { fixed, row } from "./numbers.js";
 import { contains, isSpecial, tokenLabel, wordAt } from "./words.js";
 
@@ -13,18 +13,19 @@ let pixels = new Uint8ClampedArray(0); // reused, since a long text's map is a m
 
 /**
  * A pixel for each weight. The square root keeps small weights in sight.
- * @param {number} rows
- * @param {number} columns
- * @param {(row: number, column: number) => number} weightAt
+ * @param {Tensor} weights [queries, keys]
+ * @param {number[]} rows Those to show.
+ * @param {number[]} columns
  */
-export function paint(rows, columns, weightAt) {
-  if (pixels.length < 4 * rows * columns) pixels = new Uint8ClampedArray(4 * rows * columns);
-  const data = pixels.subarray(0, 4 * rows * columns);
-  const image = new ImageData(data, columns, rows);
-  new Uint32Array(data.buffer, 0, rows * columns).fill(new Uint32Array(Uint8Array.of(...INK, 0).buffer)[0]);
-  for (let at = 0, alpha = 3; at < rows; at++)
-    for (let column = 0; column < columns; column++, alpha += 4) data[alpha] = 255 * Math.sqrt(weightAt(at, column));
-  return canvasOf(image);
+export function paint({ shape, values }, rows = range(0, shape[0]), columns = range(0, shape[1])) {
+  const count = rows.length * columns.length;
+  if (pixels.length < 4 * count) pixels = new Uint8ClampedArray(4 * count);
+  const data = pixels.subarray(0, 4 * count);
+  new Uint32Array(data.buffer, 0, count).fill(new Uint32Array(Uint8Array.of(...INK, 0).buffer)[0]);
+  for (let at = 0, alpha = 3; at < rows.length; at++)
+    for (let column = 0; column < columns.length; column++, alpha += 4)
+      data[alpha] = 255 * Math.sqrt(values[rows[at] * shape[1] + columns[column]]);
+  return canvasOf(new ImageData(data, columns.length, rows.length));
 }
 
 /** @param {Tensor} table */
@@ -73,8 +74,7 @@ export function heatMap({ t, state, queries, keys, query, update }, weights) {
     const shown = [...side.labels.keys()].filter((at) => state.special || !isSpecial(side, at));
     return shown.length ? shown : [0];
   });
-  const lines = rows.map((at) => row(weights, at));
-  const canvas = paint(rows.length, columns.length, (at, column) => lines[at][columns[column]]);
+  const canvas = paint(weights, rows, columns);
   const reading = h("p.note.reading", {}, t.pointAtCell);
 
   /** @param {MouseEvent} event */
@@ -96,12 +96,7 @@ export function heatMap({ t, state, queries, keys, query, update }, weights) {
   const chosen = [...rows.keys()].filter((at) => contains(query, rows[at]));
   const frame = `top: ${(100 * chosen[0]) / rows.length}%; height: ${(100 * chosen.length) / rows.length}%`;
   const scale = [0, 0.1, 0.25, 0.5, 1].map((weight) =>
-    h(
-      "span",
-      {},
-      paint(1, 1, () => weight),
-      String(weight),
-    ),
+    h("span", {}, paint({ shape: [1, 1], values: Float32Array.of(weight) }), String(weight)),
   );
   return h(
     "div",

@@ -89,6 +89,7 @@ async function render() {
     answer && h("p.short-answer", {}, h("span.label", {}, t.views.answer), h("b", {}, answer)),
   ]);
   const warning = unknownWarning(t, scene?.unknown ?? []);
+  for (const canvas of main.querySelectorAll("canvas")) canvas.width = 0; // frees the old pictures at once
   redraw(main, [warning, ...content, content.length > 0 && h("footer.note", {}, t.help)]);
   main.ariaBusy = "false";
   status.textContent = "";

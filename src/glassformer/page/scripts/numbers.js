@@ -53,9 +53,10 @@ export function sum(values) {
  * @param {Range} query
  * @param {Range} key
  */
-export function weightBetween(weights, query, key) {
+export function weightBetween({ shape, values }, query, key) {
   let total = 0;
-  for (let at = query[0]; at < query[1]; at++) total += sum(row(weights, at).subarray(...key));
+  for (let at = query[0]; at < query[1]; at++)
+    for (let column = key[0]; column < key[1]; column++) total += values[at * shape[1] + column];
   return total / (query[1] - query[0]);
 }
 
@@ -67,8 +68,9 @@ export function weightBetween(weights, query, key) {
  * @param {(item: T) => number} score
  */
 export function heaviest(items, count, score) {
-  const kept = new Set([...items].sort((a, b) => score(b) - score(a)).slice(0, count));
-  return items.filter((item) => kept.has(item));
+  const scores = items.map(score);
+  const kept = new Set([...items.keys()].sort((a, b) => scores[b] - scores[a]).slice(0, count));
+  return items.filter((_, at) => kept.has(at));
 }
 
 /**

@@ -28,12 +28,16 @@ export function wordPicker(id, role, label, words, selected, choose) {
         title: word.label.length > LONG_WORD && word.label,
         tabindex: word === stop ? 0 : -1,
         "aria-pressed": contains(selected, word.range[0]),
-        onclick: (event) => choose(event.shiftKey && selected ? joined(selected, word.range) : word.range),
       },
       word.label,
     ),
   );
   const box = h("div.words.scroll", { id, role: "toolbar", "aria-label": label, onkeydown: moveFocus }, buttons);
+  // One handler for all, which `redraw` can hand on to a list that it keeps.
+  box.onclick = ({ target, currentTarget, shiftKey }) => {
+    const word = words[[.../** @type {Element} */ (currentTarget).children].indexOf(/** @type {Element} */ (target))];
+    if (word) choose(shiftKey && selected ? joined(selected, word.range) : word.range);
+  };
   return h(`div.picker.${role}`, {}, h("span.label", {}, label), box);
 }
 

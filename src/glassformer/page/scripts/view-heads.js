@@ -74,11 +74,10 @@ export function rankingCard({ t, attention, queries, keys, query, key, update },
  * @param {Rank[]} best
  */
 function grid({ t, attention, update, ...chosen }, thumbnails, best) {
-  const [, heads, rows, columns] = thumbnails.shape;
+  const heads = thumbnails.shape[1];
   const cells = attention.layers.flatMap((layer, at) => [
     h("span.axis", {}, String(layer)),
     ...range(0, heads).map((head) => {
-      const { values } = pick(thumbnails, at, head);
       const pattern = attention.patterns[at][head];
       const isChosen = layer === chosen.layer && head === chosen.head;
       const isRanked = best.some((rank) => rank.layer === layer && rank.head === head);
@@ -93,7 +92,7 @@ function grid({ t, attention, update, ...chosen }, thumbnails, best) {
           tabindex: isChosen ? 0 : -1,
           onclick: () => update({ view: "attention", layer, head }),
         },
-        paint(rows, columns, (row, column) => values[row * columns + column]),
+        paint(pick(thumbnails, at, head)),
         pattern && h("span.mark", {}, MARKS[pattern]),
       );
     }),
