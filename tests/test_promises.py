@@ -13,15 +13,18 @@ from typer.main import get_command
 
 import glassformer as gf
 from glassformer import cli
+from glassformer.data.records import TASKS
 from glassformer.decoding.settings import Options as DecodingOptions
 from glassformer.explain.effects import HeadEffect, WordEffect
 from glassformer.explain.tap_names import tap_shapes
 from glassformer.tasks.labels import Entity, Label
 from glassformer.training.options import Options as TrainingOptions
 from support.compare import largest_gap
+from support.training_files import write_file
 
 STORED = Path(__file__).with_name("stored")
 NOT_PUBLIC = ("origin", "engine")  # for the layers above, as their docstrings say
+KEYED_BY_DATA = ("labels", "reasons", "sides", "samples")
 
 
 def parameters(name, function):
@@ -68,10 +71,44 @@ def interface():
         yield from (f"glassformer {verb} {flag}" for one in command.params for flag in (*one.opts, *one.secondary_opts))
 
 
-def test_the_public_interface_is_the_pinned_one():
-    pinned, offered = set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines()), set(interface())
+def keys(printed, prefix=""):
+    for one in printed if isinstance(printed, list) else [printed]:
+        for key, value in one.items() if isinstance(one, dict) else ():
+            yield prefix + key
+            if key not in KEYED_BY_DATA:
+                yield from keys(value, f"{prefix}{key}.")
+
+
+def json_keys(run, folder):
+    """Of the commands that print more than a method's result, whose fields `interface` has."""
+    commands = {
+        "explain": ["explain", "我爱北京", "-m", "translator", "--word", "love"],
+        "attend": ["attend", "--scores", "1,2"],
+        "info": ["info"],
+        "info MODEL": ["info", "poet"],
+        "experiment": ["experiment", "order", "--steps", 1, "--seeds", 1, "--out", folder],
+    }
+    for task in TASKS:
+        file = write_file(task, folder, records=30)
+        commands[f"train {task} --dry-run"] = ["train", task, file, "--valid", file, "--dry-run"]
+        commands[f"train {task}"] = ["train", task, file, "--out", folder / task, "--steps", 1, "--width", 16]
+        commands[f"evaluate {task}"] = ["evaluate", file, "-m", folder / task]
+    for name, arguments in commands.items():
+        yield from (f"{name}: {key}" for key in keys(json.loads(run(*arguments, "--json").out)))
+
+
+def check_pinned(lines, name):
+    pinned, offered = set((STORED / name).read_text(encoding="utf-8").splitlines()), set(lines)
     assert not pinned - offered, "This breaks programs that were written against a release."
-    assert not offered - pinned, "Add these lines to tests/stored/interface.txt."
+    assert not offered - pinned, f"Add these lines to tests/stored/{name}."
+
+
+def test_the_public_interface_is_the_pinned_one():
+    check_pinned(interface(), "interface.txt")
+
+
+def test_the_commands_print_the_pinned_keys(run, tmp_path):
+    check_pinned(json_keys(run, tmp_path), "json-keys.txt")
 
 
 @pytest.mark.parametrize("folder", sorted(STORED.glob("format-*")), ids=lambda folder: folder.name)
