@@ -2,13 +2,12 @@
 
 import re
 import zipfile
-import zlib
 from functools import reduce
 from pathlib import Path
 
 from glassformer.data.grids import Row, as_cell, check_shape
 from glassformer.data.text_files import accessing, check_bytes, check_size
-from glassformer.errors import GlassformerError, log
+from glassformer.errors import blaming, log
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -19,18 +18,16 @@ _ODS_REPEAT = re.compile(rb"""-repeated\s*=\s*["'](\d{1,20})""")
 
 def sheet_rows(path: Path) -> list[Row]:
     """The rows of the first sheet that has any, blank ones included."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineWorkbook
 
-    try:
-        with accessing(path), path.open("rb") as file:
-            _check_unpacked(path)
-            book = CalamineWorkbook.from_filelike(file)
-            sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
-        raise GlassformerError(f"{path} is not a readable spreadsheet: {error}. Save it again, or as CSV.") from error
+    unreadable = blaming(f"{path} is not a readable spreadsheet", "Save it again, or as CSV.")
+    with unreadable, accessing(path), path.open("rb") as file:
+        _check_unpacked(path)
+        book = CalamineWorkbook.from_filelike(file)
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
+        rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
     if len(sheets) > 1:
         log.warning("%s has %d sheets. Only the first, %r, is read.", path, len(sheets), sheets[0].name)
-    rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
     return [Row(f"row {number}", list(map(as_cell, row))) for number, row in enumerate(rows, start=1)]
 
 

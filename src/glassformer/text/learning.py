@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from glassformer.text.pipeline import MASK
 
@@ -46,9 +46,3 @@ def learn_tokenizer(texts: list[str], merged_to: int, extra: Iterable[str] = ())
 def drop_opening_space(tokenizer: Tokenizer) -> None:
     """A model may open its answer with " Mary", if it has met the word mostly inside sentences."""
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)])
-
-
-def frame_texts(tokenizer: Tokenizer, before: list[str], after: list[str]) -> None:
-    """Make the tokenizer put these special tokens around every text."""
-    special = [(name, tokenizer.token_to_id(name)) for name in (*before, *after)]
-    tokenizer.post_processor = processors.TemplateProcessing([*before, "$A", *after], special_tokens=special)

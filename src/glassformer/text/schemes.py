@@ -32,17 +32,18 @@ def _numbered(tokenizer: Tokenizer, names: list[str]) -> list[tuple[str, int]]:
     return [(name, added[name]) for name in names]
 
 
-def _surround(tokenizer: Tokenizer, before: list[str], after: list[str]) -> None:
+def frame_texts(tokenizer: Tokenizer, before: list[str], after: list[str]) -> None:
+    """Make the tokenizer put these special tokens around every text."""
     special = _numbered(tokenizer, [*before, *after])
     tokenizer.post_processor = processors.TemplateProcessing([*before, "$A", *after], special_tokens=special)
 
 
-def _surround_as_asked(tokenizer: Tokenizer, settings: Settings) -> None:
+def _frame_as_asked(tokenizer: Tokenizer, settings: Settings) -> None:
     if tokenizer.post_processor is None:  # a tokenizer.json's own word on this is final
         before, after = (
             [settings[f"{role}_token"]] if settings.get(f"add_{role}_token") else [] for role in ("bos", "eos")
         )
-        _surround(tokenizer, before, after)
+        frame_texts(tokenizer, before, after)
 
 
 def _bert(tokenizer: Tokenizer, settings: Settings) -> None:
@@ -53,14 +54,14 @@ def _bert(tokenizer: Tokenizer, settings: Settings) -> None:
     )
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.decoder = decoders.WordPiece()
-    _surround(tokenizer, [settings["cls_token"]], [settings["sep_token"]])
+    frame_texts(tokenizer, [settings["cls_token"]], [settings["sep_token"]])
 
 
 def _gpt2(tokenizer: Tokenizer, settings: Settings) -> None:
     tokenizer.normalizer = None
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=bool(settings.get("add_prefix_space")))
     tokenizer.decoder = decoders.ByteLevel()
-    _surround_as_asked(tokenizer, settings)
+    _frame_as_asked(tokenizer, settings)
 
 
 def _roberta(tokenizer: Tokenizer, settings: Settings) -> None:
@@ -87,7 +88,7 @@ def _llama(tokenizer: Tokenizer, settings: Settings) -> None:
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=where, split=False)
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
     tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", left=int(prefix_space))])
-    _surround_as_asked(tokenizer, settings)
+    _frame_as_asked(tokenizer, settings)
 
 
 def _mark_words(tokenizer: Tokenizer, prefix_space: bool) -> None:
@@ -103,12 +104,12 @@ def _mark_words(tokenizer: Tokenizer, prefix_space: bool) -> None:
 
 def _t5(tokenizer: Tokenizer, settings: Settings) -> None:
     _mark_words(tokenizer, prefix_space=True)
-    _surround(tokenizer, [], [settings["eos_token"]])
+    frame_texts(tokenizer, [], [settings["eos_token"]])
 
 
 def _xlm_roberta(tokenizer: Tokenizer, settings: Settings) -> None:
     _mark_words(tokenizer, settings.get("add_prefix_space", True))
-    _surround(tokenizer, [settings["bos_token"]], [settings["eos_token"]])
+    frame_texts(tokenizer, [settings["bos_token"]], [settings["eos_token"]])
 
 
 def _roles(**names: str) -> Settings:

@@ -19,8 +19,9 @@ from glassformer.errors import GlassformerError, check_count
 from glassformer.nn import RotaryScaling, Spec, Transformer
 from glassformer.nn.positions import sinusoids
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
-from glassformer.text.learning import END, PAD, ROLES, START, drop_opening_space, frame_texts, learn_tokenizer
+from glassformer.text.learning import END, PAD, ROLES, START, drop_opening_space, learn_tokenizer
 from glassformer.text.pipeline import UNSEEN_BYTES
+from glassformer.text.schemes import frame_texts
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import Options
 from glassformer.training.recipe import Budget, dropout_for
