@@ -11,9 +11,10 @@ import torch
 from glassformer.checkpoints.skeleton import count_weights
 from glassformer.experiments import NAMES, memory, parallel, peek
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.contest import Course, Side, accuracy, compare, new_transformer, plain_recipe, small_spec
+from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.prose import Prose
 from glassformer.experiments.recurrent import CELLS, Recurrent, new_recurrent, of_equal_size
+from glassformer.experiments.small import accuracy, new_transformer, plain_recipe, small_spec
 from glassformer.experiments.translation import write_greedily
 from glassformer.training.examples import NO_ANSWER, Batch, Example, numbers
 from glassformer.training.feeds import SortedFeed

@@ -1,32 +1,27 @@
 """A fair comparison: the same batches and optimiser for all, a rate tuned for each side, and several seeds."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from glassformer.checkpoints.skeleton import count_weights
 from glassformer.errors import GlassformerError
 from glassformer.experiments.bench import Bench
-from glassformer.nn import Spec, Transformer
-from glassformer.training.examples import Batch, Example
+from glassformer.experiments.small import mean_loss, new_stepper
+from glassformer.training.examples import Example
 from glassformer.training.feeds import Feed
 from glassformer.training.loop import Diverged, Tally, take_steps
 from glassformer.training.recipe import Recipe
-from glassformer.training.scratch import DECODER_SHAPE, initialise
-from glassformer.training.step import Network, Stepper, asked_logits
-from glassformer.training.team import Team
+from glassformer.training.step import Network, Stepper
 
 Score = TypeVar("Score")
 
 RATE_FACTORS = (1 / 3, 1, 3)
 _TRIAL_STEPS = 6  # that are timed, after as many that are not
-_SCORED_TOKENS = 8192  # at once
 
 
 @dataclass(frozen=True)
@@ -99,12 +94,6 @@ def _begin(bench: Bench, side: Side, course: Course[Any], **changes: Any) -> tup
     return new_stepper(side.build, recipe, bench.device, course.dtype), recipe
 
 
-def new_stepper(build: Callable[[], Network], recipe: Recipe, device: torch.device, dtype: torch.dtype) -> Stepper:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(recipe.seed)
-        return Stepper(build().to(device), recipe, Team(device), dtype, micro_tokens=2**31)
-
-
 def _steps(bench: Bench, sides: Sequence[Side], course: Course[Any]) -> int:
     """The same for all sides: those that the course asks for, or fewer if this machine is too slow."""
     seconds_a_step = 0.0
@@ -114,66 +103,3 @@ def _steps(bench: Bench, sides: Sequence[Side], course: Course[Any]) -> int:
         clock = [tally.seconds for _ in take_steps(stepper, course.feed(0), recipe, tally)]
         seconds_a_step += (clock[-1] - clock[_TRIAL_STEPS - 1]) / _TRIAL_STEPS * runs_a_side(bench)
     return max(int(min((course.recipe.steps or 0) * bench.generosity, bench.seconds_to_train() / seconds_a_step)), 1)
-
-
-def plain_recipe(steps: int) -> Recipe:
-    """As `train` has it for a short run from scratch."""
-    return Recipe(
-        task="lm",
-        seed=0,
-        fine_tuning=False,
-        seconds=None,
-        steps=steps,
-        epochs=None,
-        least_steps=0,
-        each_line=False,
-        length=0,
-        batch_tokens=0,
-        frozen_layers=0,
-        optimiser="muon",
-        learning_rate=0.0,
-        momentum=0.85,
-        warm_up_steps=5,
-        decay_share=0.6,
-        weight_decay=0.05,
-        dropout=0.0,
-        label_smoothing=0.0,
-        checks=0,
-        valid_characters=0,
-    )
-
-
-def small_spec(*, width: int, **fields: Any) -> Spec:
-    """The block of the decoder that `train` makes."""
-    fields = {"width": width, "ffn_width": 2 * width, **DECODER_SHAPE, **fields}
-    return Spec(**fields)
-
-
-def new_transformer(spec: Spec) -> Transformer:
-    return initialise(Transformer(spec))
-
-
-def device_of(network: Network) -> torch.device:
-    return next(network.parameters()).device
-
-
-def answered(network: Network, examples: Sequence[Example]) -> Iterator[tuple[Tensor, Tensor]]:
-    """Logits [N, V] and the right answers [N], a batch at a time."""
-    ordered = sorted(examples, key=lambda one: one.lengths)
-    while ordered:
-        rows = max(_SCORED_TOKENS // sum(ordered[-1].lengths), 1)
-        batch, ordered = Batch.of(ordered[-rows:], device_of(network)), ordered[:-rows]
-        with torch.no_grad():
-            logits = asked_logits(network, batch).float()
-        yield logits, batch.answers
-
-
-def mean_loss(network: Network, examples: Sequence[Example]) -> float:
-    """In nats."""
-    return torch.cat([F.cross_entropy(*pair, reduction="none") for pair in answered(network, examples)]).mean().item()
-
-
-def accuracy(network: Network, examples: Sequence[Example]) -> float:
-    """From 0 to 100."""
-    right = torch.cat([logits.argmax(dim=1) == answers for logits, answers in answered(network, examples)])
-    return 100 * int(right.sum()) / len(right)

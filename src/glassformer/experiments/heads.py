@@ -3,9 +3,10 @@
 from functools import partial
 
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.contest import Course, Side, compare, mean_loss, new_transformer, plain_recipe, small_spec
+from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.prose import WINDOW, Prose
 from glassformer.experiments.results import Result, facts_of, measure
+from glassformer.experiments.small import mean_loss, new_transformer, plain_recipe, small_spec
 
 HEADS = (1, 2, 4, 8)
 WIDTH, LAYERS = 64, 1

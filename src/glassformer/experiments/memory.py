@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.contest import Course, Side, accuracy, compare, new_transformer, plain_recipe, small_spec
+from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_size
 from glassformer.experiments.results import Measure, Result, Spread, facts_of
+from glassformer.experiments.small import accuracy, new_transformer, plain_recipe, small_spec
 from glassformer.training.examples import NO_ANSWER, Example
 from glassformer.training.step import Network
 

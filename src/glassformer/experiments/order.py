@@ -9,17 +9,9 @@ from typing import get_args
 import torch
 
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.contest import (
-    Course,
-    Side,
-    accuracy,
-    compare,
-    device_of,
-    new_transformer,
-    plain_recipe,
-    small_spec,
-)
+from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.results import Result, facts_of, measure
+from glassformer.experiments.small import accuracy, device_of, new_transformer, plain_recipe, small_spec
 from glassformer.nn import Transformer
 from glassformer.nn.spec import Positions
 from glassformer.training.examples import Example, Numbers, numbers

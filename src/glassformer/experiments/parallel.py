@@ -11,9 +11,9 @@ import torch
 
 from glassformer.checkpoints.skeleton import count_weights
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.contest import new_stepper, new_transformer, plain_recipe, small_spec
 from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_size
 from glassformer.experiments.results import Measure, Result, Spread
+from glassformer.experiments.small import new_stepper, new_transformer, plain_recipe, small_spec
 from glassformer.nn import Spec
 from glassformer.training.examples import Example, numbers
 from glassformer.training.feeds import SortedFeed

@@ -7,18 +7,10 @@ import numpy as np
 import torch
 
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.contest import (
-    Course,
-    Side,
-    compare,
-    device_of,
-    mean_loss,
-    new_transformer,
-    plain_recipe,
-    small_spec,
-)
+from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.prose import WINDOW, Prose, words_of
 from glassformer.experiments.results import Result, facts_of, measure
+from glassformer.experiments.small import device_of, mean_loss, new_transformer, plain_recipe, small_spec
 from glassformer.nn import Spec, Transformer
 from glassformer.nn.attention import Attention
 from glassformer.nn.stack import Stack

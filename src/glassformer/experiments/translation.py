@@ -10,9 +10,10 @@ from glassformer.data.reading import read_dataset
 from glassformer.data.splitting import Split, evenly, split_off
 from glassformer.errors import GlassformerError, log
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.contest import Course, Side, compare, device_of, new_transformer, runs_a_side
+from glassformer.experiments.contest import Course, Side, compare, runs_a_side
 from glassformer.experiments.recurrent import new_recurrent, of_equal_size
 from glassformer.experiments.results import Result, facts_of, measure
+from glassformer.experiments.small import device_of, new_transformer
 from glassformer.training.examples import Batch, Example
 from glassformer.training.feeds import SortedFeed
 from glassformer.training.hardware import matmul_type

@@ -7,8 +7,8 @@ from time import monotonic
 
 import torch
 
-from glassformer.experiments.contest import mean_loss, new_stepper, new_transformer, plain_recipe, small_spec
 from glassformer.experiments.prose import windows
+from glassformer.experiments.small import mean_loss, new_stepper, new_transformer, plain_recipe, small_spec
 from glassformer.explain.scene import Plain, pack
 from glassformer.nn import Taps, Transformer
 from glassformer.text.printable import printable
