@@ -19,8 +19,8 @@ from statistics import median
 import torch
 
 import glassformer as gf
-from glassformer.data.reading import Layout, read_dataset
-from glassformer.training.hardware import matmul_type
+from glassformer.data.datasets import Layout, read_dataset
+from glassformer.training.loop.hardware import matmul_type
 
 MODEL, BATCH_ROWS = "google-bert/bert-base-chinese", 16
 Rows = list[tuple[str, str]]

@@ -21,7 +21,7 @@ def measure(name: str, precision: str) -> tuple[float, float]:
     import glassformer as gf
     from glassformer.checkpoints.skeleton import count_parameters
 
-    for module in ("glassformer.model", "glassformer.fast.engine"):
+    for module in ("glassformer.model", "glassformer.engines.cpu.engine"):
         import_module(module)
     imports = megabytes("RssAnon")
     model = gf.load(name, precision=precision, device="cpu")

@@ -10,8 +10,8 @@ from glassformer.checkpoints.hub import BUILTIN_NAMES
 from glassformer.experiments import NAMES
 from glassformer.lessons import RECORDED, TEXTS
 from glassformer.lessons.course import asks_of, practice_text, record
-from glassformer.lessons.learning import learn
-from glassformer.lessons.reading import read_lessons
+from glassformer.lessons.live_training import learn
+from glassformer.lessons.markdown import read_lessons
 
 STARTS = {"from BERT": "reviews", "from nothing": "reviews-from-scratch"}
 

@@ -7,7 +7,7 @@ import pytest
 import glassformer as gf
 from glassformer.lessons import TEXTS
 from glassformer.lessons.course import offline
-from glassformer.lessons.reading import read_lessons
+from glassformer.lessons.markdown import read_lessons
 from glassformer.page.document import document
 from glassformer.server.runs import open_models
 from support.browser import HOSTILE, Visit, chromium, serving

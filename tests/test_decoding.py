@@ -13,9 +13,9 @@ from glassformer.decoding.sampling import choose
 from glassformer.decoding.scores import best
 from glassformer.decoding.settings import Settings
 from glassformer.decoding.stopping import cut_at_stop
-from glassformer.fast.engine import FastEngine
-from glassformer.reference import ReferenceEngine
-from glassformer.tasks.writing import Writer
+from glassformer.engines.cpu.engine import FastEngine
+from glassformer.engines.pytorch import ReferenceEngine
+from glassformer.tasks.generation import Writer
 from support.compare import oracle_tokens
 from support.texts import CORPUS, MIXED
 from support.tiny import WRITERS, Oracle, edit_json

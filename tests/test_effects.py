@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import glassformer as gf
-from glassformer.explain.focus import Focus
+from glassformer.explain.query_token import Focus
 from glassformer.explain.ranking import plain_patterns
 from glassformer.nn import Taps
 

@@ -16,9 +16,9 @@ from glassformer.experiments.prose import Prose
 from glassformer.experiments.recurrent import CELLS, Recurrent, new_recurrent, of_equal_size
 from glassformer.experiments.small import accuracy, new_transformer, plain_recipe, small_spec
 from glassformer.experiments.translation import write_greedily
-from glassformer.training.examples import NO_ANSWER, Batch, Example, numbers
-from glassformer.training.feeds import SortedFeed
-from glassformer.training.step import asked_logits
+from glassformer.training.loop.examples import NO_ANSWER, Batch, Example, numbers
+from glassformer.training.loop.samplers import SortedSampler
+from glassformer.training.loop.update import asked_logits
 from support.training_files import write_file
 
 CPU = torch.device("cpu")
@@ -91,7 +91,7 @@ def test_each_side_takes_its_best_rate_and_the_lstm_learns_to_translate():
         written = write_greedily(network, test, END)
         return np.mean([ids == one.answers.tolist() for ids, one in zip(written, test, strict=True)])
 
-    course = Course(plain_recipe(steps=1), partial(SortedFeed, copying(500, seed=0), 256), copying(50, seed=1), mark)
+    course = Course(plain_recipe(steps=1), partial(SortedSampler, copying(500, seed=0), 256), copying(50, seed=1), mark)
     (standing,) = compare(Bench(device=CPU, steps=100, seeds=2), sides, course).values()
     losses = standing.facts["validation_losses"]
     assert len(set(losses.values())) == 3
@@ -141,7 +141,9 @@ def test_accuracy_counts_every_answer_once():
 
 def test_the_prose_that_scores_a_model_is_not_trained_on():
     prose = Prose()
-    feed = prose.feed(0)
-    trained = "\n".join(prose.text(one.ids) for step in range(feed.steps_per_epoch) for one in feed.batch(step, 0))
+    sampler = prose.sampler(0)
+    trained = "\n".join(
+        prose.text(one.ids) for step in range(sampler.steps_per_epoch) for one in sampler.batch(step, 0)
+    )
     assert len(trained) > 100_000
     assert np.mean([prose.text(one.ids[:40]) in trained for one in prose.test]) < 0.1

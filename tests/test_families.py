@@ -6,7 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import glassformer as gf
-from glassformer.tasks.writing import Writer
+from glassformer.tasks.generation import Writer
 from support.compare import largest_gap, measure_gaps, oracle_text, oracle_tokens, run_oracle
 from support.texts import CHINESE, MIXED
 from support.tiny import FAMILIES, WRITERS, Oracle, edit_json

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glassformer as gf
-from glassformer.fast import step
-from glassformer.fast.engine import PASS_ROWS, FastEngine
-from glassformer.fast.layout import GROUP, INSTRUCTION, RUN, Curve, Op
+from glassformer.engines.cpu import step
+from glassformer.engines.cpu.engine import PASS_ROWS, FastEngine
+from glassformer.engines.cpu.layout import GROUP, INSTRUCTION, RUN, Curve, Op
+from glassformer.engines.pytorch import EditedEngine, ReferenceEngine
 from glassformer.nn.feed_forward import ACTIVATIONS
-from glassformer.reference import EditedEngine, ReferenceEngine
 from support.compare import largest_gap
 from support.networks import SMALL, random_network, specs
 from support.processes import AVX2_ONLY, in_another_process, needs_avx2
@@ -172,7 +172,7 @@ ELSEWHERE = """
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 import torch
-from glassformer.fast.engine import FastEngine
+from glassformer.engines.cpu.engine import FastEngine
 from support.networks import SMALL, random_network, specs
 
 torch.backends.mkldnn.enabled = False

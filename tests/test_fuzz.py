@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glassformer as gf
-from glassformer.data.reading import Layout, read_dataset
+from glassformer.data.datasets import Layout, read_dataset
 from glassformer.data.records import TASKS
 from glassformer.lessons import TEXTS
-from glassformer.lessons.reading import read_lesson
+from glassformer.lessons.markdown import read_lesson
 from glassformer.text.printable import CONTROLS
 from support.browser import ask, serving
 from support.tiny import FAMILIES, edit_json

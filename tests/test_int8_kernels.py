@@ -11,7 +11,7 @@ REPORT = "from support.int8_products import largest_error; print(largest_error()
 EMULATED = """
 from functools import reduce
 from llvmlite import ir
-from glassformer.fast.vectors import I8, I32, Cpu, Vectors
+from glassformer.engines.cpu.vectors import I8, I32, Cpu, Vectors
 
 def add_byte_products(self, total, unsigned, signed):
     builder, count = self.builder, 4 * total.type.count

@@ -11,7 +11,7 @@ FENCED = """
 import ctypes, mmap
 import numpy as np
 from hypothesis import given, settings, strategies as st
-from glassformer.fast import engine, packing, pages
+from glassformer.engines.cpu import engine, packing, pages
 from support.networks import random_network, specs
 
 def fenced(count):
@@ -37,7 +37,7 @@ run()
 # A small function in place of the step, which takes long to compile. Numba names its files for the module.
 STEP = """
 import resource, numba
-from glassformer.fast.kernel_cache import compile_or_load
+from glassformer.engines.cpu.kernel_cache import compile_or_load
 
 def run(most_bytes=resource.RLIM_INFINITY):
     resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))

@@ -10,12 +10,12 @@ import pytest
 import glassformer as gf
 from glassformer.checkpoints.hub import BUILTIN_NAMES
 from glassformer.checkpoints.skeleton import count_parameters
-from glassformer.explain.scene import pack
+from glassformer.explain.page_data import pack
 from glassformer.lessons import RECORDED, TEXTS
 from glassformer.lessons.course import asks_of, open_named
 from glassformer.lessons.jobs import Ask, do
-from glassformer.lessons.learning import learn
-from glassformer.lessons.reading import read_lesson, read_lessons
+from glassformer.lessons.live_training import learn
+from glassformer.lessons.markdown import read_lesson, read_lessons
 from glassformer.training.objectives import text as text_objectives
 from support.recordings import unpack
 

@@ -11,11 +11,11 @@ from seqeval.metrics import f1_score, precision_score, recall_score
 
 import glassformer as gf
 from glassformer.data.records import Record
-from glassformer.text.learning import learn_tokenizer
-from glassformer.training.adapting import adapt
-from glassformer.training.examples import NO_ANSWER, Example, numbers, padded_tokens
-from glassformer.training.feeds import SortedFeed, WindowFeed
+from glassformer.text.tokenizer_training import learn_tokenizer
+from glassformer.training.loop.examples import NO_ANSWER, Example, numbers, padded_tokens
+from glassformer.training.loop.samplers import SortedSampler, WindowSampler
 from glassformer.training.objectives import OBJECTIVES
+from glassformer.training.setup.from_checkpoint import adapt
 from support.texts import CHINESE, CORPUS, LONG_CHINESE, LONG_ENGLISH
 
 
@@ -115,9 +115,9 @@ def test_an_epoch_has_each_example_once_with_next_to_no_padding():
     lengths = np.random.default_rng(0).integers(5, 40, 5000)
     examples = [Example(numbers([at] * length), numbers([0])) for at, length in enumerate(lengths)]
     examples = [replace(one, source=numbers([0] * (len(one.ids) + at % 3))) for at, one in enumerate(examples)]
-    feed = SortedFeed(examples, 1000, seed=0)
-    steps = range(feed.steps_per_epoch)
-    first, second = ([feed.batch(epoch * len(steps) + step, 0) for step in steps] for epoch in (0, 1))
+    sampler = SortedSampler(examples, 1000, seed=0)
+    steps = range(sampler.steps_per_epoch)
+    first, second = ([sampler.batch(epoch * len(steps) + step, 0) for step in steps] for epoch in (0, 1))
     for batches in (first, second):
         assert sorted(one.ids[0] for batch in batches for one in batch) == list(range(5000))
         assert max(map(padded_tokens, batches)) <= 1000
@@ -126,17 +126,19 @@ def test_an_epoch_has_each_example_once_with_next_to_no_padding():
 
 
 def test_windows_cover_a_corpus_evenly():
-    feed = WindowFeed(np.arange(1001), 50, 0, 10, lambda step, progress: 10, 1, lambda x, _: Example(x[:-1], x[1:]))
-    seen = Counter(token for step in range(200) for one in feed.batch(step, 0) for token in one.answers)
+    sampler = WindowSampler(
+        np.arange(1001), 50, 0, 10, lambda step, progress: 10, 1, lambda x, _: Example(x[:-1], x[1:])
+    )
+    seen = Counter(token for step in range(200) for one in sampler.batch(step, 0) for token in one.answers)
     assert {seen[token] for token in range(20, 980)} == {10}
 
 
 @pytest.mark.parametrize("batch_tokens", [16, 100, 500])
 def test_an_epoch_is_one_pass_whatever_the_windows_sizes(batch_tokens):
     sizes = (8, 16, 64)
-    feed = WindowFeed(
+    sampler = WindowSampler(
         np.arange(64_000), batch_tokens, 0, 64, lambda step, _: sizes[step % 3], 0, lambda x, _: Example(x, x)
     )
-    seen = np.concatenate([one.ids for step in range(feed.steps_per_epoch) for one in feed.batch(step, 0)])
+    seen = np.concatenate([one.ids for step in range(sampler.steps_per_epoch) for one in sampler.batch(step, 0)])
     assert len(seen) == 64_000
     assert len(set(seen)) > 63_900

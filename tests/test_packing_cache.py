@@ -9,7 +9,7 @@ import torch
 from huggingface_hub import constants
 
 import glassformer as gf
-from glassformer.fast import engine, packing_cache
+from glassformer.engines.cpu import engine, packing_cache
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from glassformer import GlassformerError
 from glassformer.data import text_files
-from glassformer.data.reading import Layout, read_dataset
+from glassformer.data.datasets import Layout, read_dataset
 from glassformer.data.splitting import split_off
 
 REVIEWS = [

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import glassformer as gf
-from glassformer.training.hardware import matmul_type
-from glassformer.training.loop import Diverged, Tally, take_steps
+from glassformer.training.loop.distributed import World
+from glassformer.training.loop.hardware import matmul_type
+from glassformer.training.loop.steps import Diverged, Tally, take_steps
+from glassformer.training.loop.update import Outcome
 from glassformer.training.options import Options
 from glassformer.training.recipe import Budget, write_recipe
-from glassformer.training.step import Outcome
-from glassformer.training.team import Team
 
 BERT = gf.Spec(
     vocabulary=21128, width=768, heads=12, encoder_layers=12, context=512, head="sentence-label", labels=("a", "b")
@@ -72,10 +72,10 @@ def test_a_classifier_that_is_sure_and_wrong_has_not_diverged():
     def steps_taken(*losses):
         outcomes, tally = (Outcome(loss, True, 1) for loss in losses), Tally()
         stepper = SimpleNamespace(
-            team=Team(torch.device("cpu")), network=SimpleNamespace(spec=BERT), update=lambda *_: next(outcomes)
+            world=World(torch.device("cpu")), network=SimpleNamespace(spec=BERT), update=lambda *_: next(outcomes)
         )
-        feed = SimpleNamespace(steps_per_epoch=1, usual_answers=None, batch=lambda *_: [])
-        return len(list(take_steps(stepper, feed, recipe_for("classify", FAST, steps=len(losses)), tally)))
+        sampler = SimpleNamespace(steps_per_epoch=1, usual_answers=None, batch=lambda *_: [])
+        return len(list(take_steps(stepper, sampler, recipe_for("classify", FAST, steps=len(losses)), tally)))
 
     assert steps_taken(0.01, 6, 6, 0.1) == 4
     with pytest.raises(Diverged):

@@ -13,8 +13,8 @@ import torch
 from safetensors.torch import load_file
 
 import glassformer as gf
-from glassformer.checkpoints import files
-from glassformer.training.step import Stepper
+from glassformer import atomic
+from glassformer.training.loop.update import Stepper
 from support.training_files import write_file
 
 SPEC = {"width": 32, "layers": 1, "context": 32, "dropout": 0.1}
@@ -47,7 +47,7 @@ def test_a_run_that_dies_at_each_write_in_turn_ends_with_the_same_weights(tmp_pa
     """Each try gets one file further than the last. The steps span epochs, and stop in the middle of them."""
     file, options = write_file(task, tmp_path, records=30), OPTIONS | {"save_every": 2}
     gf.train(task, file, tmp_path / "whole", **options)
-    move = files.move_into_place
+    move = atomic.move_into_place
     for survives in count():
         moves = count()
 
@@ -56,7 +56,7 @@ def test_a_run_that_dies_at_each_write_in_turn_ends_with_the_same_weights(tmp_pa
                 raise Killed
             move(finished, path)
 
-        monkeypatch.setattr(files, "move_into_place", dying)
+        monkeypatch.setattr(atomic, "move_into_place", dying)
         try:
             gf.train(task, file, tmp_path / "broken", resume=True, **options)
             break
@@ -161,7 +161,7 @@ def test_a_run_that_replaces_a_model_and_dies_at_once_is_not_taken_for_finished(
         before_step(patch, 0, die)
         gf.train("lm", file, out, overwrite=True, **OPTIONS)
     assert gf.load(out).kind == "encoder"
-    monkeypatch.setattr("glassformer.training.display.Display.counting", lambda *_: map(die, [0]))  # not again
+    monkeypatch.setattr("glassformer.training.run.display.Display.counting", lambda *_: map(die, [0]))  # not again
     assert gf.train("lm", file, out, resume=True, **OPTIONS).kind == "decoder"
 
 

@@ -242,7 +242,7 @@ def test_the_same_seed_gives_the_same_model(tmp_path):
 
 def test_the_clock_ends_a_run(tmp_path, monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("glassformer.training.loop.perf_counter", lambda: next(ticks))  # a second a step
+    monkeypatch.setattr("glassformer.training.loop.steps.perf_counter", lambda: next(ticks))  # a second a step
     gf.train("lm", write_file("lm", tmp_path), tmp_path / "model", minutes=0.5, spec=SMALL, **QUICK)
     assert 28 <= metrics_of(tmp_path / "model")["seconds"] <= 30
 

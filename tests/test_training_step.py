@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 
 import glassformer as gf
-from glassformer.training.dropout import Noise
-from glassformer.training.examples import NO_ANSWER, Batch, Example, numbers
-from glassformer.training.fused import fuse
-from glassformer.training.optimisers import orthogonalise
-from glassformer.training.step import SummedLoss
+from glassformer.training.loop.dropout import Noise
+from glassformer.training.loop.examples import NO_ANSWER, Batch, Example, numbers
+from glassformer.training.loop.fused import fuse
+from glassformer.training.loop.optimisers import orthogonalise
+from glassformer.training.loop.update import SummedLoss
 from support.networks import random_network
 
 LLAMA = {"decoder_layers": 2, "positions": "rotary", "norm": "rms", "gated": True, "activation": "silu"}

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from glassformer.model import Model, load
     from glassformer.nn import Spec, Transformer
     from glassformer.training.evaluation import evaluate
-    from glassformer.training.run import train
+    from glassformer.training.run.train import train
 
 __all__ = [
     "GlassformerError",
@@ -40,7 +40,7 @@ _HOMES = {
     "evaluate": "training.evaluation",
     "load": "model",
     "rank_heads": "explain.ranking",
-    "train": "training.run",
+    "train": "training.run.train",
 }
 
 

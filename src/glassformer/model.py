@@ -14,23 +14,24 @@ from glassformer.checkpoints.files import FileStamps, stamp_files
 from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.saving import save
 from glassformer.decoding.settings import Options
-from glassformer.engine import Engine
+from glassformer.engines.interface import Engine
+from glassformer.engines.pytorch import EditedEngine, ReferenceEngine
 from glassformer.errors import GlassformerError, check_choice, log
+from glassformer.explain.drawing import notebook_frame
 from glassformer.explain.edits import Edits, for_batch_of_one
 from glassformer.explain.effects import HeadEffect, WordEffect, head_effects, word_effects
 from glassformer.explain.switches import Head, Link, switch_off
 from glassformer.explain.trace import Origin, Trace, record
 from glassformer.nn import Spec, Taps, Transformer
 from glassformer.nn.spec import Kind
-from glassformer.reference import EditedEngine, ReferenceEngine
 from glassformer.tasks.chat import ChatMemory, conversation_ids
+from glassformer.tasks.embeddings import Match, embed, search
+from glassformer.tasks.generation import Writer
 from glassformer.tasks.inputs import check_text, text_ids
 from glassformer.tasks.labels import Entity, Label, classify, entities
 from glassformer.tasks.lists import as_list, one_or_many
-from glassformer.tasks.meaning import Match, embed, search
+from glassformer.tasks.prediction import Candidate, fill, predict
 from glassformer.tasks.teacher_forcing import readings
-from glassformer.tasks.tokens import Candidate, fill, predict
-from glassformer.tasks.writing import Writer
 from glassformer.text.chat_template import Message
 from glassformer.text.tokenizer import Tokens
 
@@ -87,7 +88,7 @@ class Model:
     @property
     def origin(self) -> Origin:
         """For the layers above; not part of the public interface."""
-        return Origin(self.name, self.checkpoint, self._network())
+        return Origin(self.name, self.checkpoint, self._network(), notebook_frame)
 
     @one_or_many
     def tokenize(self, text: list[str]) -> list[Tokens]:
@@ -197,7 +198,7 @@ class Model:
             return EditedEngine(self._network(), Taps(edits=for_batch_of_one(self.spec, edits)))
         if self.device.type != "cpu":
             return self._once("engine", lambda: ReferenceEngine(self._network()))
-        from glassformer.fast.engine import FastEngine  # Numba takes a while to import
+        from glassformer.engines.cpu.engine import FastEngine  # Numba takes a while to import
 
         return self._once("engine", lambda: FastEngine(self.spec, self.checkpoint.weights, self.precision, self._files))
 

@@ -15,7 +15,7 @@ import uvicorn
 from playwright.sync_api import sync_playwright
 
 from glassformer.lessons import TEXTS
-from glassformer.lessons.reading import read_lessons
+from glassformer.lessons.markdown import read_lessons
 from glassformer.server.app import create_app
 from glassformer.server.hosting import listen
 

@@ -7,10 +7,10 @@ import numba
 import numpy as np
 import torch
 
-from glassformer.fast.layout import GROUP, PANEL, Storage, padded, row_bytes
-from glassformer.fast.matmul import multiply
-from glassformer.fast.packing import PackedWeights
-from glassformer.fast.quantising import quantise
+from glassformer.engines.cpu.layout import GROUP, PANEL, Storage, padded, row_bytes
+from glassformer.engines.cpu.matmul import multiply
+from glassformer.engines.cpu.packing import PackedWeights
+from glassformer.engines.cpu.quantising import quantise
 
 
 @numba.njit

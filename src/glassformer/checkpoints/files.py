@@ -1,11 +1,9 @@
 """The files of a checkpoint: their names, and reading JSON and weights from them."""
 
 import json
-import os
-import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +14,6 @@ from torch import Tensor
 from glassformer.errors import GlassformerError, blaming
 
 MOST_SETTINGS_BYTES = 200_000_000  # of each file other than weights
-STAGING = ".saving-"  # begins the name of what is still being written
 
 CONFIG = "config.json"
 # In order of preference.
@@ -77,29 +74,6 @@ def write_all(folder: Path, contents: Mapping[Path, bytes]) -> None:
 
 def json_bytes(content: object) -> bytes:
     return json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n"
-
-
-def move_into_place(finished: Path, path: Path) -> None:
-    """After a crash or a power cut, `path` holds the old file or the new one, whole."""
-    with finished.open("r+b") as file:
-        os.fsync(file.fileno())
-    finished.replace(path)
-
-
-@contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Gives a path to write to. An earlier file at `path` stays until the new one is all on disk."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=STAGING) as staging:
-        yield (draft := Path(staging, path.name))
-        move_into_place(draft, path)
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    try:
-        with staged(path) as draft:
-            draft.write_bytes(content)
-    except OSError as error:
-        raise GlassformerError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def weight_files(folder: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
+from glassformer import atomic
 from glassformer.checkpoints import files
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import GlassformerError
@@ -17,10 +18,10 @@ def save(checkpoint: Checkpoint, folder: Path) -> None:
     try:
         earlier = _earlier_model(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=files.STAGING) as staging:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=atomic.STAGING) as staging:
             for name in _write_files(checkpoint, Path(staging)):
                 (folder / name).parent.mkdir(exist_ok=True)
-                files.move_into_place(Path(staging, name), folder / name)
+                atomic.move_into_place(Path(staging, name), folder / name)
                 earlier.discard(folder / name)
         for path in earlier:  # it would be read as part of the new model
             path.unlink()

@@ -9,7 +9,24 @@ import sys
 
 import typer
 
-from glassformer.cli import about, by_hand, experimenting, explaining, learning, reading, serving, teaching, writing
+from glassformer.cli import (
+    attend,
+    chat,
+    classify,
+    embed,
+    entities,
+    evaluate,
+    experiment,
+    explain,
+    fill,
+    generate,
+    info,
+    lessons,
+    predict,
+    search,
+    serve,
+    train,
+)
 from glassformer.cli.output import NoticeHandler, notice
 from glassformer.errors import GlassformerError, log
 
@@ -20,23 +37,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(reading.predict)
-app.command()(writing.generate)
-app.command("translate", help="Translate or summarise with an encoder-decoder.")(writing.generate)
-app.command()(writing.chat)
-app.command()(reading.fill)
-app.command()(reading.classify)
-app.command()(reading.entities)
-app.command()(reading.embed)
-app.command()(reading.search)
-app.command()(explaining.explain)
-app.command()(serving.serve)
-app.command()(teaching.lessons)
-app.command()(by_hand.attend)
-app.command()(learning.train)
-app.command()(learning.evaluate)
-app.command()(experimenting.experiment)
-app.command()(about.info)
+app.command()(predict.predict)
+app.command()(generate.generate)
+app.command("translate", help="Translate or summarise with an encoder-decoder.")(generate.generate)
+app.command()(chat.chat)
+app.command()(fill.fill)
+app.command()(classify.classify)
+app.command()(entities.entities)
+app.command()(embed.embed)
+app.command()(search.search)
+app.command()(explain.explain)
+app.command()(serve.serve)
+app.command()(lessons.lessons)
+app.command()(attend.attend)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(experiment.experiment)
+app.command()(info.info)
 
 
 def main() -> None:

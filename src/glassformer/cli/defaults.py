@@ -1,8 +1,12 @@
-"""Which model a command uses when it is given none."""
+"""Which model a command uses: by its flags or, given none, by the verb and the text's language."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
+from typing import TYPE_CHECKING, Any
 
+from glassformer.cli.options import Device, ModelName, Precision
 from glassformer.cli.output import notice
 from glassformer.errors import GlassformerError
 from glassformer.text.script import has_chinese
@@ -37,24 +41,52 @@ _BUILT_IN = {
 }
 
 
-def open_model(verb: str, name: str | None, texts: Sequence[str], precision: str, device: str) -> "Model":
-    from glassformer.checkpoints.hub import BUILTIN_FOLDER
-    from glassformer.model import load
-    from glassformer.tasks.inputs import check_text
+@dataclass(frozen=True)
+class ModelFlags:
+    """The flags that say which model runs, and how."""
 
-    check_text(texts[0])  # before a download that it would waste
+    model: ModelName = None
+    precision: Precision = "fp32"
+    device: Device = "auto"
+
+    def load(self, name: str) -> "Model":
+        from glassformer.model import load
+
+        return load(name, precision=self.precision, device=self.device)
+
+    def open(self, verb: str, texts: Sequence[str]) -> "Model":
+        from glassformer.tasks.inputs import check_text
+
+        check_text(texts[0])  # before a download that it would waste
+        return self.load(_default(verb, texts) if self.model is None else self.model)
+
+
+def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command those flags too. Its first argument gets them as one."""
+    shared = signature(ModelFlags).parameters
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(ModelFlags(**{name: given.pop(name) for name in shared}), **given)
+
+    _, *own = signature(command).parameters.values()
+    vars(run)["__signature__"] = Signature([*own, *(one.replace(kind=one.KEYWORD_ONLY) for one in shared.values())])
+    return run
+
+
+def _default(verb: str, texts: Sequence[str]) -> str:
+    from glassformer.checkpoints.hub import BUILTIN_FOLDER
+
+    name = DEFAULTS[verb][any(map(has_chinese, texts))]
     if name is None:
-        name = DEFAULTS[verb][any(map(has_chinese, texts))]
-        if name is None:
-            raise GlassformerError(
-                f"No default model can {'classify' if verb == 'classify' else 'find entities in'} Chinese. "
-                "Name one with -m, or make one (with no network, use --from reader):\n"
-                f"glassformer train {verb} FILE --from {_CHINESE_BERT} --out DIR"
-            )
-        if name in _BUILT_IN:
-            knows, larger = _BUILT_IN[name]
-            notice(f"Using the built-in {name}, which knows only {knows}. For more: -m {larger}")
-            name = str(BUILTIN_FOLDER / name)  # not a folder of that name which happens to lie here
-        else:
-            notice(f"Using {name}. Choose another with -m.")
-    return load(name, precision=precision, device=device)
+        raise GlassformerError(
+            f"No default model can {'classify' if verb == 'classify' else 'find entities in'} Chinese. "
+            "Name one with -m, or make one (with no network, use --from reader):\n"
+            f"glassformer train {verb} FILE --from {_CHINESE_BERT} --out DIR"
+        )
+    if name not in _BUILT_IN:
+        notice(f"Using {name}. Choose another with -m.")
+        return name
+    knows, larger = _BUILT_IN[name]
+    notice(f"Using the built-in {name}, which knows only {knows}. For more: -m {larger}")
+    return str(BUILTIN_FOLDER / name)  # not a folder of that name which happens to lie here

@@ -2,11 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from glassformer.errors import GlassformerError
+
+if TYPE_CHECKING:
+    from glassformer.decoding.settings import Options
 
 MODEL_HELP = "A folder, a hub name, or poet, reader or translator."
 
@@ -34,6 +37,23 @@ TopP = Annotated[float | None, Option(metavar="P", help="Draw from the likeliest
 Penalty = Annotated[float | None, Option(metavar="R", help="Above 1, discourage tokens that have occurred.")]
 Stop = Annotated[list[str] | None, Option(metavar="S", help="End before this string. May be repeated.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Makes sampling repeatable.")]
+
+DataFile = Annotated[Path, Argument(metavar="FILE", help="Text, CSV, TSV, xlsx, JSON, or tokens with their tags.")]
+Column = Annotated[str | None, Option(metavar="C", help="A column's name, or its number from 0.")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether a row names the columns.")]
+Separator = Annotated[str | None, Option(metavar="S", help="What parts the cells: a character, or tab.")]
+Length = Annotated[int | None, Option(metavar="N", help="The most tokens read at once.")]
+EachLine = Annotated[
+    bool | None, Option("--each-line/--no-each-line", help="For lm and mlm: whether a line is a text of its own.")
+]
+
+
+def decoding_options(context: Context) -> "Options":
+    from glassformer.decoding.settings import Options
+
+    # A repeatable flag that is left out arrives as ().
+    given = {name: context.params[name] for name in Options.__annotations__ if context.params.get(name, ()) != ()}
+    return cast("Options", given)
 
 
 def read_texts(text: str | None, file: Path | None) -> list[str]:

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -73,3 +73,27 @@ def bar(share: float) -> str:
 def token(label: str) -> str:
     """A token's label with its outer spaces made visible."""
     return re.sub(r"^ +| +$", lambda match: "␣" * len(match[0]), label)
+
+
+def print_chances(header: tuple[str, str], chances: Iterable[tuple[str, float]]) -> None:
+    print_table((*header, ""), ((name, f"{chance:.3f}", bar(chance)) for name, chance in chances), "<><")
+
+
+def print_each(
+    texts: Sequence[str], results: Sequence[Any], from_file: bool, as_json: bool, show: Callable[[Any], None]
+) -> None:
+    """One text's result or, for a file, each of its texts with the result below."""
+    if as_json:
+        print_json(results if from_file else results[0])
+        return
+    for index, (text, result) in enumerate(zip(texts, results, strict=True)):
+        if from_file:
+            print("\n" * bool(index) + printable(text))
+        show(result)
+
+
+def print_facts(facts: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(facts)
+    else:
+        print_table((), ((name, round(x, 4) if isinstance(x, float) else x) for name, x in facts.items()), "<<")

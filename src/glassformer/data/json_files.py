@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from glassformer.data.grids import Row, as_cell, check_shape
+from glassformer.data.csv_files import Row, as_cell, check_shape
 from glassformer.data.tables import Table
 from glassformer.data.text_files import MOST_BYTES_AT_ONCE, check_bytes
 from glassformer.errors import GlassformerError

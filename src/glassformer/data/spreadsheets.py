@@ -5,7 +5,7 @@ import zipfile
 from functools import reduce
 from pathlib import Path
 
-from glassformer.data.grids import Row, as_cell, check_shape
+from glassformer.data.csv_files import Row, as_cell, check_shape
 from glassformer.data.text_files import accessing, check_bytes, check_size
 from glassformer.errors import blaming, log
 

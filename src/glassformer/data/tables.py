@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from glassformer.data.grids import Row, check_shape
+from glassformer.data.csv_files import Row, check_shape
 from glassformer.data.records import Column, Dataset
 from glassformer.errors import GlassformerError
 

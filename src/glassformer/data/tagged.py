@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from glassformer.data.columns import Wanted, column_number
-from glassformer.data.grids import Row
+from glassformer.data.csv_files import Row
 from glassformer.data.records import Dataset, NamedSpan, Record, Skip
 from glassformer.data.tables import Table, plain_name
 from glassformer.errors import GlassformerError

@@ -7,7 +7,7 @@ import numpy as np
 
 from glassformer.decoding.rules import Job
 from glassformer.decoding.scores import best, log_softmax
-from glassformer.engine import Floats, Session
+from glassformer.engines.interface import Floats, Session
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glassformer.decoding.settings import Settings
-from glassformer.engine import Floats, Ids
+from glassformer.engines.interface import Floats, Ids
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from glassformer.decoding.rules import Job
 from glassformer.decoding.scores import best, highest
 from glassformer.decoding.settings import Settings
-from glassformer.engine import Floats, Session
+from glassformer.engines.interface import Floats, Session
 
 
 def write_stepwise(session: Session, jobs: Sequence[Job], logits: Floats) -> Iterator[list[list[int]]]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from glassformer.engine import Floats
+from glassformer.engines.interface import Floats
 from glassformer.errors import GlassformerError
 
 

@@ -6,11 +6,11 @@ from time import monotonic
 
 import torch
 
-from glassformer.data.reading import Layout
+from glassformer.data.datasets import Layout
 from glassformer.errors import check_count
 from glassformer.experiments import USUAL_MINUTES, USUAL_SEEDS
-from glassformer.training.display import Display
 from glassformer.training.options import check_duration
+from glassformer.training.run.display import Display
 
 _TRAINING_SHARE = 0.75  # of the time; the rest is for scoring, and for a machine that slows down
 

@@ -12,11 +12,11 @@ from glassformer.checkpoints.skeleton import count_weights
 from glassformer.errors import GlassformerError
 from glassformer.experiments.bench import Bench
 from glassformer.experiments.small import mean_loss, new_stepper
-from glassformer.training.examples import Example
-from glassformer.training.feeds import Feed
-from glassformer.training.loop import Diverged, Tally, take_steps
+from glassformer.training.loop.examples import Example
+from glassformer.training.loop.samplers import Sampler
+from glassformer.training.loop.steps import Diverged, Tally, take_steps
+from glassformer.training.loop.update import Network, Stepper
 from glassformer.training.recipe import Recipe
-from glassformer.training.step import Network, Stepper
 
 Score = TypeVar("Score")
 
@@ -36,7 +36,7 @@ class Course(Generic[Score]):
     """What every side learns, and how it is judged."""
 
     recipe: Recipe  # with `seconds` for equal time, or the `steps` that the usual time should give
-    feed: Callable[[int], Feed]  # for a seed
+    sampler: Callable[[int], Sampler]  # for a seed
     valid: Sequence[Example]  # these choose the rate
     score: Callable[[Network], Score]  # on data that chose nothing
     dtype: torch.dtype = torch.float32
@@ -63,7 +63,7 @@ def compare(bench: Bench, sides: Sequence[Side], course: Course[Score]) -> dict[
         stepper, recipe = _begin(bench, side, course, learning_rate=rate, seed=seed)
         tally = Tally()
         with suppress(Diverged):  # it is judged as it then stands
-            for _ in take_steps(stepper, course.feed(seed), recipe, tally):
+            for _ in take_steps(stepper, course.sampler(seed), recipe, tally):
                 status = f"{side.name}, rate {rate:g}, seed {seed}: step {tally.step}, loss {tally.recent_loss:.3f}"
                 bench.display.advance((done + tally.progress) / runs, status)
         done += 1
@@ -100,6 +100,6 @@ def _steps(bench: Bench, sides: Sequence[Side], course: Course[Any]) -> int:
     for side in sides:
         stepper, recipe = _begin(bench, side, course, learning_rate=side.rate / 3, steps=2 * _TRIAL_STEPS)
         tally = Tally()
-        clock = [tally.seconds for _ in take_steps(stepper, course.feed(0), recipe, tally)]
+        clock = [tally.seconds for _ in take_steps(stepper, course.sampler(0), recipe, tally)]
         seconds_a_step += (clock[-1] - clock[_TRIAL_STEPS - 1]) / _TRIAL_STEPS * runs_a_side(bench)
     return max(int(min((course.recipe.steps or 0) * bench.generosity, bench.seconds_to_train() / seconds_a_step)), 1)

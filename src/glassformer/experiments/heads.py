@@ -23,7 +23,7 @@ def run(bench: Bench) -> Result:
         )
         for heads in HEADS
     ]
-    course = Course(plain_recipe(steps=600), prose.feed, prose.valid, partial(mean_loss, examples=prose.test))
+    course = Course(plain_recipe(steps=600), prose.sampler, prose.valid, partial(mean_loss, examples=prose.test))
     standings = compare(bench, sides, course)
     return Result(
         "Do several heads beat one of the same total size?",

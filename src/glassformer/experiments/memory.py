@@ -10,8 +10,8 @@ from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_size
 from glassformer.experiments.results import Measure, Result, Spread, facts_of
 from glassformer.experiments.small import accuracy, new_transformer, plain_recipe, small_spec
-from glassformer.training.examples import NO_ANSWER, Example
-from glassformer.training.step import Network
+from glassformer.training.loop.examples import NO_ANSWER, Example
+from glassformer.training.loop.update import Network
 
 DISTANCES = (10, 20, 50, 100, 200, 500)
 # The vocabulary: a fact for each person and colour, a question for each person, and fillers.

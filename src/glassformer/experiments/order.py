@@ -14,8 +14,8 @@ from glassformer.experiments.results import Result, facts_of, measure
 from glassformer.experiments.small import accuracy, device_of, new_transformer, plain_recipe, small_spec
 from glassformer.nn import Transformer
 from glassformer.nn.spec import Positions
-from glassformer.training.examples import Example, Numbers, numbers
-from glassformer.training.feeds import SortedFeed
+from glassformer.training.loop.examples import Example, Numbers, numbers
+from glassformer.training.loop.samplers import SortedSampler
 
 _OPENINGS = ("", "今天", "那时", "其实", "也许", "后来", "听说")
 _ADVERBS = ("", "也", "不", "还", "总是", "真的", "一直", "从不")
@@ -49,7 +49,7 @@ def run(bench: Bench) -> Result:
     def mark(network: Transformer) -> Marks:
         return Marks(accuracy(network, test), _gap(network, "我爱你", "你爱我"))
 
-    standings = compare(bench, sides, Course(plain_recipe(steps=150), partial(SortedFeed, train, 512), valid, mark))
+    standings = compare(bench, sides, Course(plain_recipe(steps=150), partial(SortedSampler, train, 512), valid, mark))
     return Result(
         "Can attention tell who loves whom?",
         "An encoder says whether 我 comes before the other person, in sentences such as 我爱你 and 你爱我. Each test "

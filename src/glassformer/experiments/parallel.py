@@ -15,11 +15,11 @@ from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_siz
 from glassformer.experiments.results import Measure, Result, Spread
 from glassformer.experiments.small import new_stepper, new_transformer, plain_recipe, small_spec
 from glassformer.nn import Spec
-from glassformer.training.examples import Example, numbers
-from glassformer.training.feeds import SortedFeed
-from glassformer.training.hardware import matmul_type
-from glassformer.training.loop import Tally, take_steps
-from glassformer.training.step import Network, Stepper
+from glassformer.training.loop.examples import Example, numbers
+from glassformer.training.loop.hardware import matmul_type
+from glassformer.training.loop.samplers import SortedSampler
+from glassformer.training.loop.steps import Tally, take_steps
+from glassformer.training.loop.update import Network, Stepper
 
 LENGTHS = (10, 30, 100, 300, 1000)
 SPEC = small_spec(vocabulary=256, width=256, heads=4, decoder_layers=2, context=LENGTHS[-1])
@@ -69,23 +69,25 @@ def _speeds(
     speeds: dict[tuple[str, int], list[float]] = defaultdict(list)
     for done, (seed, length, side) in enumerate(timings):
         bench.display.advance((turn + done / len(timings)) / turns, f"{side}, {length} tokens, on the {device.type}")
-        feed = _random_texts(length, _BATCH_TOKENS.get(device.type, _BATCH_TOKENS["cpu"]), seed)
+        sampler = _random_texts(length, _BATCH_TOKENS.get(device.type, _BATCH_TOKENS["cpu"]), seed)
         if seed == 0:
             for stepper in steppers[side]:  # the first step of a new shape compiles its kernels
-                _speed(stepper, feed, steps=1)
-            fastest[side, length] = max(steppers[side], key=partial(_speed, feed=feed, steps=1))
-        speeds[side, length].append(_speed(fastest[side, length], feed, bench.steps, None if bench.steps else seconds))
+                _speed(stepper, sampler, steps=1)
+            fastest[side, length] = max(steppers[side], key=partial(_speed, sampler=sampler, steps=1))
+        speeds[side, length].append(
+            _speed(fastest[side, length], sampler, bench.steps, None if bench.steps else seconds)
+        )
     return {side: [Spread.of(speeds[side, length]) for length in LENGTHS] for side in builders}
 
 
-def _random_texts(length: int, tokens: int, seed: int) -> SortedFeed:
+def _random_texts(length: int, tokens: int, seed: int) -> SortedSampler:
     rows = np.random.default_rng(seed).integers(SPEC.vocabulary, size=(tokens // length, length + 1))
-    return SortedFeed([Example.of_next_tokens(numbers(row)) for row in rows], tokens, seed)
+    return SortedSampler([Example.of_next_tokens(numbers(row)) for row in rows], tokens, seed)
 
 
-def _speed(stepper: Stepper, feed: SortedFeed, steps: int | None, seconds: float | None = None) -> float:
+def _speed(stepper: Stepper, sampler: SortedSampler, steps: int | None, seconds: float | None = None) -> float:
     """Tokens a second."""
     tally = Tally()
-    for _ in take_steps(stepper, feed, replace(_RECIPE, steps=steps, seconds=seconds), tally):
+    for _ in take_steps(stepper, sampler, replace(_RECIPE, steps=steps, seconds=seconds), tally):
         pass
     return tally.tokens / tally.seconds

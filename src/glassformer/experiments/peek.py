@@ -14,7 +14,7 @@ from glassformer.experiments.small import device_of, mean_loss, new_transformer,
 from glassformer.nn import Spec, Transformer
 from glassformer.nn.attention import Attention
 from glassformer.nn.stack import Stack
-from glassformer.training.examples import NO_ANSWER, Example, numbers
+from glassformer.training.loop.examples import NO_ANSWER, Example, numbers
 
 PROMPT = "The value of "
 TEMPERATURE = 0.7
@@ -37,7 +37,9 @@ def run(bench: Bench) -> Result:
         Side("causal mask", partial(new_transformer, spec), rate=0.03),
         Side("no mask", partial(without_mask, spec), rate=0.03),
     ]
-    standings = compare(bench, sides, Course(plain_recipe(steps=500), prose.feed, prose.valid, partial(_mark, prose)))
+    standings = compare(
+        bench, sides, Course(plain_recipe(steps=500), prose.sampler, prose.valid, partial(_mark, prose))
+    )
     return Result(
         "What if a decoder may see the answer?",
         "Two decoders learn Python's manual, character by character. One may look at the characters to come. "

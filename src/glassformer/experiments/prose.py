@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pydoc_data.topics import topics
 
-from glassformer.training.examples import Example, Numbers, numbers
-from glassformer.training.feeds import Feed, plain_windows
+from glassformer.training.loop.examples import Example, Numbers, numbers
+from glassformer.training.loop.samplers import Sampler, plain_windows
 
 WINDOW = 64
 _BATCH_TOKENS = 1024
@@ -31,7 +31,7 @@ class Prose:
     def text(self, ids: Sequence[int]) -> str:
         return "".join(self.characters[token] for token in ids)
 
-    def feed(self, seed: int) -> Feed:
+    def sampler(self, seed: int) -> Sampler:
         return plain_windows(self._train, _BATCH_TOKENS, seed, WINDOW)
 
 

@@ -13,7 +13,7 @@ from glassformer.nn.attention import Attention, make_mask
 from glassformer.nn.heads import Head
 from glassformer.nn.norm import make_norm
 from glassformer.nn.spec import StackName
-from glassformer.training.scratch import initialise
+from glassformer.training.setup.from_scratch import initialise
 
 Cell = Literal["RNN", "LSTM", "GRU"]
 CELLS: tuple[Cell, ...] = ("RNN", "LSTM", "GRU")

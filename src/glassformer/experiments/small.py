@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from glassformer.nn import Spec, Transformer
-from glassformer.training.examples import Batch, Example
+from glassformer.training.loop.distributed import World
+from glassformer.training.loop.examples import Batch, Example
+from glassformer.training.loop.update import Network, Stepper, asked_logits
 from glassformer.training.recipe import Recipe
-from glassformer.training.scratch import DECODER_SHAPE, initialise
-from glassformer.training.step import Network, Stepper, asked_logits
-from glassformer.training.team import Team
+from glassformer.training.setup.from_scratch import DECODER_SHAPE, initialise
 
 _SCORED_TOKENS = 8192  # at once
 
@@ -57,7 +57,7 @@ def new_transformer(spec: Spec) -> Transformer:
 def new_stepper(build: Callable[[], Network], recipe: Recipe, device: torch.device, dtype: torch.dtype) -> Stepper:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
-        return Stepper(build().to(device), recipe, Team(device), dtype, micro_tokens=2**31)
+        return Stepper(build().to(device), recipe, World(device), dtype, micro_tokens=2**31)
 
 
 def device_of(network: Network) -> torch.device:

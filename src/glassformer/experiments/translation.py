@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from glassformer.data.reading import read_dataset
+from glassformer.data.datasets import read_dataset
 from glassformer.data.splitting import Split, evenly, split_off
 from glassformer.errors import GlassformerError, log
 from glassformer.experiments.bench import Bench
@@ -14,15 +14,15 @@ from glassformer.experiments.contest import Course, Side, compare, runs_a_side
 from glassformer.experiments.recurrent import new_recurrent, of_equal_size
 from glassformer.experiments.results import Result, facts_of, measure
 from glassformer.experiments.small import device_of, new_transformer
-from glassformer.training.examples import Batch, Example
-from glassformer.training.feeds import SortedFeed
-from glassformer.training.hardware import matmul_type
+from glassformer.training.loop.distributed import World
+from glassformer.training.loop.examples import Batch, Example
+from glassformer.training.loop.hardware import matmul_type
+from glassformer.training.loop.samplers import SortedSampler
+from glassformer.training.loop.update import Network
 from glassformer.training.objectives.objective import chunks
 from glassformer.training.objectives.translate import Translate, overlap_scores
 from glassformer.training.options import Options
-from glassformer.training.planning import plan_run
-from glassformer.training.step import Network
-from glassformer.training.team import Team
+from glassformer.training.setup.planning import plan_run
 
 LENGTH = 64  # tokens; longer texts are cut
 _SCORED_CHARACTERS = 30_000
@@ -47,7 +47,7 @@ def run(bench: Bench) -> Result:
     # The Transformer is the one that `train` would make for a run of this length.
     minutes = None if bench.steps else bench.seconds_to_train() / (2 * runs_a_side(bench)) / 60
     dtype, options = matmul_type("auto", bench.device), Options(minutes=minutes, steps=bench.steps, length=LENGTH)
-    checkpoint, recipe = plan_run("translate", options, dataset, Split(split.train, valid), Team(bench.device), dtype)
+    checkpoint, recipe = plan_run("translate", options, dataset, Split(split.train, valid), World(bench.device), dtype)
     spec, objective, tokenizer = checkpoint.spec, Translate(checkpoint, LENGTH), checkpoint.tokenizers.target
     train, valid_examples, test_examples = (list(objective.examples(some)) for some in (split.train, valid, test))
     objective.log_notes()
@@ -60,8 +60,8 @@ def run(bench: Bench) -> Result:
         written = [tokenizer.decode(ids) for ids in write_greedily(network, test_examples, tokenizer.end_id)]
         return Marks(overlap_scores(written, [record.answer for record in test]), f"{test[0].text} ▸ {written[0]}")
 
-    feed = partial(SortedFeed, train, recipe.batch_tokens)
-    standings = compare(bench, sides, Course(replace(recipe, epochs=None), feed, valid_examples, mark, dtype))
+    sampler = partial(SortedSampler, train, recipe.batch_tokens)
+    standings = compare(bench, sides, Course(replace(recipe, epochs=None), sampler, valid_examples, mark, dtype))
     each = f"{recipe.steps} steps" if recipe.seconds is None else f"{recipe.seconds:.0f} seconds"
     return Result(
         "Does a Transformer translate better than an LSTM with attention?",

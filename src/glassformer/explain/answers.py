@@ -8,11 +8,11 @@ from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best
-from glassformer.engine import Floats
+from glassformer.engines.interface import Floats
 from glassformer.explain.trace import Trace
 from glassformer.nn.heads import summary_position
 from glassformer.tasks.labels import Entity, join_tags, rank_labels
-from glassformer.tasks.tokens import Candidate, candidates
+from glassformer.tasks.prediction import Candidate, candidates
 
 TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5, 2.0)
 TOP_PS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0)

@@ -4,10 +4,10 @@ import html
 import os
 from pathlib import Path
 
-from glassformer.checkpoints.files import write_whole
+from glassformer.atomic import write_whole
 from glassformer.errors import GlassformerError, check_choice
-from glassformer.explain import scene
-from glassformer.explain.focus import asking_stack, choose_focus, find_tokens, views_of
+from glassformer.explain import page_data
+from glassformer.explain.query_token import asking_stack, choose_focus, find_tokens, views_of
 from glassformer.explain.selection import Selection, select
 from glassformer.explain.trace import Trace
 from glassformer.page.document import document
@@ -82,9 +82,9 @@ def _page(panels: list[tuple[Trace, Selection]], most_bytes: int) -> str:
     taps = [[name for name in panels[0][0] if not name.endswith(_LEFT_OUT)]]
     taps += [[name for name in trace if name.endswith(".weights")] for trace, _ in panels[1:]]
     numbers = sum(trace[name].numel() for (trace, _), names in zip(panels, taps, strict=True) for name in names)
-    if (size := numbers * scene.CHARACTERS_A_NUMBER) > most_bytes:
+    if (size := numbers * page_data.CHARACTERS_A_NUMBER) > most_bytes:
         raise GlassformerError(
             f"This page would take {size / 1e6:,.0f} MB; the limit is {most_bytes / 1e6:.0f}. Narrow it with --keep "
             "(in Python, trace's keep): '*.weights' keeps only the attention, '*.0.*' only layer 0."
         )
-    return document("main", [scene.saved(*panel, names) for panel, names in zip(panels, taps, strict=True)])
+    return document("explorer", [page_data.saved(*panel, names) for panel, names in zip(panels, taps, strict=True)])

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from glassformer.explain.answers import answer_positions
 from glassformer.explain.edits import Edits, for_batch_of_one
-from glassformer.explain.focus import asking_stack, tap_name, views_of
+from glassformer.explain.query_token import asking_stack, tap_name, views_of
 from glassformer.explain.trace import Origin
 from glassformer.nn import Taps
 from glassformer.nn.spec import StackName

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from glassformer.explain.answers import read_answer
-from glassformer.explain.focus import Focus
+from glassformer.explain.query_token import Focus
 from glassformer.explain.selection import select
 from glassformer.explain.trace import Trace
 

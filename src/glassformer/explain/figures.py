@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from glassformer.engine import Floats
+from glassformer.engines.interface import Floats
 from glassformer.errors import GlassformerError, log
-from glassformer.explain.scene import short_name, side_of, written_side
+from glassformer.explain.page_data import short_name, side_of, written_side
 from glassformer.explain.selection import Selection
 from glassformer.explain.trace import Trace
 from glassformer.text.script import has_chinese

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from glassformer.explain.focus import Focus, choose_focus, keys_of
+from glassformer.explain.query_token import Focus, choose_focus, keys_of
 from glassformer.explain.trace import Trace
 
 Scored = tuple[int, int, float]  # layer, head, score

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from glassformer.errors import GlassformerError, check_count
-from glassformer.explain.focus import Focus, keys_of
+from glassformer.explain.query_token import Focus, keys_of
 from glassformer.explain.ranking import Scored, by_score
 from glassformer.explain.trace import Trace
 

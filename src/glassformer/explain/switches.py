@@ -9,7 +9,7 @@ from torch import Tensor
 
 from glassformer.errors import GlassformerError, check_choice, check_count
 from glassformer.explain.edits import Edits
-from glassformer.explain.focus import asking_stack, tap_name, views_of
+from glassformer.explain.query_token import asking_stack, tap_name, views_of
 from glassformer.nn import Spec
 from glassformer.nn.taps import Edit
 

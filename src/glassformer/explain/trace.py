@@ -1,7 +1,7 @@
 """A trace: the values that passed the taps in one run of the model."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -28,6 +28,7 @@ class Origin:
     name: str
     checkpoint: Checkpoint
     network: Transformer
+    to_html: Callable[["Trace"], str]  # handed in, since drawing is built on traces
 
     @property
     def device(self) -> torch.device:
@@ -71,9 +72,7 @@ class Trace(Mapping[str, Tensor]):
 
     def _repr_html_(self) -> str:
         """Jupyter calls this to draw the trace."""
-        from glassformer.explain.drawing import notebook_frame  # it imports this module
-
-        return notebook_frame(self)
+        return self.origin.to_html(self)
 
 
 def record(origin: Origin, reading: Reading, keep: str | Sequence[str] | None, edits: Edits) -> Trace:

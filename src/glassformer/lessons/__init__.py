@@ -1,11 +1,11 @@
-"""The course. Its pages are drawn by page/scripts/course.js.
+"""The course. Its pages are drawn by page/scripts/course/.
 
-texts/        the lessons, in Markdown, a folder for each language
-reading.py    those files, as pages with a figure and quizzes
-figures.py    what a lesson may say about its figure
-jobs.py       what a figure asks of a model
-learning.py   a tiny decoder that trains while the learner watches
-course.py     all of it as the page reads it, with recorded/ for what is too large or slow to run
+texts/             the lessons, in Markdown, a folder for each language
+markdown.py        those files, as pages with a figure and quizzes
+figures.py         what a lesson may say about its figure
+jobs.py            what a figure asks of a model
+live_training.py   a tiny decoder that trains while the learner watches
+course.py          all of it as the page reads it, with recorded/ for what is too large or slow to run
 """
 
 from pathlib import Path

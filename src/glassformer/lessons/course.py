@@ -1,4 +1,4 @@
-"""The course as the page reads it. page/scripts/course-types.js states the same shapes."""
+"""The course as the page reads it. page/scripts/course/types.js states the same shapes."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -7,11 +7,11 @@ from functools import cache
 from typing import Any
 
 from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
-from glassformer.explain.scene import Plain
+from glassformer.explain.page_data import Plain
 from glassformer.lessons import RECORDED
 from glassformer.lessons.jobs import Ask, do, fixed_code
-from glassformer.lessons.learning import MOST_CHARACTERS
-from glassformer.lessons.reading import Lesson, Page
+from glassformer.lessons.live_training import MOST_CHARACTERS
+from glassformer.lessons.markdown import Lesson, Page
 from glassformer.model import Model, load
 
 Lessons = dict[str, list[Lesson]]  # by language

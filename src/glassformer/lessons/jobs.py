@@ -10,15 +10,15 @@ import torch.nn.functional as F
 from pydantic import BaseModel, Field
 
 from glassformer.errors import GlassformerError
-from glassformer.explain import scene
+from glassformer.explain import page_data
 from glassformer.explain.effects import edit_effect
-from glassformer.explain.focus import choose_focus
-from glassformer.explain.scene import Plain, pack
+from glassformer.explain.page_data import Plain, pack
+from glassformer.explain.query_token import choose_focus
 from glassformer.explain.selection import select
 from glassformer.model import Model
 from glassformer.nn.positions import sinusoids
+from glassformer.tasks.prediction import Candidate, standard_masks
 from glassformer.tasks.teacher_forcing import readings
-from glassformer.tasks.tokens import Candidate, standard_masks
 
 Verb = Literal["predict", "fill", "generate", "chat", "classify", "entities", "search"]
 Traced = Literal["weights", "trace", "steps"]
@@ -44,7 +44,7 @@ def do(model: Model, ask: Ask) -> Plain:
         return _code(model)
     text = standard_masks(ask.text) if model.spec.head == "masked-token" else ask.text
     done = _LOOKS[ask.job](model, text) if ask.job in _LOOKS else _answer(model, ask, text)
-    return done | {"unknown": scene.unknown_in(model.checkpoint, text, model.tokenize(text))}
+    return done | {"unknown": page_data.unknown_in(model.checkpoint, text, model.tokenize(text))}
 
 
 def fixed_code() -> Plain:
@@ -64,7 +64,7 @@ def _answer(model: Model, ask: Ask, text: str) -> Plain:
         found["choices"] = [[asdict(one) for one in row] for row in _choices(model, ask, text)]
     target = [found["written"]] if model.kind == "encoder-decoder" and found["written"] else None
     ((_, tokens),) = readings(model.checkpoint, model.engine(), [text], target)
-    return found | {"labels": {stack: scene.readable(own) for stack, own in tokens.items()}}
+    return found | {"labels": {stack: page_data.readable(own) for stack, own in tokens.items()}}
 
 
 def _choices(model: Model, ask: Ask, text: str) -> list[list[Candidate]]:
@@ -80,7 +80,7 @@ def _choices(model: Model, ask: Ask, text: str) -> list[list[Candidate]]:
 def _saved(model: Model, text: str, endings: tuple[str, ...] = (".weights",)) -> Plain:
     trace = model.trace(text)
     chosen = select(trace, choose_focus(trace, None, None, None))
-    return scene.saved(trace, chosen, [name for name in trace if name.endswith(endings)])
+    return page_data.saved(trace, chosen, [name for name in trace if name.endswith(endings)])
 
 
 def _steps(model: Model, text: str) -> Plain:
@@ -100,7 +100,7 @@ def _tokens(model: Model, text: str) -> Plain:
         [{"token": labels([other])[0], "probability": cosine} for other, cosine in zip(*row, strict=True)]
         for row in zip(ids[:, 1:].tolist(), cosines[:, 1:].tolist(), strict=True)
     ]
-    return {"side": scene.side_of(trace, stack), "vectors": pack(trace[f"{stack}.tokens"]), "nearest": nearest}
+    return {"side": page_data.side_of(trace, stack), "vectors": pack(trace[f"{stack}.tokens"]), "nearest": nearest}
 
 
 def _order(model: Model, text: str) -> Plain:
@@ -134,7 +134,7 @@ def _removal(model: Model, text: str) -> Plain:
     for link in links:
         cut = model.switch_off(links=[(focus.view, link["layer"], link["head"], focus.position, link["key"])])
         link["change"] = edit_effect(trace.origin, (trace.texts, trace.tokens), cut)
-    return {"word": focus.word, "keys": scene.readable(trace.tokens[focus.key_stack]), "links": links}
+    return {"word": focus.word, "keys": page_data.readable(trace.tokens[focus.key_stack]), "links": links}
 
 
 _LOOKS: dict[str, Callable[[Model, str], Plain]] = {

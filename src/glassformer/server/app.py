@@ -14,10 +14,10 @@ from torch import Tensor
 from glassformer.decoding.sampling import choose
 from glassformer.decoding.settings import Settings, read_settings
 from glassformer.errors import GlassformerError, check_count
-from glassformer.explain import scene
+from glassformer.explain import page_data
 from glassformer.explain.answers import logits_at, read_answer, read_step
 from glassformer.explain.effects import edit_effect, head_effects, word_effects
-from glassformer.explain.focus import choose_focus
+from glassformer.explain.query_token import choose_focus
 from glassformer.explain.ranking import rank_for
 from glassformer.explain.selection import select
 from glassformer.explain.switches import Head, Link
@@ -55,7 +55,7 @@ class Draw(BaseModel):
 
 def create_app(models: dict[str, Model], lessons: Lessons, token: str | None) -> FastAPI:
     app, runs = FastAPI(openapi_url=None), Runs(models)
-    explorer, course = document("main"), document("course")
+    explorer, course = document("explorer"), document("course")
     _guard(app, Guard(token))
     app.get("/")(lambda: HTMLResponse(explorer))
     app.get("/lessons")(lambda: HTMLResponse(course))
@@ -103,7 +103,9 @@ def _add_looking(app: FastAPI, runs: Runs) -> None:
         trace = runs.trace(run)
         word = example_word(runs.model(run), trace)
         with runs.turn():
-            return scene.describe(trace, select(trace, choose_focus(trace, word, None, None))) | {"model": run.model}
+            return page_data.describe(trace, select(trace, choose_focus(trace, word, None, None))) | {
+                "model": run.model
+            }
 
     @app.post("/api/tensor")
     def tensor(run: OfRun, name: Text, index: Annotated[list[NonNegativeInt | None], Body(max_length=2)]) -> Any:
@@ -119,7 +121,7 @@ def _add_looking(app: FastAPI, runs: Runs) -> None:
     def thumbnails(run: OfRun, attention: Text) -> Any:
         trace = runs.trace(run)
         with runs.turn():
-            return _numbers(scene.thumbnails(trace, choose_focus(trace, None, None, attention)))
+            return _numbers(page_data.thumbnails(trace, choose_focus(trace, None, None, attention)))
 
     @app.post("/api/ranking")
     def ranking(

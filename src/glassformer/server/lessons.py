@@ -8,10 +8,10 @@ from typing import Annotated, Any, get_args
 from fastapi import Body, FastAPI, Response
 
 from glassformer.errors import log
-from glassformer.explain.scene import Plain
+from glassformer.explain.page_data import Plain
 from glassformer.lessons.course import Lessons, describe
 from glassformer.lessons.jobs import Ask, Traced, do
-from glassformer.lessons.learning import learn
+from glassformer.lessons.live_training import learn
 from glassformer.page.document import to_json
 from glassformer.server.limits import LIMITS, Refusal, check_limit
 from glassformer.server.runs import Run, Runs

@@ -1,7 +1,7 @@
 """What one request may ask for, so that a class can share a laptop."""
 
 from glassformer.errors import GlassformerError
-from glassformer.lessons.learning import FEWEST_CHARACTERS, MOST_CHARACTERS
+from glassformer.lessons.live_training import FEWEST_CHARACTERS, MOST_CHARACTERS
 
 LIMITS = {
     "body": 64_000,  # bytes

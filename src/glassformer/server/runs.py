@@ -10,13 +10,13 @@ from pydantic import BaseModel, NonNegativeInt
 
 from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
 from glassformer.explain.edits import Edits, for_batch_of_one
-from glassformer.explain.scene import short_name
+from glassformer.explain.page_data import short_name
 from glassformer.explain.trace import Trace, record
 from glassformer.model import Model, load
 from glassformer.server.limits import LIMITS, Refusal, check_limit
+from glassformer.tasks.generation import Writer
+from glassformer.tasks.prediction import standard_masks
 from glassformer.tasks.teacher_forcing import Reading, with_written
-from glassformer.tasks.tokens import standard_masks
-from glassformer.tasks.writing import Writer
 
 _MOST_KEPT, _MOST_KEPT_BYTES = 128, 2 * 10**9
 

@@ -6,10 +6,10 @@ from itertools import takewhile
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.rules import Job
-from glassformer.engine import Engine, Ids, Session
+from glassformer.engines.interface import Engine, Ids, Session
 from glassformer.errors import GlassformerError
+from glassformer.tasks.generation import Writer
 from glassformer.tasks.inputs import check_ids, check_text, describe
-from glassformer.tasks.writing import Writer
 from glassformer.text.chat_template import ChatTemplate, Message
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best, softmax
-from glassformer.engine import Engine, Floats
+from glassformer.engines.interface import Engine, Floats
 from glassformer.tasks.inputs import require_head, split_texts, text_ids
 from glassformer.text.tags import BEGINS_WITH_B, best_tags, tag_runs
 from glassformer.text.tokenizer import Span

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.engine import Engine
+from glassformer.engines.interface import Engine
 from glassformer.errors import GlassformerError
 from glassformer.nn.spec import StackName
+from glassformer.tasks.generation import Writer, start_token
 from glassformer.tasks.inputs import check_ids, split_texts
-from glassformer.tasks.writing import Writer, start_token
 from glassformer.text.tokenizer import Tokens
 
 Reading = tuple[dict[StackName, str], dict[StackName, Tokens]]  # each stack's text, and its tokens

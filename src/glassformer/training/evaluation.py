@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from glassformer.data.reading import Layout, holds_conversations, read_alike
+from glassformer.data.datasets import Layout, holds_conversations, read_alike
 from glassformer.data.records import TASKS, Task
 from glassformer.errors import GlassformerError, check_choice, check_count, log
 from glassformer.model import Model, load
 from glassformer.tasks.chat import require_template
 from glassformer.tasks.inputs import describe
-from glassformer.training.folder import RunFolder
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import File, check_each_line
 from glassformer.training.recipe import USUAL_LENGTH
+from glassformer.training.run.folder import RunFolder
 
 
 def evaluate(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from glassformer.data.reading import Layout
+from glassformer.data.datasets import Layout
 from glassformer.data.records import CORPUS_TASKS, Task
 from glassformer.data.text_files import read_text
 from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive

@@ -48,8 +48,8 @@ class Recipe:
     def most_steps(self, steps_per_epoch: int) -> int | None:
         return self.steps or (max(math.ceil(self.epochs * steps_per_epoch), self.least_steps) if self.epochs else None)
 
-    def pace(self, step: int, progress: float) -> float:
-        """The share of the peak rate: it rises, holds, and falls in a straight line."""
+    def schedule(self, step: int, progress: float) -> float:
+        """The learning-rate scheduler: the share of the peak rate rises, holds, and falls in a straight line."""
         return min((step + 1) / (self.warm_up_steps + 1), 1.0, (1 - progress) / self.decay_share)
 
 

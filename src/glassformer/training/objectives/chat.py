@@ -11,7 +11,7 @@ from glassformer.model import Model
 from glassformer.tasks.chat import require_template
 from glassformer.text.chat_template import Message
 from glassformer.text.tokenizer import Span
-from glassformer.training.examples import NO_ANSWER, Example, numbers
+from glassformer.training.loop.examples import NO_ANSWER, Example, numbers
 from glassformer.training.objectives.objective import SAMPLE_TOKENS, Objective
 
 _NO_REPLY = "\ufdd1"  # begins no real reply: Unicode reserves it for a program's own use

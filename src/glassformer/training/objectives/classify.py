@@ -6,7 +6,7 @@ from functools import cached_property
 from glassformer.data.records import Record, label_key
 from glassformer.errors import GlassformerError
 from glassformer.model import Model
-from glassformer.training.examples import Example, numbers
+from glassformer.training.loop.examples import Example, numbers
 from glassformer.training.objectives.objective import LossMeter, Objective, Scores, chunks, predictions
 
 MOST_LABELS = 10_000

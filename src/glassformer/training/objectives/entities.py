@@ -11,7 +11,7 @@ from glassformer.model import Model
 from glassformer.tasks.labels import choose_tags
 from glassformer.text.tags import OUTSIDE, tag_runs
 from glassformer.text.words import Word, group_words
-from glassformer.training.examples import NO_ANSWER, Example, numbers
+from glassformer.training.loop.examples import NO_ANSWER, Example, numbers
 from glassformer.training.objectives.objective import LossMeter, Objective, Scores, chunks, predictions
 
 

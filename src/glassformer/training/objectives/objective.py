@@ -10,12 +10,12 @@ import numpy as np
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.data.records import Record
-from glassformer.engine import Floats
+from glassformer.engines.interface import Floats
 from glassformer.errors import GlassformerError, log
 from glassformer.model import Model
 from glassformer.nn.spec import HeadKind, Kind
 from glassformer.text.tokenizer import Tokenizer
-from glassformer.training.examples import NO_ANSWER, Example, Numbers, numbers
+from glassformer.training.loop.examples import NO_ANSWER, Example, Numbers, numbers
 
 Scores = dict[str, float]
 Item = TypeVar("Item")

@@ -12,7 +12,7 @@ from glassformer.errors import GlassformerError
 from glassformer.model import Model
 from glassformer.text.pipeline import MASK
 from glassformer.text.words import group_words
-from glassformer.training.examples import NO_ANSWER, Example, Numbers, numbers
+from glassformer.training.loop.examples import NO_ANSWER, Example, Numbers, numbers
 from glassformer.training.objectives.objective import SAMPLE_TOKENS, Objective, chunks
 
 HIDDEN_SHARE = 0.15

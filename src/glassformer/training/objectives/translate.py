@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from glassformer.data.records import Record
 from glassformer.model import Model
-from glassformer.tasks.writing import Writer, start_token
+from glassformer.tasks.generation import Writer, start_token
 from glassformer.text.script import has_chinese
-from glassformer.training.examples import Example, numbers
+from glassformer.training.loop.examples import Example, numbers
 from glassformer.training.objectives.objective import SAMPLE_TOKENS, Objective, Scores, chunks
 
 

@@ -1,0 +1,66 @@
+"""The `chat` command."""
+
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+from typer import Context, Option
+
+from glassformer.cli import options as arg
+from glassformer.cli.defaults import ModelFlags, with_model_flags
+from glassformer.cli.output import notice, print_pieces
+from glassformer.errors import GlassformerError
+
+CLEAR = "/clear"
+
+
+@with_model_flags
+def chat(
+    flags: ModelFlags,
+    context: Context,
+    *,
+    system: Annotated[str | None, Option(metavar="TEXT", help="Instructions for the assistant.")] = None,
+    max_tokens: arg.MaxTokens = None,
+    temperature: arg.Temperature = 0.0,
+    top_k: arg.TopK = None,
+    top_p: arg.TopP = None,
+    repetition_penalty: arg.Penalty = None,
+    seed: arg.Seed = None,
+) -> None:
+    """Talk with an assistant, a line for each turn."""
+    from glassformer.tasks.chat import require_template
+
+    loaded = None  # the default depends on the language of the first line
+    if flags.model is not None:
+        loaded = flags.load(flags.model)
+        require_template(loaded.checkpoint)
+    opening = [{"role": "system", "content": system}] if system else []
+    messages = opening
+    for line in _turns():
+        if line == CLEAR:
+            messages = opening
+            continue
+        loaded = loaded or flags.open("chat", [line])
+        asked = [*messages, {"role": "user", "content": line}]
+        try:
+            reply = print_pieces(loaded.stream(asked, **arg.decoding_options(context)))
+        except GlassformerError as error:
+            if not sys.stdin.isatty():
+                raise
+            notice(f"Error: {error}")  # the conversation so far is kept
+        else:
+            messages = [*asked, {"role": "assistant", "content": reply}]
+
+
+def _turns() -> Iterator[str]:
+    if not sys.stdin.isatty():
+        yield from filter(None, (line.strip() for line in sys.stdin))
+        return
+    notice(f"{CLEAR} starts a new conversation. Ctrl-D or Ctrl-C ends it.")
+    while True:
+        print("> ", end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        if not line:
+            return
+        if line.strip():
+            yield line.strip()

@@ -1,0 +1,122 @@
+"""Attention over the paged cache. A task is one run of rows and one key-value head."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glassformer.engines.cpu.intrinsics import address_of, floats, kernel, larger
+from glassformer.engines.cpu.layout import FLOAT, PANEL, RUN_ROWS, STRIP, Storage, head_floats, padded
+from glassformer.engines.cpu.matmul import multiply
+from glassformer.engines.cpu.rowwise import exp, total
+from glassformer.engines.interface import Floats
+
+_FP32, _STRIP = np.int64(Storage.FP32), np.int64(Storage.FP32_STRIP)
+
+
+def scratch_floats(group: int, head_size: int, keys: int) -> int:
+    """The room that one thread needs in `attend`."""
+    return RUN_ROWS * group * (2 * padded(head_size) + padded(keys) + 1)
+
+
+@kernel
+def _head_offset(step: Any, kv_head: int) -> int:
+    """Bytes from the start of a page to this layer's and head's keys. The values follow them."""
+    return (step.layer * step.kv_heads + kv_head) * head_floats(step.size) * FLOAT
+
+
+@kernel
+def store(step: Any, work: Floats, run: Any, kv_head: int, pages: NDArray[np.int64]) -> None:
+    """Copy keys, and the values that follow them in a row, to the cache."""
+    size = step.size
+    for token in range(run.rows):
+        k = work[run.row + token, step.source + kv_head * size :]
+        v = k[step.kv_heads * size :]
+        page, slot = divmod(run.position + token, PANEL)
+        head = floats(pages[run.page + page] + _head_offset(step, kv_head), head_floats(size))
+        for i in range(size):
+            head[i * PANEL + slot] = k[i]
+        for first in range(0, size, PANEL):
+            _copy(v[first:], head[(size + first + slot) * PANEL :], min(PANEL, size - first), np.float32(1))
+
+
+@kernel
+def attend(step: Any, work: Floats, run: Any, kv_head: int, pages: NDArray[np.int64], scratch: Floats) -> None:
+    """All the queries that share this head's keys go through each page together."""
+    size, group = step.size, step.heads // step.kv_heads
+    queries = run.rows * group
+    keys = run.position + run.rows if step.causal else run.keys
+    width, length = padded(size), padded(keys)
+    q = scratch  # [queries, width]
+    mixed = q[queries * width :]  # [queries, width]
+    scores = mixed[queries * width :]  # [queries, length]
+    sums = scores[queries * length :]  # [queries]
+    _clear(mixed[: queries * (width + length)])
+
+    for query in range(queries):
+        column = step.source + (kv_head * group + query % group) * size
+        _copy(work[run.row + query // group, column:], q[query * width :], size, step.scale)
+
+    for first in range(0, keys, PANEL):  # scores = q · kᵀ
+        k = pages[run.page + first // PANEL] + _head_offset(step, kv_head)
+        count, out = min(PANEL, keys - first), address_of(scores[first:])
+        storage, columns = (_STRIP, STRIP) if count <= PANEL // 2 else (_FP32, PANEL)  # spares reading an empty half
+        for skip in range(0, count * FLOAT, columns * FLOAT):
+            multiply(storage, queries, address_of(q), width * FLOAT, k + skip, size, out + skip, length * FLOAT)
+
+    for query in range(queries):
+        position = run.position + query // group
+        row = scores[query * length :][:keys]
+        visible = position + 1 if step.causal else keys
+        if step.bias:
+            _add_distance_bias(step, row[:visible], kv_head * group + query % group, position)
+        sums[query] = _exponentiate(row[:visible])
+        _clear(row[visible:])
+
+    for first in range(0, keys, PANEL):  # mixed = exponentials · v
+        v = pages[run.page + first // PANEL] + _head_offset(step, kv_head) + size * PANEL * FLOAT
+        weights, count = address_of(scores[first:]), min(PANEL, keys - first)
+        for channel in range(0, size, PANEL):
+            panel, out = v + channel * PANEL * FLOAT, address_of(mixed[channel:])
+            multiply(_FP32, queries, weights, length * FLOAT, panel, count, out, width * FLOAT)
+
+    for query in range(queries):
+        column = step.target + (kv_head * group + query % group) * size
+        _copy(mixed[query * width :], work[run.row + query // group, column:], size, np.float32(1) / sums[query])
+
+
+@kernel
+def _add_distance_bias(step: Any, scores: Floats, head: int, position: int) -> None:
+    reach = step.reach
+    bias = floats(step.bias + head * (2 * reach + 1) * FLOAT, 2 * reach + 1)
+    for key in range(len(scores)):
+        scores[key] += bias[min(max(key - position, -reach), reach) + reach]
+
+
+@kernel
+def _exponentiate(scores: Floats) -> np.float32:
+    """Softmax without its division, which waits until the values are mixed. Returns the divisor."""
+    highest = _largest(scores)
+    for i in range(len(scores)):
+        scores[i] = exp(scores[i] - highest)
+    return total(scores)
+
+
+@kernel
+def _largest(x: Floats) -> np.float32:
+    result = x[0]
+    for i in range(len(x)):
+        result = larger(result, x[i])
+    return result
+
+
+@kernel
+def _copy(source: Floats, target: Floats, count: int, factor: np.float32) -> None:
+    for i in range(count):
+        target[i] = source[i] * factor
+
+
+@kernel
+def _clear(x: Floats) -> None:
+    for i in range(len(x)):
+        x[i] = 0

@@ -1,0 +1,92 @@
+// What Python sends: see explain/page_data.py, explain/answers.py and server/app.py.
+
+/** @typedef {[number, number]} Range Tokens or characters: the first, and one past the last. */
+/** @typedef {{shape: number[], data: string}} Packed */
+/** @typedef {{shape: number[], values: Float32Array}} Tensor */
+
+/**
+ * @typedef {object} Side A row of tokens.
+ * @property {string} text
+ * @property {number[]} ids
+ * @property {string[]} labels
+ * @property {Range[]} offsets In code points; [0, 0] for a special token.
+ */
+
+/** @typedef {"first" | "last" | "itself" | "previous" | "next"} Pattern */
+/** @typedef {"encoder" | "decoder" | "cross"} AttentionName */
+/** @typedef {"encoder" | "decoder"} Stack */
+
+/**
+ * @typedef {object} Attention
+ * @property {AttentionName} name
+ * @property {Stack} stack
+ * @property {"self" | "cross"} kind
+ * @property {string} queries The name of a side.
+ * @property {string} keys
+ * @property {boolean} causal
+ * @property {number[]} layers Those that the trace has.
+ * @property {number} heads
+ * @property {number} group Query heads that share a key-value head.
+ * @property {number[]} scales
+ * @property {(Pattern | null)[][]} patterns [layers][heads]
+ * @property {{query: Range, key: Range | null, layer: number, head: number}} start
+ */
+
+/**
+ * @typedef {object} Spec
+ * @property {Stack | "encoder-decoder"} kind
+ * @property {"none" | "next-token" | "masked-token" | "sentence-label" | "token-label"} head
+ * @property {"none" | "learned" | "sinusoidal" | "rotary" | "relative"} positions
+ * @property {"pre" | "post"} norm_place
+ * @property {number} encoder_layers
+ * @property {number} decoder_layers
+ * @property {number} width
+ * @property {number} outputs
+ * @property {number} segments
+ * @property {boolean} embedding_norm
+ */
+
+/** @typedef {{token: string, probability: number}} Candidate */
+/** @typedef {{text: string, label: string, start: number, end: number, score: number}} Entity */
+/** @typedef {{positions: number[], choices: Candidate[][], written: string | null, entities: Entity[] | null}} Answer */
+/** @typedef {{ids: number[], chances: number[][], kept: number[][], mass: number[][]}} Sampling */
+/** @typedef {{choices: Candidate[], by_layer: Candidate[][], sampling: Sampling | null}} Step */
+/** @typedef {{layer: number, head: number, score: number, pattern: Pattern | null}} Rank */
+/** @typedef {{change: number, text: string, attention: AttentionName, layer: number, head: number}} Effect */
+
+/**
+ * @typedef {object} Scene
+ * @property {string} model
+ * @property {Spec} spec
+ * @property {Record<string, Side>} sides
+ * @property {Attention[]} attentions
+ * @property {AttentionName} attention The one to show first.
+ * @property {Answer} answer
+ * @property {string[]} unknown
+ * @property {number[]} temperatures
+ * @property {number[]} topPs
+ */
+
+/**
+ * @typedef {object} Saved A trace inside the page.
+ * @property {Scene} scene
+ * @property {Record<string, Packed>} tensors
+ * @property {Record<string, Packed>} thumbnails
+ * @property {Record<string, Packed[]>} surprise For each query, [layers, heads].
+ * @property {Step[]} steps
+ */
+
+/**
+ * @typedef {object} Source One trace, in the page or on the server. What it lacks is null.
+ * @property {() => Promise<Scene>} scene
+ * @property {(name: string, ...index: (number | null)[]) => Promise<Tensor | null>} tensor
+ * @property {(attention: Attention) => Promise<Tensor>} thumbnails
+ * @property {(attention: Attention, query: Range, key: Range | null) => Promise<Rank[]>} ranking
+ * @property {(position: number) => Promise<Step | null>} step
+ */
+
+/** @typedef {{name: string, kind: string, tokens: number, ends: number[], examples: {text: string}[]}} Served */
+/** @typedef {{models: Served[], limits: Record<string, number>}} Listing */
+/** @typedef {{model: string, text: string, written: number[] | null}} Run */
+
+export {};

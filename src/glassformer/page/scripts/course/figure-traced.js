@@ -1,0 +1,119 @@
+// The explorer's views, with a selection of their own.
+
+/** @import {Context} from "../core/context.js" */
+/** @import {Setting} from "./types.js" */
+/** @import {Child} from "../core/dom.js" */
+/** @import {State} from "../core/state.js" */
+/** @import {Source} from "../core/types.js" */
+import { need, select } from "../core/context.js";
+import { h } from "../core/dom.js";
+import { liveSource } from "../core/live.js";
+import { savedSource } from "../core/saved.js";
+import { NO_KEY, USUAL } from "../core/state.js";
+import { labelOf, rangeOf } from "../core/words.js";
+import { stepping } from "../explorer/stepping.js";
+import { arithmeticView } from "../explorer/view-arithmetic.js";
+import { compareView } from "../explorer/view-compare.js";
+import { rankingCard } from "../explorer/view-heads.js";
+import { card, unknownWarning } from "../widgets/basic.js";
+import { lines, MOST_ROWS } from "../widgets/lines.js";
+import { headPicker, keyPicker, queryPicker, shownWords } from "../widgets/pickers.js";
+import { credit, isLive, resultOf, slowBox, textChooser } from "./figure-models.js";
+
+/**
+ * @typedef {object} Traced
+ * @property {keyof typeof VIEWS} show
+ * @property {string} model
+ * @property {string[]} texts
+ * @property {string} attention
+ * @property {string} word
+ * @property {string} to
+ * @property {number | null} layer
+ * @property {number | null} head
+ */
+
+/** @satisfies {Record<string, [string, (context: Context) => Promise<Child[]>]>} The job that records it, and the view. */
+const VIEWS = {
+  steps: ["steps", (context) => stepping(context, { withMask: false })],
+  mask: ["steps", stepping],
+  lines: ["weights", linesView],
+  heads: ["weights", headsView],
+  arithmetic: ["trace", arithmeticView],
+  compare: ["weights", (context) => compareView({ ...context, live: null })],
+};
+
+/**
+ * @param {Setting} setting
+ * @param {Traced} figure
+ */
+export function tracedFigure(setting, { show, model, texts, attention, word, to, layer, head }) {
+  const { t, listing } = setting;
+  const [job, view] = VIEWS[show];
+  const [box, fill] = slowBox(setting, model);
+  const served = isLive(setting, model) ? listing : null;
+  /** @type {(text: string, written: number[] | null) => Promise<Source>} */
+  const open = async (text, written) =>
+    served ? liveSource({ model, text, written }) : savedSource(await resultOf(setting, { model, job, text }));
+
+  /** @param {State} given */
+  async function draw(given) {
+    const { text, written } = given;
+    const source = await open(text, written);
+    const scene = await source.scene();
+    const { queries, keys } = select(scene, given);
+    // A recorded decoder has already written on, so its steps begin where the text ends.
+    const query = rangeOf(queries, word) ?? (job === "steps" ? rangeOf(queries, text) : null);
+    const state = { ...given, query: given.query ?? query, key: given.key ?? rangeOf(keys, to) ?? NO_KEY };
+    const content = await view({
+      t,
+      state,
+      source,
+      other: show === "compare" ? await open(texts[1], null) : null,
+      live: served && { run: { model, text, written }, listing: served },
+      update: (changes) => fill(() => draw({ ...state, ...changes })),
+      report: (error) => fill(() => Promise.reject(error)),
+      ...select(scene, state),
+    });
+    return [unknownWarning(t, scene.unknown), ...content];
+  }
+  /** @param {string} text */
+  const begin = (text) => fill(() => draw({ ...USUAL, special: false, text, attention, layer, head }));
+  if (show === "compare") begin(texts[0]);
+  return [
+    show !== "compare" && textChooser(setting, "text", texts, Boolean(served), begin),
+    box,
+    credit(setting, model),
+  ];
+}
+
+/** @param {Context} context */
+async function linesCard(context) {
+  const { t, source, attention, layer, head, queries, query, tap, update } = context;
+  const word = labelOf(queries, query);
+  const picture = lines(context, "lines", await need(source, tap("weights"), head), (query) => update({ query }), null);
+  return card(
+    attention.kind === "cross" ? t.whereWritingLooks(word) : t.whereLooks(word),
+    t.headName(layer, head),
+    picture,
+  );
+}
+
+/** @param {Context} context */
+async function linesView(context) {
+  const isLong = shownWords(context, "queries", context.query).length > MOST_ROWS;
+  return [h("div.selection", {}, isLong && queryPicker(context), headPicker(context)), await linesCard(context)];
+}
+
+/** @param {Context} context */
+async function headsView(context) {
+  const { t, source, attention, query, key, update } = context;
+  const ranks = await source.ranking(attention, query, key);
+  // Until the learner picks a head, the lines are those of the best.
+  const { layer, head } = context.state.layer === null ? ranks[0] : context;
+  const chosen = { ...context, ...select(context.scene, { ...context.state, layer, head }) };
+  const picking = { ...context, update: (/** @type {Partial<State>} */ words) => update({ ...words, layer: null }) };
+  return [
+    h("div.selection", {}, queryPicker(picking), keyPicker(picking, key)),
+    h("div.columns", {}, rankingCard(chosen, ranks, t.pickHead), await linesCard(chosen)),
+  ];
+}

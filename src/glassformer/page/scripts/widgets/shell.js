@@ -1,0 +1,111 @@
+/** @import {Listing, Run} from "../core/types.js" */
+/** @import {Page} from "../core/context.js" */
+/** @import {Child} from "../core/dom.js" */
+/** @import {State} from "../core/state.js" */
+/** @import {Strings} from "../core/strings-en.js" */
+import { h } from "../core/dom.js";
+import { NEW_MODEL, NEW_TEXT } from "../core/state.js";
+import { en } from "../core/strings-en.js";
+import { zh } from "../core/strings-zh.js";
+import { menu, textBox } from "./basic.js";
+
+/**
+ * Gives the document the reader's language and theme. Returns the language's strings.
+ * @param {State} state
+ */
+export function dress({ language, theme }) {
+  const t = (language || navigator.language).startsWith("zh") ? zh : en;
+  const root = document.documentElement;
+  if (root.lang !== t.code) root.lang = t.code; // setting it again would lay all text out anew
+  if (root.dataset.theme !== theme) root.dataset.theme = theme;
+  return t;
+}
+
+/**
+ * To the server's other page, with the token, the language and the theme.
+ * @param {string} path
+ * @param {string} name
+ * @param {State} state
+ */
+export function pageLink(path, name, { language, theme }) {
+  const href = `${path}${location.search}#${new URLSearchParams({ language, theme })}`;
+  return h("a.link", { id: "other-page", href }, name);
+}
+
+/**
+ * @param {Strings} t
+ * @param {Page["update"]} update
+ * @param {Child[]} extras
+ */
+export function banner(t, update, ...extras) {
+  const flip = () => {
+    const { theme } = document.documentElement.dataset;
+    update({
+      theme: (theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches) ? "light" : "dark",
+    });
+  };
+  const other = t.code === "en" ? "zh" : "en";
+  return h(
+    "div.banner",
+    {},
+    h("h1", {}, "Glassformer"),
+    h("span.motto", {}, t.motto),
+    extras,
+    h("button.plain", { id: "language", lang: other, onclick: () => update({ language: other }) }, t.otherLanguage),
+    h("button.plain", { id: "theme", title: t.theme, "aria-label": t.theme, onclick: flip }, "◐"),
+  );
+}
+
+/**
+ * The model, the text, and sentences to click.
+ * @param {Strings} t
+ * @param {Page["update"]} update
+ * @param {{run: Run, listing: Listing}} live
+ */
+export function form(t, update, { run, listing }) {
+  /** @type {[string, string][]} */
+  const models = listing.models.map(({ name, kind }) => [
+    name,
+    `${name} · ${t.kinds[/** @type {keyof Strings["kinds"]} */ (kind)]}`,
+  ]);
+  const examples = listing.models.find(({ name }) => name === run.model)?.examples ?? [];
+  const send = (/** @type {string} */ text) => {
+    setText(text);
+    update({ ...NEW_TEXT, model: run.model, text: text || " ", otherText: "" });
+  };
+  // The reader's own text is tried on the next model too.
+  const ownText = examples.some(({ text }) => text === run.text) ? "" : run.text;
+  const chips = examples.map(({ text }, at) =>
+    h("button.example", { id: `example-${at}`, "aria-pressed": text === run.text, onclick: () => send(text) }, text),
+  );
+  return [
+    h(
+      "div.ask",
+      {},
+      menu("model", t.model, models, run.model, (model) => update({ ...NEW_MODEL, model, text: ownText })),
+      textBox("text", t, run.text, send),
+    ),
+    h("div.examples", {}, h("span.label", {}, t.tryOne), chips),
+  ];
+}
+
+/**
+ * @param {Strings} t
+ * @param {Page["update"]} update
+ * @param {string} chosen
+ */
+export function tabs(t, update, chosen) {
+  const buttons = Object.entries(t.views).map(([view, name]) =>
+    h(
+      "button",
+      { id: `tab-${view}`, "aria-current": view === chosen ? "page" : null, onclick: () => update({ view }) },
+      name,
+    ),
+  );
+  return h("nav", { "aria-label": t.viewsLabel }, buttons);
+}
+
+/** @param {string} text */
+export function setText(text) {
+  /** @type {HTMLTextAreaElement} */ (document.getElementById("text")).value = text;
+}

@@ -1,0 +1,118 @@
+"""Writing text: continuing a prompt, or answering a source."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.decoding.beams import search_beams
+from glassformer.decoding.rules import Job
+from glassformer.decoding.sampling import write_stepwise
+from glassformer.decoding.settings import Options, read_settings
+from glassformer.decoding.stopping import cut_at_stop
+from glassformer.engines.interface import Engine, Floats, Ids, Session, batches
+from glassformer.errors import GlassformerError, check_count, log
+from glassformer.tasks.inputs import require_head
+
+# New tokens, where neither the user nor the checkpoint says. A base model seldom stops by itself.
+CONTINUATION_TOKENS = 64
+ANSWER_TOKENS = 512
+
+_BATCH_ROWS = 64
+_BATCH_TOKENS = 16_384  # in the cache of one batch, at the most
+
+
+def start_token(checkpoint: Checkpoint) -> int:
+    """What an encoder-decoder's decoder reads first."""
+    token = checkpoint.generation.get("decoder_start_token_id")
+    token = checkpoint.generation.get("bos_token_id") if token is None else token
+    check_count("The checkpoint's decoder_start_token_id", token, least=0, most=checkpoint.spec.outputs - 1)
+    return int(token or 0)
+
+
+class Writer:
+    """One call's settings, applied to any number of inputs."""
+
+    def __init__(self, checkpoint: Checkpoint, engine: Engine, options: Options, *, chat: bool = False) -> None:
+        require_head(checkpoint.spec, "next-token")
+        self.engine = engine
+        self.settings = read_settings(checkpoint.generation, checkpoint.spec.outputs, options)
+        self._checkpoint, self._options = checkpoint, options
+        self._owes_notice = options.get("max_tokens") is None  # of a limit that the user did not set
+        self._tokenizer = checkpoint.tokenizers.target
+        self._continues = checkpoint.spec.kind == "decoder" and not chat
+        end = self._tokenizer.end_id
+        if chat and end is not None and end < checkpoint.spec.outputs:  # templates end a turn with it
+            self.settings = replace(self.settings, end_tokens=tuple({*self.settings.end_tokens, end}))
+        if not self.settings.temperature and (options.get("top_k") or options.get("top_p")):
+            log.warning("top_k and top_p have no effect without a temperature.")
+
+    def job(self, ids: Ids) -> Job:
+        settings, context = self.settings, self._checkpoint.spec.context
+        prompt, source = ([start_token(self._checkpoint)], ids) if self._checkpoint.spec.encoder_layers else (ids, None)
+        room = context - len(prompt) + 1  # the last new token is never read
+        wanted = max(self._options.get("max_tokens") or 1, self._options.get("min_tokens") or 1)
+        if wanted > room:
+            raise GlassformerError(
+                f"The prompt's {len(prompt)} tokens and {wanted} new ones do not fit in this model's {context}. "
+                f"Ask for at most {room} new tokens, or shorten the prompt."
+            )
+        usual = CONTINUATION_TOKENS if self._continues else ANSWER_TOKENS
+        most = settings.max_tokens or max((settings.max_length or 0) - len(prompt), 0) or usual
+        least = settings.min_length - len(prompt) if settings.min_tokens is None else settings.min_tokens
+        return Job(prompt, source, min(max(most, wanted), room), least, settings, self._has_stop_string)
+
+    def write(self, inputs: Sequence[Ids]) -> list[list[int]]:
+        """Each input's new tokens."""
+        jobs, beams = [self.job(ids) for ids in inputs], self.settings.beams
+        needs = [len(job.source or job.prompt) + beams * min(job.max_tokens, CONTINUATION_TOKENS) for job in jobs]
+        written: list[list[int]] = []
+        for batch in batches([max(need, beams * _BATCH_TOKENS // _BATCH_ROWS) for need in needs], _BATCH_TOKENS):
+            *_, last = self.steps(jobs[batch], *self.begin(jobs[batch]))
+            written += last
+        return written
+
+    def stream(self, ids: Ids) -> Iterator[str]:
+        jobs = [self.job(ids)]
+        return self.pieces(tokens for (tokens,) in self.steps(jobs, *self.begin(jobs)))
+
+    def begin(self, jobs: Sequence[Job]) -> tuple[Session, Floats]:
+        session = self.engine.session(len(jobs), [job.source for job in jobs if job.source] or None)
+        return session, session.feed([job.prompt for job in jobs])
+
+    def steps(self, jobs: Sequence[Job], session: Session, logits: Floats) -> Iterator[list[list[int]]]:
+        """The jobs' new tokens as they become certain. With beams, nothing is until the end."""
+        if self.settings.beams > 1:
+            yield (written := search_beams(session, jobs, logits))
+        else:
+            for written in write_stepwise(session, jobs, logits):
+                yield written
+        cut_short = [job.max_tokens for job, new in zip(jobs, written, strict=True) if self._was_cut(job, new)]
+        if cut_short and self._owes_notice:
+            self._owes_notice = False
+            log.info("Stopped at the limit of %d new tokens.", cut_short[0])
+
+    def pieces(self, drafts: Iterable[Ids]) -> Iterator[str]:
+        """What each longer draft adds to the text for good."""
+        shown = ""
+        tokens: Ids = ()
+        for tokens in drafts:
+            text = self.text(tokens, finished=False)
+            if len(text) > len(shown):
+                yield text[len(shown) :]
+                shown = text
+        if rest := self.text(tokens)[len(shown) :]:
+            yield rest
+
+    def text(self, new: Ids, *, finished: bool = True) -> str:
+        return cut_at_stop(self._decode(new, finished), self.settings.stop, finished=finished)
+
+    def _decode(self, new: Ids, finished: bool = True) -> str:
+        new = new[:-1] if new and new[-1] in self.settings.end_tokens else new
+        return self._tokenizer.decode(new, continues=self._continues, finished=finished)
+
+    def _has_stop_string(self, new: Ids) -> bool:
+        text = self._decode(new) if self.settings.stop else ""
+        return any(stop in text for stop in self.settings.stop)
+
+    def _was_cut(self, job: Job, new: Ids) -> bool:
+        return len(new) == job.max_tokens and (bool(self.settings.forced_last) or not job.ends_itself(new))

@@ -1,0 +1,56 @@
+"""The likeliest tokens: after a text, or in its blanks."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.decoding.scores import best, softmax
+from glassformer.engines.interface import Engine, Floats
+from glassformer.errors import GlassformerError, check_count
+from glassformer.tasks.generation import start_token
+from glassformer.tasks.inputs import check_text, require_head, text_ids
+from glassformer.text.pipeline import MASK
+from glassformer.text.tokenizer import Tokenizer
+
+# As people type it: in any case, and with the brackets of a Chinese keyboard.
+_TYPED_MASK = re.compile(r"[\[［【]\s?mask\s?[\]］】]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    token: str
+    probability: float
+
+
+def predict(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], top: int) -> list[list[Candidate]]:
+    """For an encoder-decoder, the candidates for the first token of its answer."""
+    require_head(checkpoint.spec, "next-token")
+    check_count("top", top)
+    inputs = text_ids(checkpoint, texts)
+    targets = [[start_token(checkpoint)]] * len(inputs) if checkpoint.spec.encoder_layers else None
+    logits = engine.logits(inputs, targets, at=[[-1]] * len(inputs))
+    return [candidates(checkpoint.tokenizers.target, rows[0], top) for rows in logits]
+
+
+def standard_masks(text: str) -> str:
+    return _TYPED_MASK.sub(MASK, check_text(text))
+
+
+def fill(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], top: int) -> list[list[list[Candidate]]]:
+    require_head(checkpoint.spec, "masked-token")
+    check_count("top", top)
+    tokenizer = checkpoint.tokenizers.source
+    inputs = text_ids(checkpoint, [standard_masks(text) for text in texts])
+    blanks = [[at for at, token in enumerate(ids) if token == tokenizer.mask_id] for ids in inputs]
+    for text, positions in zip(texts, blanks, strict=True):
+        if not positions:
+            raise GlassformerError(f"There is no [MASK] in {text[:40]!r}. Write [MASK] where a token is missing.")
+    return [[candidates(tokenizer, row, top) for row in rows] for rows in engine.logits(inputs, at=blanks)]
+
+
+def candidates(tokenizer: Tokenizer, logits: Floats, top: int) -> list[Candidate]:
+    probabilities = softmax(logits)
+    return [
+        Candidate(tokenizer.labels([token])[0], float(probabilities[token])) for token in best(logits, top).tolist()
+    ]

@@ -1,0 +1,109 @@
+"""One update of the weights."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from glassformer.nn.heads import summary_position
+from glassformer.training.loop.distributed import World
+from glassformer.training.loop.dropout import Noise
+from glassformer.training.loop.examples import Batch, Example, padded_tokens
+from glassformer.training.loop.fused import fuse
+from glassformer.training.loop.kernels import CrossEntropy
+from glassformer.training.loop.optimisers import make_optimisers
+from glassformer.training.recipe import Recipe
+
+# A Transformer, or a module with its parts: spec, head, last_stack and, to read a source, encoder and decoder.
+Network = Any
+
+
+def asked_logits(network: Network, batch: Batch) -> Tensor:
+    """Transformer.forward, but the head runs only where an answer is wanted: [N, V]."""
+    spec = network.spec
+    if batch.source is not None:
+        memory = network.encoder(batch.source, real=batch.source_real)
+        x = network.decoder(batch.ids, memory=memory, memory_real=batch.source_real)
+    else:  # a decoder needs no mask for padding on the right: no real token can see it
+        x = network.last_stack(batch.ids, real=None if spec.decoder_layers else batch.real)
+    if spec.head == "sentence-label":
+        x = x.take_along_dim(summary_position(spec, batch.ids, batch.real)[:, None, None], dim=1)
+    x = x.flatten(0, 1)  # [B·T, W]
+    return network.head(x if batch.asked is None else x.index_select(0, batch.asked))
+
+
+class SummedLoss(nn.Module):
+    def __init__(self, network: Network, label_smoothing: float) -> None:
+        super().__init__()
+        self.network, self.label_smoothing = network, label_smoothing
+
+    def forward(self, batch: Batch) -> Tensor:
+        logits = asked_logits(self.network, batch)
+        if logits.is_cpu:
+            return CrossEntropy.apply(logits, batch.answers, self.label_smoothing)
+        return F.cross_entropy(logits.float(), batch.answers, reduction="sum", label_smoothing=self.label_smoothing)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    loss: float  # this process's part of the batch's mean
+    is_finite: bool  # if not, the weights were left as they were
+    padded_tokens: int  # in the whole batch
+
+
+class Stepper:
+    def __init__(self, network: Network, recipe: Recipe, world: World, dtype: torch.dtype, micro_tokens: int) -> None:
+        self.network, self.world = network.train(), world
+        for tensor in network.parameters():  # they may be views of a mapped file
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+        if recipe.frozen_layers:
+            _freeze(network.last_stack, recipe.frozen_layers)
+        self._recipe, self._micro_tokens = recipe, micro_tokens
+        self._noise = Noise(recipe.dropout, recipe.seed, world.device)
+        self._noise.serve(network, wanted=recipe.dropout > 0)
+        if world.device.type == "cpu":
+            fuse(network, dtype)
+        self._autocast = dtype == torch.bfloat16 and world.device.type != "cpu"
+        self._loss = world.share_gradients(SummedLoss(network, recipe.label_smoothing))
+        self.optimisers = make_optimisers(network, recipe, dtype)
+
+    def update(self, examples: Sequence[Example], usual_answers: float | None, step: int, rate_share: float) -> Outcome:
+        """Learn from one batch, at this share of the peak rates. However it is cut up, each answer counts alike."""
+        world, answers = self.world, max(sum(one.asked for one in examples), 1)
+        weight = world.size / (usual_answers or answers)  # processes' gradients are averaged
+        keys = Noise.keys(len(examples), self._recipe.seed, step)
+        padded = padded_tokens(examples)
+        count = world.size * math.ceil(padded / world.size / self._micro_tokens)
+        parts = [slice(first, None, count) for first in range(world.rank, min(count, len(examples)), world.size)]
+        if not parts:  # fewer examples than processes, but each must take part in the averaging
+            parts, weight = [slice(0, 1)], 0.0
+
+        total = torch.zeros((), device=world.device)
+        for part in parts:
+            self._noise.begin(keys[part])
+            with world.holding_gradients(self._loss, part != parts[-1]):
+                with torch.autocast(world.device.type, torch.bfloat16) if self._autocast else nullcontext():
+                    loss = self._loss(Batch.of(examples[part], world.device))
+                (loss * weight).backward()
+            total += loss.detach() * (weight > 0)
+
+        is_finite = math.isfinite(nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True).item())
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * rate_share
+            if is_finite:
+                optimiser.step()
+            optimiser.zero_grad()
+        return Outcome(total.item() / answers, is_finite, padded)
+
+
+def _freeze(stack: nn.Module, layers: int) -> None:
+    """The backward pass then ends above these blocks, which saves two thirds of their cost."""
+    stack.requires_grad_(False)
+    for part in (*list(stack.get_submodule("blocks").children())[layers:], stack.get_submodule("output_norm")):
+        part.requires_grad_()

@@ -1,0 +1,204 @@
+"""`train`: from the user's file to a folder with a model in it."""
+
+import hashlib
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from glassformer.checkpoints import files
+from glassformer.checkpoints.skeleton import count_parameters
+from glassformer.data.datasets import Layout, read_alike, read_dataset
+from glassformer.data.records import TASKS, Dataset, Task
+from glassformer.data.splitting import Split, evenly, for_validation, split_off
+from glassformer.data.text_files import accessing
+from glassformer.errors import GlassformerError, check_choice, log
+from glassformer.model import Model, load
+from glassformer.training.loop.distributed import World, join_world
+from glassformer.training.loop.hardware import matmul_type
+from glassformer.training.loop.samplers import LineSampler, Sampler, SortedSampler, WindowSampler
+from glassformer.training.loop.update import Stepper
+from glassformer.training.objectives import OBJECTIVES
+from glassformer.training.objectives.objective import Objective
+from glassformer.training.objectives.text import TextObjective
+from glassformer.training.options import File, Options, check_each_line
+from glassformer.training.run.display import Display, format_scores
+from glassformer.training.run.folder import STATE, RunFolder, State, fingerprint
+from glassformer.training.run.report import write_report
+from glassformer.training.run.supervisor import Supervisor
+from glassformer.training.setup.planning import plan_run
+
+_SLOWLY_SCORED_CHARACTERS = 20_000
+
+
+def train(task: Task, file: File, out: File, **options: Any) -> Model:
+    """Train a model on `file`, and keep the best in the folder `out`. Returns that model.
+
+    `task` is "lm", "mlm", "translate", "classify", "entities" or "chat". The usual options are `from_model`,
+    `valid`, one of `minutes`, `steps` and `epochs`, `seed`, `resume` and `overwrite`; docs/training.md has all.
+    """
+    check_choice("The task", task, TASKS)
+    chosen, folder = Options(**options), RunFolder(Path(out).expanduser())
+    check_each_line(task, chosen.each_line)
+    with join_world(chosen.device) as world, folder.claimed() if world.leads else nullcontext():
+        run = _Run(task, Path(file).expanduser(), folder, chosen, world)
+        if chosen.resume and not chosen.overwrite and world.decide(lambda: folder.has_finished(run.identity)):
+            log.warning("The run in %s has finished. To train its model further, name it with --from.", folder.path)
+        elif (final := run.carry_out()) is not None:
+            return final
+        return load(folder.path, device=world.device)
+
+
+class _Run:
+    def __init__(self, task: Task, file: Path, folder: RunFolder, options: Options, world: World) -> None:
+        self.task, self.file, self.folder, self.options, self.world = task, file, folder, options, world
+        self.valid_file = None if options.valid is None else Path(options.valid).expanduser()
+        self.dtype = matmul_type(options.precision, world.device)
+        self.display = Display(options.progress and world.leads)
+        digests = {"file": _digest(file), "valid": _digest(self.valid_file) if self.valid_file else "none"}
+        self.identity: dict[str, str] = {"task": task, **digests, **options.decisive()}
+
+    def carry_out(self) -> Model | None:
+        """Returns the last weights to a process on a machine that cannot see the folder."""
+        world = self.world
+        saved = world.decide(self._saved_state)
+        layout = Layout(**saved["layout"]) if saved else self.options.layout
+        dataset, split = self._read(layout)
+
+        def begin() -> dict[str, Any]:
+            checkpoint, recipe = plan_run(self.task, self.options, dataset, split, world, self.dtype)
+            self.folder.prepare()
+            return State(self.identity, asdict(layout), recipe, checkpoint).plain()
+
+        state = State.of(saved or world.decide(begin))
+        del saved  # its weights are about to be copied
+        objective = OBJECTIVES[self.task](state.checkpoint, state.recipe.length, state.recipe.each_line)
+        sampler, notes = self._sampler(objective, split, state), dict(objective.notes)
+        valid = evenly(split.valid, state.recipe.valid_characters)
+        if not any(example.asked for example in objective.examples(valid)):
+            raise GlassformerError(
+                "The validation data leaves no token to predict. Give a greater --length, or more data."
+            )
+        micro_tokens = self.options.micro_tokens or _micro_tokens(state, world.device)
+        stepper = Stepper(state.checkpoint.network(world.device), state.recipe, world, self.dtype, micro_tokens)
+        self._announce(state)
+        if (rows := len(sampler.batch(0, 1.0))) < world.size:
+            log.warning(
+                "A batch has %d texts for %d processes. Raise --batch-tokens to use them all.", rows, world.size
+            )
+        save_every = self.options.save_every
+        Supervisor(state, stepper, sampler, objective, valid, self.folder, world, self.display, save_every).run()
+
+        del sampler, stepper
+        if world.leads:
+            validation: dict[str, Any] = {"file": self.valid_file and self.valid_file.name, "unseen": split.unseen}
+            validation |= {"texts": len(valid), "characters": sum(record.characters for record in valid)}
+            data = {"file": self.file.name, **dataset.facts(self.task), "notes": notes, "validation": validation}
+            self._finish(state, objective, split, data)
+        world.add_up(0)
+        if world.leads_machine:
+            self.folder.forget_run()
+        if self.folder.has(files.CONFIG):
+            return None
+        return Model(state.checkpoint, str(self.folder.path), "fp32", world.device)
+
+    def _saved_state(self) -> dict[str, Any] | None:
+        if not (self.options.resume and self.folder.has(STATE)):
+            self.folder.check_free(self.options.overwrite)
+            if self.options.resume:
+                log.warning("%s holds no saved run, so this one starts from the beginning.", self.folder.path)
+            return None
+        saved = self.folder.read_state()
+        for name, value in self.identity.items():
+            if (earlier := saved["identity"].get(name, "0" if name == "seed" else "left out")) != value:
+                difference = (
+                    "is not the one it began with" if name in ("file", "valid") else f"was {earlier}, not {value}"
+                )
+                raise GlassformerError(
+                    f"The run in {self.folder.path} cannot go on so: its {name.replace('valid', 'validation file')} "
+                    f"{difference}. Repeat its command, or begin a new run in another folder."
+                )
+        self.folder.prepare()
+        return saved
+
+    def _read(self, layout: Layout) -> tuple[Dataset, Split]:
+        dataset = read_dataset(self.task, self.file, layout)
+        log.info("%s", dataset.describe())
+        if self.valid_file is None:
+            return dataset, split_off(self.task, dataset)
+        valid = read_alike(self.task, self.valid_file, layout, dataset.facts(self.task))
+        log.info("%s", valid.describe())
+        return dataset, Split(dataset.records, for_validation(self.task, valid))
+
+    def _sampler(self, objective: Objective, split: Split, state: State) -> Sampler:
+        recipe = state.recipe
+        if not isinstance(objective, TextObjective):
+            examples = list(objective.examples(split.train))
+            objective.log_notes()
+            if not examples:
+                raise GlassformerError(
+                    "No record leaves a token to learn from. Give a greater --length, or other data."
+                )
+            return SortedSampler(examples, recipe.batch_tokens, recipe.seed)
+        if recipe.each_line:
+            if not (lines := list(objective.windows(split.train))):
+                raise GlassformerError(f"No line of {self.file} has a token to learn from. Give more text.")
+            return LineSampler(lines, recipe.batch_tokens, recipe.seed, objective.example)
+
+        dtype: np.dtype[np.integer] = np.dtype("<u2" if objective.spec.vocabulary <= 1 << 16 else "<u4")
+        companions = sorted(state.checkpoint.companions.items())
+        key = fingerprint([self.identity["file"], self.identity["valid"], state.layout, companions, dtype])
+        if self.world.leads_machine:
+            self.folder.write_tokens(key, dtype, self.display.counting(objective.stream(split.train)))
+        self.world.add_up(0)
+        stream = self.folder.map_tokens(key, dtype)
+        if len(stream) < 2:
+            raise GlassformerError(f"{self.file} has fewer than two tokens. Give more text.")
+        size = (lambda step, progress: objective.room) if recipe.fine_tuning else objective.early_size
+        windows = (objective.room, size, objective.overlap, objective.example)
+        return WindowSampler(stream, recipe.batch_tokens, recipe.seed, *windows)
+
+    def _announce(self, state: State) -> None:
+        spec, recipe = state.checkpoint.spec, state.recipe
+        layers = " + ".join(map(str, spec.stacks.values()))
+        self.display.say(
+            f"{spec.kind.capitalize()}: {count_parameters(spec):,} parameters, {layers} layers of width {spec.width}, "
+            f"{spec.vocabulary:,} tokens in the vocabulary"
+        )
+        self.display.say(
+            f"{recipe.optimiser} at {recipe.learning_rate:g}, {recipe.batch_tokens:,} tokens a step, "
+            + f"the lowest {recipe.frozen_layers} layers frozen, " * (recipe.frozen_layers > 0)
+            + ", ".join(f"{name} {value}" for name, value in self._machine().items())
+            + (f"; resuming at step {state.tally.step}" if state.tally.step else "")
+        )
+
+    def _machine(self) -> dict[str, Any]:
+        precision = "bf16" if self.dtype == torch.bfloat16 else "fp32"
+        threads, device = torch.get_num_threads(), self.world.device.type
+        return {"device": device, "precision": precision, "processes": self.world.size, "threads": threads}
+
+    def _finish(self, state: State, objective: Objective, split: Split, data: dict[str, Any]) -> None:
+        assert state.tally.best is not None
+        best = load(self.folder.path, device=self.world.device)
+        scores = {name: value for name, value in state.tally.best.items() if name != "step"}
+        sample = evenly(split.valid, _SLOWLY_SCORED_CHARACTERS)
+        if written := objective.slow_scores(best, sample):
+            scores |= written
+            data["validation"]["texts_written"] = len(sample)
+        write_report(self.folder, state, data, self._machine(), scores)
+        self.display.say(f"Kept the model of step {state.tally.best['step']}: {format_scores(scores)}")
+
+
+def _micro_tokens(state: State, device: torch.device) -> int:
+    """The most in one forward pass, so that what the backward pass needs stays within a few gigabytes."""
+    spec = state.checkpoint.spec
+    numbers_a_token = 24 * spec.width * sum(spec.stacks.values()) + 3 * spec.outputs
+    return max((1 << 29 if device.type == "cpu" else 1 << 31) // numbers_a_token, 1)
+
+
+def _digest(path: Path) -> str:
+    with accessing(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

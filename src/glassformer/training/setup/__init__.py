@@ -1,0 +1,1 @@
+"""The model and the recipe that a run begins with."""

@@ -1,0 +1,90 @@
+"""From the data and the options to the state in which a run begins."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+
+import torch
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.hub import locate
+from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Dataset, Record, Task, label_key
+from glassformer.data.splitting import Split, evenly
+from glassformer.errors import GlassformerError, check_count, check_number
+from glassformer.text.tags import BEGINS_WITH_B
+from glassformer.training.loop.distributed import World
+from glassformer.training.loop.hardware import matmul_rate
+from glassformer.training.objectives import OBJECTIVES
+from glassformer.training.options import Options
+from glassformer.training.recipe import Budget, Recipe, write_recipe
+from glassformer.training.setup import from_checkpoint, from_scratch
+
+_TOKENIZER_CHARACTERS = 8_000_000  # a tokenizer is learned from at most so many
+_MEASURED_CHARACTERS = 200_000  # and the data's tokens are estimated from so many
+_TOKENS_A_TURN = 5  # that a chat template adds
+
+
+def plan_run(
+    task: Task, options: Options, dataset: Dataset, split: Split, world: World, dtype: torch.dtype
+) -> tuple[Checkpoint, Recipe]:
+    objective = OBJECTIVES[task]
+    labels = () if task in CORPUS_TASKS else objective.labels(chain(split.train, split.valid))
+    if task == "classify" and not {*_label_keys(split.train)} & {*_label_keys(split.valid)}:
+        raise GlassformerError(
+            f"No validation label, such as {split.valid[0].answer[:30]!r}, occurs in the training data. "
+            "Spell the labels alike, or name the right column with --label-column."
+        )
+    sample = evenly(split.train, _TOKENIZER_CHARACTERS, dataset.characters if task in CORPUS_TASKS else None)
+    by_clock = not (options.steps or options.epochs)  # otherwise the plan must not depend on the machine
+    rate = matmul_rate(world.device, dtype) * world.size if by_clock else 0.0
+    rough = Budget(task, options, dataset.characters, rate)  # until there is a tokenizer, a character is a token
+
+    def budget_with(count_tokens: Callable[[list[str]], int]) -> Budget:
+        measured = evenly(sample, _MEASURED_CHARACTERS)
+        texts = [text for record in measured for text in _texts(task, record)]
+        added = 0 if task in CORPUS_TASKS else _TOKENS_A_TURN if task == "chat" else 1
+        tokens = count_tokens(texts) + added * len(texts)
+        data_tokens = max(tokens * dataset.characters / sum(map(len, texts)), 1)
+        return replace(rough, data_tokens=data_tokens, tokens_a_text=tokens / len(texts))
+
+    if options.from_model is None:
+        texts = [text for record in sample for text in _texts(task, record)]
+        tokenizer = from_scratch.new_tokenizer(rough, texts, dataset.characters)
+        budget = budget_with(lambda some: sum(map(len, tokenizer.encode_batch_fast(some, add_special_tokens=False))))
+        targets = tokenizer.encode_batch_fast([record.answer for record in sample if task == "translate"])
+        checkpoint = from_scratch.new_checkpoint(budget, tokenizer, labels, max(map(len, targets), default=0))
+    else:
+        base = Checkpoint.read(locate(options.from_model))
+        from_checkpoint.check_suits(base, task)
+        checkpoint = from_checkpoint.adapt(base, task, labels, options.seed or 0)
+        budget = budget_with(lambda some: sum(map(len, base.tokenizers.source.bare_ids(some))))
+    if task == "entities":
+        checkpoint = replace(checkpoint, config={**checkpoint.config, BEGINS_WITH_B: True})
+
+    dropout = options.spec_fields().get("dropout", checkpoint.spec.dropout)
+    check_number("dropout", dropout, least=0, most=0.95)
+    check_count("context", checkpoint.spec.context, least=4)
+    if options.length and options.length > checkpoint.spec.context:
+        raise GlassformerError(f"The model takes {checkpoint.spec.context} tokens. Give a --length of at most that.")
+    if options.freeze is not None:
+        if task not in LABEL_TASKS or options.from_model is None:
+            raise GlassformerError("--freeze is for classify and entities with --from. Leave it out.")
+        check_count("freeze", options.freeze, least=0, most=sum(checkpoint.spec.stacks.values()))
+    recipe = write_recipe(
+        budget,
+        replace(checkpoint.spec, dropout=dropout),
+        weight_size=from_checkpoint.weight_size(checkpoint),
+        label_smoothing=objective.label_smoothing,
+        characters_a_token=dataset.characters / budget.data_tokens,
+    )
+    return checkpoint, recipe
+
+
+def _label_keys(records: Iterable[Record]) -> Iterator[str]:
+    return (label_key(record.answer) for record in records)
+
+
+def _texts(task: Task, record: Record) -> list[str]:
+    if task == "chat":
+        return [f"{message['role']}\n{message['content']}" for message in record.messages]
+    return [record.text, record.answer] if task == "translate" else [record.text]
