@@ -19,14 +19,13 @@ BYTES_A_WEIGHT = {"fp32": 4, "bf16": 2, "int8": 1}
 def measure(name: str, precision: str) -> tuple[float, float]:
     """The most memory after any of 128 tokens, and the weights at so many bytes each, in MB."""
     import glassformer as gf
-    from glassformer.checkpoints.skeleton import count_parameters
 
     for module in ("glassformer.model", "glassformer.engines.cpu.engine"):
         import_module(module)
     imports = megabytes("RssAnon")
     model = gf.load(name, precision=precision, device="cpu")
     most = max(megabytes("RssAnon") for _ in model.stream("The cat sat on", min_tokens=128, max_tokens=128))
-    weights = count_parameters(model.spec)
+    weights = model.plan.parameters
     return most - imports, weights * BYTES_A_WEIGHT[precision] / 1e6
 
 

@@ -13,8 +13,8 @@ from glassformer.decoding.sampling import choose
 from glassformer.decoding.scores import best
 from glassformer.decoding.settings import Settings
 from glassformer.decoding.stopping import cut_at_stop
-from glassformer.engines.cpu.engine import FastEngine
-from glassformer.engines.pytorch import ReferenceEngine
+from glassformer.engines.cpu.engine import CompiledEngine
+from glassformer.engines.pytorch import TorchEngine
 from glassformer.tasks.generation import Writer
 from support.compare import oracle_tokens
 from support.texts import CORPUS, MIXED
@@ -96,7 +96,7 @@ def test_a_rule_that_is_not_implemented_is_refused(tiny):
 def test_the_reference_path_writes_what_the_fast_path_does(tiny, family, options):
     model = gf.load(tiny.usual(family))
     expected = written(model, MIXED, max_tokens=8, **options)
-    assert written(model, MIXED, ReferenceEngine(model._network()), max_tokens=8, **options) == expected
+    assert written(model, MIXED, TorchEngine(model._network()), max_tokens=8, **options) == expected
     assert written(model, MIXED, model.engine({"logits": lambda x: x}), max_tokens=8, **options) == expected
 
 
@@ -207,13 +207,13 @@ def test_impossible_options_are_refused_before_streaming_starts(tiny, options):
 
 @pytest.mark.parametrize("beams", [1, 2])
 def test_a_chat_turn_reads_only_what_is_new(tiny, monkeypatch, beams):
-    model, read, decode = gf.load(tiny.usual("llama")), [], FastEngine.decode
+    model, read, decode = gf.load(tiny.usual("llama")), [], CompiledEngine.step
 
-    def spy(self, tokens, *rest):
+    def spy(self, handles, tokens):
         read.append(len(tokens[0]))
-        return decode(self, tokens, *rest)
+        return decode(self, handles, tokens)
 
-    monkeypatch.setattr(FastEngine, "decode", spy)
+    monkeypatch.setattr(CompiledEngine, "step", spy)
     messages = [{"role": "system", "content": " ".join(CORPUS)}]
     for turn, question in enumerate(["Why?", "我爱北京", "Who?"]):
         messages.append({"role": "user", "content": question})

@@ -1,7 +1,5 @@
 """Ranking heads, switching parts off, and what that changes."""
 
-from types import SimpleNamespace
-
 import pytest
 import torch
 
@@ -9,6 +7,8 @@ import glassformer as gf
 from glassformer.explain.query_token import Focus
 from glassformer.explain.ranking import plain_patterns
 from glassformer.nn import Taps
+from glassformer.nn.planning import make_plan
+from support.networks import SMALL
 
 CHINESE, ENGLISH = "我把[MASK]果放在桌子上", "The cat sat on"
 
@@ -35,7 +35,7 @@ def test_plain_patterns_are_named():
     heads = [eye, eye.roll(-1, 1), eye.roll(1, 1), eye[[0] * 6], eye[[5] * 6], torch.full((6, 6), 1 / 6)]
 
     class Kept(dict):
-        spec = SimpleNamespace(stacks={"encoder": 1})
+        plan = make_plan(SMALL)
 
     trace = Kept({"encoder.0.self.weights": torch.stack(heads)})
     assert plain_patterns(trace, focus) == [["itself", "previous", "next", "first", "last", None]]

@@ -8,17 +8,15 @@ import numpy as np
 import pytest
 import torch
 
-from glassformer.checkpoints.skeleton import count_weights
 from glassformer.experiments import NAMES, memory, parallel, peek
 from glassformer.experiments.bench import Bench
 from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.prose import Prose
-from glassformer.experiments.recurrent import CELLS, Recurrent, new_recurrent, of_equal_size
-from glassformer.experiments.small import accuracy, new_transformer, plain_recipe, small_spec
+from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_size
+from glassformer.experiments.small import accuracy, count_weights, new_transformer, plain_recipe, small_spec
 from glassformer.experiments.translation import write_greedily
 from glassformer.training.loop.examples import NO_ANSWER, Batch, Example, numbers
 from glassformer.training.loop.samplers import SortedSampler
-from glassformer.training.loop.update import asked_logits
 from support.training_files import write_file
 
 CPU = torch.device("cpu")
@@ -102,20 +100,24 @@ def test_each_side_takes_its_best_rate_and_the_lstm_learns_to_translate():
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize("spec", [DECODER, TRANSLATOR, parallel.SPEC], ids=["small", "translator", "large"])
 def test_a_recurrent_network_has_the_transformers_size(spec, cell):
-    weights = count_weights(Recurrent(of_equal_size(spec, cell), cell))
+    weights = count_weights(new_recurrent(of_equal_size(spec, cell), cell))
     assert weights == pytest.approx(count_weights(new_transformer(spec)), rel=0.05)
 
 
 @pytest.mark.parametrize("cell", CELLS)
 def test_padding_changes_nothing_in_a_recurrent_translator(cell):
-    network, examples = random_weights(Recurrent(TRANSLATOR, cell)), copying(6, seed=0)
-    alone = torch.cat([asked_logits(network, Batch.of([one], CPU)) for one in examples])
-    torch.testing.assert_close(asked_logits(network, Batch.of(examples, CPU)), alone)
+    network, examples = random_weights(new_recurrent(TRANSLATOR, cell)), copying(6, seed=0)
+    alone = torch.cat([Batch.of([one], CPU).logits(network) for one in examples])
+    torch.testing.assert_close(Batch.of(examples, CPU).logits(network), alone)
 
 
 @pytest.mark.parametrize(
     ("build", "sees_ahead"),
-    [(new_transformer, False), (peek.without_mask, True), *((partial(Recurrent, cell=cell), False) for cell in CELLS)],
+    [
+        (new_transformer, False),
+        (peek.without_mask, True),
+        *((partial(new_recurrent, cell=cell), False) for cell in CELLS),
+    ],
 )
 def test_only_the_decoder_without_its_mask_sees_ahead(build, sees_ahead):
     first, second = random_weights(build(DECODER)).last_stack(torch.tensor([[2, 3, 4], [2, 3, 5]]))
@@ -135,7 +137,7 @@ def test_the_asked_fact_stands_at_the_stated_distance_and_nowhere_else(distance,
 def test_accuracy_counts_every_answer_once():
     network, examples = random_weights(new_transformer(TRANSLATOR)), copying(2000, seed=0)
     batch = Batch.of(examples, CPU)
-    expected = (asked_logits(network, batch).argmax(dim=1) == batch.answers).double().mean()
+    expected = (batch.logits(network).argmax(dim=1) == batch.answers).double().mean()
     assert accuracy(network, examples) == pytest.approx(100 * expected.item())
 
 

@@ -1,4 +1,4 @@
-"""The fast path against the reference path."""
+"""The compiled engine: its precisions, batches, threads and CPUs."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -6,43 +6,27 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import glassformer as gf
 from glassformer.engines.cpu import step
-from glassformer.engines.cpu.engine import PASS_ROWS, FastEngine
-from glassformer.engines.cpu.layout import GROUP, INSTRUCTION, RUN, Curve, Op
-from glassformer.engines.pytorch import EditedEngine, ReferenceEngine
+from glassformer.engines.cpu.engine import PASS_ROWS, CompiledEngine
+from glassformer.engines.cpu.layout import GROUP, INSTRUCTION, RUN, Activation, Op
+from glassformer.engines.program import write_program
+from glassformer.engines.pytorch import TorchEngine
 from glassformer.nn.feed_forward import ACTIVATIONS
 from support.compare import largest_gap
-from support.networks import SMALL, random_network, specs
+from support.networks import DECODER, SMALL, TRANSLATOR, compiled, random_network, specs, texts
 from support.processes import AVX2_ONLY, in_another_process, needs_avx2
 from support.texts import MIXED
 
 PRECISIONS = ["fp32", "bf16", "int8"]
-DECODER = replace(SMALL, encoder_layers=0, decoder_layers=2, head="next-token", positions="rotary")
-TRANSLATOR = replace(SMALL, decoder_layers=2, head="next-token", positions="relative")
 
 
 def engines(spec, precision="fp32"):
     network = random_network(spec)
-    return FastEngine(spec, network.state_dict(), precision), ReferenceEngine(network)
-
-
-def texts(*lengths, seed=0):
-    generator = np.random.default_rng(seed)
-    return [generator.integers(50, size=length).tolist() for length in lengths]
-
-
-@settings(max_examples=60)
-@given(specs(), st.lists(st.sampled_from([1, 2, 5, 7, 13, 63, 64, 65, 140]), min_size=1, max_size=4))
-def test_any_spec_gives_the_reference_logits(spec, lengths):
-    fast, reference = engines(spec)
-    inputs = texts(*lengths)
-    targets = texts(*reversed(lengths), seed=1) if spec.kind == "encoder-decoder" else None
-    for ours, expected in zip(fast.logits(inputs, targets), reference.logits(inputs, targets), strict=True):
-        assert largest_gap(ours, expected) < 1e-4
+    return compiled(network, precision), TorchEngine(network)
 
 
 def test_bf16_only_rounds_the_weights():
@@ -60,6 +44,7 @@ def test_bf16_only_rounds_the_weights():
 @settings(max_examples=40)
 @given(specs(), st.sampled_from([1, 5, 13, 70]))
 def test_any_spec_in_int8_stays_near_the_reference(spec, length):
+    assume(spec.head != "none")
     fast, reference = engines(spec, "int8")
     inputs = texts(length)
     (ours,), (expected,) = (one.logits(inputs, inputs * (len(spec.stacks) - 1)) for one in (fast, reference))
@@ -68,11 +53,13 @@ def test_any_spec_in_int8_stays_near_the_reference(spec, length):
 
 def test_weights_published_in_bf16_give_fp32s_bits_from_less_memory():
     spec = replace(TRANSLATOR, width=128, head_scale=0.3)
-    published = random_network(spec).bfloat16().state_dict()
-    narrow = FastEngine(spec, published, "fp32")
-    wide = FastEngine(spec, {name: tensor.float() for name, tensor in published.items()}, "fp32")
+    network = random_network(spec).bfloat16()
+    program, published = write_program(network.plan), network.state_dict()
+    narrow = CompiledEngine(program, published, "fp32")
+    wide = CompiledEngine(program, {name: tensor.float() for name, tensor in published.items()}, "fp32")
     assert np.array_equal(*(next(engine.logits(texts(20), texts(9))) for engine in (narrow, wide)))
-    assert sum(map(len, narrow.packed.blocks)) < 0.6 * sum(map(len, wide.packed.blocks))
+    sizes = [sum(len(part.weights) for part in engine.assembled.values()) for engine in (narrow, wide)]
+    assert sizes[0] < 0.6 * sizes[1]
 
 
 def test_int8_confines_a_huge_channel_to_its_group():
@@ -80,7 +67,7 @@ def test_int8_confines_a_huge_channel_to_its_group():
     network = random_network(spec)
     network.head.output.weight[:, 0] *= 1000
     network.encoder.output_norm.weight[:GROUP] = network.encoder.output_norm.bias[:GROUP] = 0  # that group is unread
-    (ours,) = FastEngine(spec, network.state_dict(), "int8").logits(texts(20))
+    (ours,) = compiled(network, "int8").logits(texts(20))
     assert largest_gap(ours, network(torch.tensor(texts(20)))[0]) < 0.1
 
 
@@ -95,39 +82,6 @@ def test_a_result_is_the_same_to_the_bit_in_any_batch(spec, precision):
 
     for ids, together in zip(inputs, logits(inputs), strict=True):
         assert np.array_equal(logits([ids])[0], together)
-
-
-@pytest.mark.parametrize("spec", [DECODER, TRANSLATOR], ids=lambda spec: spec.kind)
-def test_cached_sessions_agree_with_computing_everything_again(spec):
-    """Uneven pieces, across pages and passes, with rows repeated and dropped as beams do."""
-    fast, reference = engines(spec)
-    sources = texts(5, 70, 1) if spec is TRANSLATOR else None
-    sessions = [engine.session(3, sources) for engine in (EditedEngine(reference.network), reference, fast)]
-    moves = [
-        texts(1, 62, 2 * PASS_ROWS + 5),
-        texts(9, 1, 2),
-        [1, 1, 0, 1],
-        texts(1, 1, 1, 3),
-        [3, 0, 0],
-        texts(2, 1, 70),
-    ]
-    for move in moves:
-        if isinstance(move[0], int):
-            for session in sessions:
-                session.select(move)
-        else:
-            expected, *cached = (session.feed(move) for session in sessions)
-            assert max(largest_gap(logits, expected) for logits in cached) < 1e-4
-
-
-@pytest.mark.parametrize("length", [0, 10, 64, 70])
-def test_a_rewound_session_forgets_the_rest(length):
-    (prompt, other) = texts(100, 5)
-    for engine in engines(DECODER):
-        session = engine.session(1)
-        session.feed([prompt])
-        session.rewind(length)
-        assert largest_gap(session.feed([other]), engine.session(1).feed([prompt[:length] + other])) < 1e-5
 
 
 @pytest.mark.parametrize("threads", [1, 3, 9])
@@ -145,8 +99,14 @@ def test_any_number_of_threads_gives_the_same_bits(threads):
 def test_the_polynomial_activations_are_as_exact_as_fp32(name):
     x = torch.cat([torch.linspace(-12, 12, 4001), torch.tensor([-1e6, -100, 100, 1e6])])
     program, work, no_runs = np.zeros(1, INSTRUCTION), x.numpy()[None].copy(), np.zeros(0, RUN)
-    program["op"], program["size"], program["curve"] = Op.ACTIVATE, len(x), Curve[name.upper().replace("-", "_")]
-    step.run(program, work, no_runs, no_runs, np.zeros(0, np.int64), np.zeros((1, 1), np.float32))
+    program["op"], program["size"], program["activation"] = (
+        Op.ACTIVATE,
+        len(x),
+        Activation[name.upper().replace("-", "_")],
+    )
+    step.run(
+        program, np.zeros(1, np.uint8), work, no_runs, no_runs, np.zeros(0, np.int64), np.zeros((1, 1), np.float32)
+    )
     torch.testing.assert_close(torch.from_numpy(work[0]), ACTIVATIONS[name](x.double()).float(), atol=5e-7, rtol=5e-7)
 
 
@@ -172,14 +132,13 @@ ELSEWHERE = """
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 import torch
-from glassformer.engines.cpu.engine import FastEngine
-from support.networks import SMALL, random_network, specs
+from support.networks import DECODER, SMALL, TRANSLATOR, compiled, random_network, specs, texts
 
 torch.backends.mkldnn.enabled = False
 spec = replace(SMALL, width=70, head_size=6, decoder_layers=1, positions="rotary")
 network = random_network(spec)
 for precision in ("fp32", "bf16", "int8"):
-    engine = FastEngine(spec, network.state_dict(), precision)
+    engine = compiled(network, precision)
     def gap(length):
         ids = [list(range(length))]
         return abs(next(engine.logits(ids, ids)) - network(torch.tensor(ids), torch.tensor(ids))[0].numpy()).max()
@@ -208,5 +167,5 @@ def test_channels_that_the_last_norm_amplifies_meet_exact_weights(precision):
     network.decoder.output_norm.weight[[3, 17]] = 40.0
     x = torch.randn(5, spec.width, generator=torch.Generator().manual_seed(0))
     x[:, [3, 17]] *= 200
-    logits = FastEngine(spec, network.state_dict(), precision).head(x.numpy())
+    logits = compiled(network, precision).head(x.numpy())
     assert largest_gap(logits, network.head(x)) < 0.02  # what rounding the quiet channels costs

@@ -10,9 +10,10 @@ from support.processes import in_another_process
 FENCED = """
 import ctypes, mmap
 import numpy as np
+import torch
 from hypothesis import given, settings, strategies as st
 from glassformer.engines.cpu import engine, packing, pages
-from support.networks import random_network, specs
+from support.networks import compiled, random_network, specs
 
 def fenced(count):
     size = count + -count % mmap.PAGESIZE
@@ -22,14 +23,28 @@ def fenced(count):
     return raw[mmap.PAGESIZE + size - count : mmap.PAGESIZE + size]
 
 engine.aligned_bytes = packing.aligned_bytes = pages.aligned_bytes = fenced
-packing._SLAB_BYTES = 0
+
+def pack_apart(self):
+    # Each matrix and vector gets fences of its own.
+    for room, copy in self._copies:
+        copy(torch.from_numpy(room))
+    kept.append(self._copies)
+    return start
+
+def place_apart(self, count, copy):
+    self._copies.append((room := fenced(count), copy))
+    return room.ctypes.data - start.ctypes.data
+
+start, kept = np.zeros(1, np.uint8), []
+packing.Packer.pack, packing.Packer._place = pack_apart, place_apart
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(specs(), st.sampled_from(["fp32", "bf16", "int8"]), st.sampled_from([1, 5, 12, 13, 63, 64, 65, 129]))
 def run(spec, precision, length):
     ids = [[1] * length]
-    fast = engine.FastEngine(spec, random_network(spec).state_dict(), precision)
-    print(np.isfinite(next(fast.logits(ids, ids * (len(spec.stacks) - 1)))).all())
+    fast = compiled(random_network(spec), precision)
+    results = fast.vectors(ids) if spec.head == "none" else fast.logits(ids, ids * (len(spec.stacks) - 1))
+    print(np.isfinite(next(results)).all())
 
 run()
 """

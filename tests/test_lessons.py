@@ -9,7 +9,6 @@ import pytest
 
 import glassformer as gf
 from glassformer.checkpoints.hub import BUILTIN_NAMES
-from glassformer.checkpoints.skeleton import count_parameters
 from glassformer.explain.page_data import pack
 from glassformer.lessons import RECORDED, TEXTS
 from glassformer.lessons.course import asks_of, open_named
@@ -97,7 +96,7 @@ def sorted_like(quoted, values):
 
 def test_what_the_lessons_say_of_the_built_in_models():
     assert result("reader", "tokens", "我喜欢红色的猫")["nearest"][7][0]["token"] == "狗"
-    assert round(count_parameters(open_named("poet").spec) / 1e6) == 3
+    assert round(open_named("poet").plan.parameters / 1e6) == 3
     assert result("poet", "steps", "床前明月")["steps"][3]["choices"][0]["token"] == "光"
     assert result("poet", "steps", "床前明月光")["scene"]["sides"]["decoder"]["labels"][:3] == [*"床前明"]
     assert best("reader", "fill", "床前明月[MASK]，疑是地上霜。")["token"] == "夜"

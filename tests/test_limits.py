@@ -108,7 +108,8 @@ def test_sizes_past_a_limit_are_refused_in_little_memory(tiny, tmp_path):
     training = f"gf.train('lm', {str(write_file('lm', tmp_path))!r}, {str(tmp_path / 'out')!r}, steps=1, spec=%r)"
     cases = {
         loading("llama", vocab_size=10**12): "do not fit",
-        loading("llama", hidden_size=4 * 10**6): "do not fit",
+        loading("llama", hidden_size=10**6): "do not fit",
+        loading("llama", head_dim=10**12): "head_size",
         loading("llama", num_hidden_layers=10**9): "more layers",
         loading("marian", max_position_embeddings=10**12): "context",
         loading("marian", max_position_embeddings=1 << 24): "done",

@@ -6,10 +6,11 @@ import pytest
 import torch
 
 import glassformer as gf
+from glassformer.engines.fused import fused_kernels
 from glassformer.nn import Cache, Taps
-from glassformer.nn.attention import Attention
 from glassformer.nn.feed_forward import ACTIVATIONS
-from glassformer.nn.positions import sinusoids
+from glassformer.nn.kernels import using
+from glassformer.nn.positions import fixed_sinusoids
 from support.compare import largest_gap
 from support.networks import POSITIONS, SMALL, random_network
 
@@ -24,7 +25,7 @@ def test_the_two_gelus_differ_as_published():
 
 def test_sinusoids_have_the_values_of_the_formula():
     expected = torch.tensor([3.0, 0.03])
-    assert largest_gap(sinusoids(torch.tensor([3]), 4)[0], torch.cat([expected.sin(), expected.cos()])) < 1e-6
+    assert largest_gap(fixed_sinusoids(4, 4)[3], torch.cat([expected.sin(), expected.cos()])) < 1e-6
 
 
 @pytest.mark.parametrize("positions", POSITIONS)
@@ -61,25 +62,28 @@ def test_padding_on_either_side_changes_nothing(positions, layers, head):
     assert largest_gap(logits[:, 2:-3] if head == "token-label" else logits, network(IDS)) < 1e-5
 
 
-@pytest.mark.parametrize("keep", [[], ["*"]])
+@pytest.mark.parametrize("kernels", [dict, fused_kernels])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_a_row_with_every_key_masked_gives_no_nan(dtype, keep):
+def test_a_row_with_every_key_masked_gives_no_nan(dtype, kernels):
     network = random_network(replace(SMALL, decoder_layers=1, positions="relative")).to(dtype)
     nothing = torch.zeros_like(IDS, dtype=torch.bool)
-    assert network(IDS, IDS, real=nothing, target_real=nothing, taps=Taps(keep)).isfinite().all()
-    hide_all = Taps(keep, {"*.mask": lambda mask: mask - torch.inf})
-    assert network(IDS, IDS, taps=hide_all).isfinite().all()
+    with using(kernels()):
+        assert network(IDS, IDS, real=nothing, target_real=nothing).isfinite().all()
+        assert network(IDS, IDS, taps=Taps(edits={"*.mask": lambda mask: mask - torch.inf})).isfinite().all()
 
 
-def test_idle_taps_use_the_fused_kernel_and_a_watched_layer_does_not(monkeypatch):
+def test_the_fused_kernel_runs_only_if_asked_for_and_not_in_a_watched_layer(monkeypatch):
     fused, calls = torch.nn.functional.scaled_dot_product_attention, []
     monkeypatch.setattr(
-        torch.nn.functional, "scaled_dot_product_attention", lambda *a, **k: calls.append(k) or fused(*a, **k)
+        torch.nn.functional, "scaled_dot_product_attention", lambda *a, **k: calls.append(a[3]) or fused(*a, **k)
     )
     network = random_network(replace(SMALL, encoder_layers=3))
-    network(IDS)
-    assert [call["attn_mask"] for call in calls] == [None] * 3
-    network(IDS, taps=Taps(["encoder.1.self.weights"]))
+    plain = network(IDS)
+    assert not calls
+    with using(fused_kernels()):
+        assert largest_gap(network(IDS), plain) < 1e-5
+        assert calls == [None] * 3
+        network(IDS, taps=Taps(["encoder.1.self.weights"]))
     assert len(calls) == 3 + 2
 
 
@@ -126,9 +130,12 @@ def test_sizes_that_were_left_out_follow_a_replacement():
     assert replace(replace(spec, head_size=16), heads=8).head_size == 16
 
 
-def test_attention_on_its_own_stays_causal_when_watched():
-    layer, x = Attention(SMALL, layer=0, causal=True), torch.randn(2, 5, 24)
-    assert largest_gap(layer(x).detach(), layer(x, taps=Taps(["weights"])).detach()) < 1e-5
+@pytest.mark.parametrize("kernels", [dict, fused_kernels])
+def test_the_stack_alone_decides_the_causal_mask(kernels):
+    decoder = random_network(replace(SMALL, encoder_layers=0, decoder_layers=1))
+    decoder.decoder.causal = False
+    with using(kernels()):
+        assert largest_gap(decoder(IDS), random_network(SMALL)(IDS)) < 1e-5
 
 
 def test_more_tokens_than_positions_is_refused():

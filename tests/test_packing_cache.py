@@ -15,10 +15,10 @@ from glassformer.engines.cpu import engine, packing_cache
 @pytest.fixture
 def packed_parts(tmp_path, monkeypatch):
     """The parts that had to be packed afresh."""
-    parts, write_program = [], engine.write_program
+    parts, assemble = [], engine.assemble
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path)
     monkeypatch.setattr(packing_cache, "LEAST_BYTES", 0)
-    monkeypatch.setattr(engine, "write_program", lambda part, *rest: parts.append(part) or write_program(part, *rest))
+    monkeypatch.setattr(engine, "assemble", lambda *given: parts.append(given[1]) or assemble(*given))
     return parts
 
 

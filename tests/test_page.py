@@ -117,7 +117,7 @@ def test_attention_heads_and_arithmetic_show_the_trace(either, kind, attention):
         visit.shows_vector("output", own["output"][3])
         visit.shows("#product", products[1])
         visit.shows("tbody .product", products)
-        visit.shows("tbody .scaled", products * trace.spec.score_scale(layer))
+        visit.shows("tbody .scaled", products * trace.plan.last_stack.blocks[layer].attentions["self"].scale)
         visit.shows("tbody .weight", own["weights"][head, 3])
         scores = trace[tap(attention, "scores", layer)][head, 3]
         visit.shows("tbody .exp", (scores - scores.max()).exp())

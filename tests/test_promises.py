@@ -23,7 +23,7 @@ from support.compare import largest_gap
 from support.training_files import write_file
 
 STORED = Path(__file__).with_name("stored")
-NOT_PUBLIC = ("origin", "engine")  # for the layers above, as their docstrings say
+NOT_PUBLIC = ("origin", "engine", "plan")  # for the layers above, as their docstrings say
 KEYED_BY_DATA = ("labels", "reasons", "sides", "samples")
 
 
@@ -66,7 +66,7 @@ def interface():
         yield from fields(kind.__name__, kind)
     for positions in ("learned", "relative", "rotary"):
         spec = gf.Spec(vocabulary=9, width=8, heads=2, encoder_layers=1, decoder_layers=1, positions=positions)
-        yield from (f"tap {name}" for name in tap_shapes(spec, {"encoder": 1, "decoder": 1}))
+        yield from (f"tap {name}" for name in tap_shapes(gf.Transformer(spec).plan, {"encoder": 1, "decoder": 1}))
     for verb, command in get_command(cli.app).commands.items():
         yield from (f"glassformer {verb} {flag}" for one in command.params for flag in (*one.opts, *one.secondary_opts))
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import glassformer as gf
+from glassformer.nn.planning import make_plan
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.hardware import matmul_type
 from glassformer.training.loop.steps import Diverged, Tally, take_steps
@@ -21,7 +22,7 @@ SLOW, FAST = 1.5e11, 7e11  # operations a second: two cores without bf16, and wi
 
 def recipe_for(task, speed, **options):
     budget = Budget(task, Options(from_model="bert", **options), 1e6, speed, tokens_a_text=100)
-    return write_recipe(budget, BERT, weight_size=0.04, label_smoothing=0, characters_a_token=1)
+    return write_recipe(budget, make_plan(BERT), weight_size=0.04, label_smoothing=0, characters_a_token=1)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,9 @@ def test_a_classifier_that_is_sure_and_wrong_has_not_diverged():
     def steps_taken(*losses):
         outcomes, tally = (Outcome(loss, True, 1) for loss in losses), Tally()
         stepper = SimpleNamespace(
-            world=World(torch.device("cpu")), network=SimpleNamespace(spec=BERT), update=lambda *_: next(outcomes)
+            world=World(torch.device("cpu")),
+            network=SimpleNamespace(plan=make_plan(BERT)),
+            update=lambda *_: next(outcomes),
         )
         sampler = SimpleNamespace(steps_per_epoch=1, usual_answers=None, batch=lambda *_: [])
         return len(list(take_steps(stepper, sampler, recipe_for("classify", FAST, steps=len(losses)), tally)))

@@ -85,15 +85,15 @@ def test_beijing_lies_at_7_to_9(tiny):
 def test_tags_join_into_entities(pieces, tags, expected):
     pieces, tags = pieces.split("|"), tags.split()
     ends = np.cumsum([len(piece) for piece in pieces]).tolist()
-    checkpoint = SimpleNamespace(spec=SimpleNamespace(labels=tags), config={})
+    checkpoint = SimpleNamespace(plan=SimpleNamespace(head=SimpleNamespace(labels=tags)), config={})
     found = join_tags(checkpoint, "".join(pieces), list(zip([0, *ends], ends, strict=False)), np.eye(len(tags)))
     assert [f"{one.text}:{one.label}" for one in found] == expected
 
 
 @pytest.mark.parametrize(("stated", "expected"), [(False, ["北", "大学"]), (True, ["北京大学"])])
 def test_a_doubtful_word_does_not_split_an_entity_that_must_begin_with_b(stated, expected):
-    spec = SimpleNamespace(labels=("O", "B-ORG", "I-ORG"))
-    checkpoint = SimpleNamespace(spec=spec, config={"entities_begin_with_b": stated})
+    plan = SimpleNamespace(head=SimpleNamespace(labels=("O", "B-ORG", "I-ORG")))
+    checkpoint = SimpleNamespace(plan=plan, config={"entities_begin_with_b": stated})
     logits = np.array([[0, 5, 0], [3, 0, 2], [0, 0, 5], [0, 0, 5]], np.float32)
     assert [one.text for one in join_tags(checkpoint, "北京大学", list(pairwise(range(5))), logits)] == expected
 

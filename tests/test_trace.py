@@ -24,7 +24,7 @@ def test_every_tap_has_its_listed_shape_and_its_edit_reaches_the_logits(tiny, fa
     target = "I love it" if model.kind == "encoder-decoder" else None
     trace, generator = model.trace(TEXT, target=target), torch.Generator().manual_seed(0)
     counts = {stack: len(labels) for stack, labels in trace.labels.items()}
-    assert {name: tuple(value.shape) for name, value in trace.items()} == tap_shapes(model.spec, counts)
+    assert {name: tuple(value.shape) for name, value in trace.items()} == tap_shapes(model.plan, counts)
     for name in trace:
         edits = {name: lambda value: value + torch.randn(value.shape, generator=generator)}
         assert largest_gap(model.logits(TEXT, target=target, edits=edits), trace["logits"]) > 1e-3, name

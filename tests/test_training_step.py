@@ -8,9 +8,10 @@ import torch
 import torch.nn.functional as F
 
 import glassformer as gf
+from glassformer.nn.kernels import using
 from glassformer.training.loop.dropout import Noise
 from glassformer.training.loop.examples import NO_ANSWER, Batch, Example, numbers
-from glassformer.training.loop.fused import fuse
+from glassformer.training.loop.kernels import cpu_kernels
 from glassformer.training.loop.optimisers import orthogonalise
 from glassformer.training.loop.update import SummedLoss
 from support.networks import random_network
@@ -38,6 +39,11 @@ def uneven_examples(spec, longest):
         yield Example(numbers(draw.integers(50, size=length)), numbers(answers), source)
 
 
+def tuned_loss(network, examples, smoothing, dtype):
+    with using(cpu_kernels(dtype, network.head.output.weight)):
+        return SummedLoss(network, smoothing)(Batch.of(examples, torch.device("cpu")))
+
+
 def plain_loss(network, example, smoothing):
     ids = [torch.tensor(row).long()[None] for row in (example.source, example.ids) if row is not None]
     logits, answers = network(*ids).flatten(0, -2), torch.tensor(example.answers).long()
@@ -51,9 +57,8 @@ def plain_loss(network, example, smoothing):
 def test_a_padded_batch_has_the_gradients_of_its_examples_run_plainly(shape, dtype, longest, tolerance):
     plain = random_network(gf.Spec(vocabulary=50, width=32, heads=4, **SHAPES[shape])).requires_grad_()
     tuned, examples, smoothing = copy.deepcopy(plain), list(uneven_examples(plain.spec, longest)), 0.1 * (shape == "t5")
-    fuse(tuned, dtype)
     expected = sum(plain_loss(plain, example, smoothing) for example in examples)
-    loss = SummedLoss(tuned, smoothing)(Batch.of(examples, torch.device("cpu")))
+    loss = tuned_loss(tuned, examples, smoothing, dtype)
     (expected + loss).backward()
     assert loss.item() == pytest.approx(expected.item(), rel=tolerance)
     for (name, ours), theirs in zip(tuned.named_parameters(), plain.parameters(), strict=True):
@@ -64,9 +69,8 @@ def test_a_padded_batch_has_the_gradients_of_its_examples_run_plainly(shape, dty
 @pytest.mark.parametrize("shape", ["llama", "bert"])
 def test_a_batch_that_asks_for_nothing_teaches_nothing(shape, dtype):
     network = random_network(gf.Spec(vocabulary=50, width=32, heads=4, **SHAPES[shape])).requires_grad_()
-    fuse(network, dtype)
     silent = Example(numbers([1, 2, 3]), numbers([NO_ANSWER] * 3))
-    loss = SummedLoss(network, 0.1)(Batch.of([silent], torch.device("cpu")))
+    loss = tuned_loss(network, [silent], 0.1, dtype)
     loss.backward()
     assert loss.item() == 0
     assert not any(tensor.grad.any() for tensor in network.parameters())

@@ -15,20 +15,6 @@ if TYPE_CHECKING:
     from glassformer.training.evaluation import evaluate
     from glassformer.training.run.train import train
 
-__all__ = [
-    "GlassformerError",
-    "Model",
-    "Spec",
-    "Trace",
-    "Transformer",
-    "attend",
-    "draw",
-    "evaluate",
-    "load",
-    "rank_heads",
-    "train",
-]
-
 # Imported on first use, so that `glassformer --help` does not wait for PyTorch.
 _HOMES = {
     "Model": "model",
@@ -42,6 +28,7 @@ _HOMES = {
     "rank_heads": "explain.ranking",
     "train": "training.run.train",
 }
+__all__ = ["GlassformerError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -15,7 +15,9 @@ from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.saving import save
 from glassformer.decoding.settings import Options
 from glassformer.engines.interface import Engine
-from glassformer.engines.pytorch import EditedEngine, ReferenceEngine
+from glassformer.engines.program import write_program
+from glassformer.engines.pytorch import TorchEngine
+from glassformer.engines.whole_text import WholeTextEngine
 from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.explain.drawing import notebook_frame
 from glassformer.explain.edits import Edits, for_batch_of_one
@@ -23,7 +25,7 @@ from glassformer.explain.effects import HeadEffect, WordEffect, head_effects, wo
 from glassformer.explain.switches import Head, Link, switch_off
 from glassformer.explain.trace import Origin, Trace, record
 from glassformer.nn import Spec, Taps, Transformer
-from glassformer.nn.spec import Kind
+from glassformer.plan import Kind, Plan
 from glassformer.tasks.chat import ChatMemory, conversation_ids
 from glassformer.tasks.embeddings import Match, embed, search
 from glassformer.tasks.generation import Writer
@@ -82,8 +84,13 @@ class Model:
         return self.checkpoint.spec
 
     @property
+    def plan(self) -> Plan:
+        """For the layers above; not part of the public interface."""
+        return self.checkpoint.plan
+
+    @property
     def kind(self) -> Kind:
-        return self.spec.kind
+        return self.plan.kind
 
     @property
     def origin(self) -> Origin:
@@ -98,11 +105,11 @@ class Model:
     @one_or_many
     def logits(self, text: list[str], *, target: Text | None = None, edits: Edits | None = None) -> list[Tensor]:
         """A tensor [tokens, vocabulary or labels]. An encoder-decoder with no `target` writes its own."""
-        if self.spec.head == "none":
+        if self.plan.head.kind == "none":
             raise GlassformerError("This model has no head, so it gives no logits. Use embed or trace.")
         engine = self.engine(edits)
         read = readings(self.checkpoint, engine, text, None if target is None else as_list(target))
-        inputs, *targets = ([tokens[stack].ids for _, tokens in read] for stack in self.spec.stacks)
+        inputs, *targets = ([tokens[stack].ids for _, tokens in read] for stack in self.plan.stacks)
         return [torch.from_numpy(rows.copy()) for rows in engine.logits(inputs, *targets)]
 
     @one_or_many
@@ -163,7 +170,7 @@ class Model:
     ) -> list[Trace]:
         """Every value on the way to the answer, or those whose names match a pattern in `keep`."""
         read = readings(self.checkpoint, self.engine(edits), text, None if target is None else as_list(target))
-        changes = for_batch_of_one(self.spec, edits or {})
+        changes = for_batch_of_one(self.plan, edits or {})
         return [record(self.origin, reading, keep, changes) for reading in read]
 
     def switch_off(
@@ -172,7 +179,7 @@ class Model:
         """Edits that switch off heads (attention, layer, head), links (the same, then a query's position and a
         key's), the position code or the causal mask. `attention` is "encoder", "decoder" or "cross".
         """
-        return switch_off(self.spec, heads, links, positions, mask)
+        return switch_off(self.plan, heads, links, positions, mask)
 
     @one_or_many
     def word_effects(self, text: list[str]) -> list[list[WordEffect]]:
@@ -195,12 +202,15 @@ class Model:
     def engine(self, edits: Edits | None = None) -> Engine:
         """For the layers above; not part of the public interface."""
         if edits:
-            return EditedEngine(self._network(), Taps(edits=for_batch_of_one(self.spec, edits)))
+            return WholeTextEngine(self._network(), Taps(edits=for_batch_of_one(self.plan, edits)))
         if self.device.type != "cpu":
-            return self._once("engine", lambda: ReferenceEngine(self._network()))
-        from glassformer.engines.cpu.engine import FastEngine  # Numba takes a while to import
+            return self._once("engine", lambda: TorchEngine(self._network()))
+        from glassformer.engines.cpu.engine import CompiledEngine  # Numba takes a while to import
 
-        return self._once("engine", lambda: FastEngine(self.spec, self.checkpoint.weights, self.precision, self._files))
+        return self._once(
+            "engine",
+            lambda: CompiledEngine(write_program(self.plan), self.checkpoint.weights, self.precision, self._files),
+        )
 
     def _network(self) -> Transformer:
         if self.precision != "fp32" and self.device.type == "cpu" and "network" not in self._parts:

@@ -9,7 +9,7 @@ import torch
 
 from glassformer.engines.cpu.layout import GROUP, PANEL, Storage, padded, row_bytes
 from glassformer.engines.cpu.matmul import multiply
-from glassformer.engines.cpu.packing import PackedWeights
+from glassformer.engines.cpu.packing import Packer
 from glassformer.engines.cpu.quantising import quantise
 
 
@@ -41,9 +41,11 @@ def largest_error():
         x, weights = ((one * 4096).round() / 4096 for one in (x, weights))  # their sums are exact in any order
         work = np.full((rows, padded(depth)), np.nan, np.float32)  # what lies beyond a row must not count
         work[:, :depth] = x
-        packed, out = PackedWeights(Storage.INT8), np.ones((rows, PANEL), np.float32)
+        packer, out = Packer(), np.ones((rows, PANEL), np.float32)
         steps = np.empty((rows, row_bytes(Storage.INT8, depth)), np.uint8)
-        product(work, depth, packed.matrix([weights], Storage.INT8), steps, out)
+        packer.matrix([weights], Storage.INT8)
+        panel = packer.pack()
+        product(work, depth, panel.ctypes.data, steps, out)
         expected = 1 + rounded(x, torch.float32).double() @ rounded(weights, torch.bfloat16).double().T
         errors.append(np.abs(out - expected.numpy()).max() / expected.abs().max().item())
     return np.max(errors)

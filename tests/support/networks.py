@@ -1,13 +1,26 @@
 """Random networks straight from a Spec."""
 
+from dataclasses import replace
+
+import numpy as np
 import torch
 from hypothesis import strategies as st
 
 import glassformer as gf
+from glassformer.engines.cpu.engine import CompiledEngine
+from glassformer.engines.program import write_program
+from glassformer.nn import RotaryScaling
 from glassformer.nn.feed_forward import ACTIVATIONS
 
 POSITIONS = ["none", "sinusoidal", "learned", "relative", "rotary"]
 SMALL = gf.Spec(vocabulary=50, width=24, heads=4, kv_heads=2, encoder_layers=1, head="masked-token", context=1400)
+DECODER = replace(SMALL, encoder_layers=0, decoder_layers=2, head="next-token", positions="rotary")
+TRANSLATOR = replace(SMALL, decoder_layers=2, head="next-token", positions="relative")
+
+
+def texts(*lengths, seed=0):
+    generator = np.random.default_rng(seed)
+    return [generator.integers(50, size=length).tolist() for length in lengths]
 
 
 def random_network(spec, seed=0):
@@ -21,30 +34,64 @@ def random_network(spec, seed=0):
     return network
 
 
+def compiled(network, precision="fp32"):
+    return CompiledEngine(write_program(network.plan), network.state_dict(), precision)
+
+
+# Values for every field of Spec, with sizes on both sides of a panel, a group and a tile.
+CHOICES = {
+    "vocabulary": [67, 130],
+    "width": [9, 64, 70, 270],
+    "heads": [1, 3, 4, 6],
+    "encoder_layers": [0, 1, 2],
+    "decoder_layers": [0, 2],
+    "context": [140, 512],
+    "kv_heads": [0, 1, 2],
+    "head_size": [0, 6, 64, 70],
+    "ffn_width": [0, 1, 31, 129, 520],
+    "decoder_vocabulary": [0, 90],
+    "decoder_heads": [0, 1, 2],
+    "decoder_ffn_width": [0, 65],
+    "embedding_scale": [1.0, 3.0],
+    "segments": [0, 2],
+    "positions": POSITIONS,
+    "position_offset": [0, 2],
+    "relative_buckets": [8, 32],
+    "relative_distance": [20, 128],
+    "rotary_base": [100.0, 10_000.0],
+    "rotary_scaling": [None, RotaryScaling(factor=4), RotaryScaling(factor=8, original_context=32)],
+    "norm": ["layer", "rms"],
+    "norm_place": ["pre", "post"],
+    "norm_eps": [1e-5, 0.1],
+    "activation": list(ACTIVATIONS),
+    "head": [None, "none", "next-token", "masked-token", "sentence-label", "token-label"],
+    "labels": [("a",), ("a", "b", "c")],
+    "head_activation": [None, *ACTIVATIONS],
+    "head_scale": [1.0, 0.3],
+    "pad_token": [None, 0],
+    "dropout": [0.0, 0.5],
+}
+_FLAGS = ["shared_embeddings", "embedding_norm", "qkv_bias", "attention_output_bias", "qk_norm", "scale_scores"]
+_FLAGS += ["scale_by_layer", "gated", "ffn_bias", "head_bias", "tied_head"]
+CHOICES |= {flag: [False, True] for flag in _FLAGS}
+
+
 @st.composite
 def specs(draw):
-    """Any mix of fields, with sizes on both sides of a panel, a group and a tile."""
-    flags = ["embedding_norm", "qkv_bias", "attention_output_bias", "qk_norm", "scale_by_layer", "gated"]
-    flags += ["ffn_bias", "head_bias", "tied_head", "shared_embeddings"]
-    encoder_layers, decoder_layers = draw(st.sampled_from([(2, 0), (0, 2), (1, 2)]))
-    heads, kv_heads = draw(st.sampled_from([(1, 1), (4, 1), (6, 2), (3, 3)]))
-    choices = {
-        "width": [9, 64, 70, 270],
-        "head_size": [6, 64, 70],
-        "ffn_width": [1, 31, 129, 520],
-        "positions": POSITIONS,
-        "position_offset": [0, 2],
-        "segments": [0, 2],
-        "norm": ["layer", "rms"],
-        "norm_place": ["pre", "post"],
-        "activation": list(ACTIVATIONS),
-        "head_activation": [None, *ACTIVATIONS],
-        "head": ["masked-token", "sentence-label", "token-label"],
-        "embedding_scale": [1.0, 3.0],
-        "head_scale": [1.0, 0.3],
-        "relative_distance": [20, 128],
-    } | {flag: [False, True] for flag in flags}
-    fields = {name: draw(st.sampled_from(values)) for name, values in choices.items()}
-    layers = {"encoder_layers": encoder_layers, "decoder_layers": decoder_layers}
-    labels = () if fields["head"] == "masked-token" else ("a", "b", "c")
-    return gf.Spec(vocabulary=67, heads=heads, kv_heads=kv_heads, labels=labels, **layers, **fields)
+    """Any mix of those values. Where two cannot go together, one gives way."""
+    fields = {name: draw(st.sampled_from(values)) for name, values in CHOICES.items()}
+    width, heads = fields["width"], fields["heads"]
+    if not fields["decoder_layers"]:
+        fields |= {"encoder_layers": fields["encoder_layers"] or 2, "decoder_vocabulary": 0}
+        fields |= {"head": None} if fields["head"] == "next-token" else {}
+    if heads % (fields["kv_heads"] or 1):
+        fields["kv_heads"] = 0
+    if width % (2 * heads):
+        fields["head_size"] = fields["head_size"] or 6
+    if width % (2 * fields["decoder_heads"] or 1):
+        fields["decoder_heads"] = 0
+    if fields["shared_embeddings"]:
+        fields["decoder_vocabulary"] = 0
+    if not str(fields["head"]).endswith("label"):
+        fields["labels"] = ()
+    return gf.Spec(**fields)

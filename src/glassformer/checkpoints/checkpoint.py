@@ -3,12 +3,13 @@
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
 
 from glassformer.checkpoints import files
-from glassformer.checkpoints.configs import class_ending, described, plan
+from glassformer.checkpoints.configs import class_ending, described, spec_and_map
 from glassformer.checkpoints.families import family_of
 from glassformer.checkpoints.families.family import Config, Family
 from glassformer.checkpoints.sentence_settings import SentenceSettings, read_sentence_settings
@@ -16,6 +17,8 @@ from glassformer.checkpoints.skeleton import skeleton
 from glassformer.checkpoints.tokenizer_files import Tokenizers, read_tokenizers
 from glassformer.checkpoints.weights import WeightMap, Weights, standard_names
 from glassformer.nn import Spec, Transformer
+from glassformer.nn.planning import make_plan
+from glassformer.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,16 @@ class Checkpoint:
             companions = {path.relative_to(folder): path.read_bytes() for path in paths}
         return cls(folder, own_config, generation, spec, weights, spare, weight_map, tokenizers, sentence, companions)
 
+    @cached_property
+    def plan(self) -> Plan:
+        return make_plan(self.spec)
+
     @property
     def family(self) -> Family:
         return self.weight_map.family
 
     def network(self, device: torch.device, dtype: torch.dtype = torch.float32) -> Transformer:
-        """The reference model. Weights that are stored as `dtype` stay mapped on the CPU."""
+        """Weights that are stored as `dtype` stay mapped on the CPU."""
         network = skeleton(self.spec)
         for name, _ in list(network.named_parameters()):  # lists a tied tensor once
             module, _, kind = name.rpartition(".")
@@ -87,10 +94,10 @@ def _understand(family: Family, config: Config, stored: Weights) -> tuple[Spec, 
     ending = class_ending(family, config)
     if ending == "Model":
         for architecture in family.architectures.values():
-            spec, weight_map = plan(family, architecture, config, len(stored))
+            spec, weight_map = spec_and_map(family, architecture, config, len(stored))
             if not weight_map.missing(stored):
                 return spec, weight_map
-    return plan(family, family.architectures[ending], config, len(stored))
+    return spec_and_map(family, family.architectures[ending], config, len(stored))
 
 
 def _with_ties_found(spec: Spec, weights: Weights) -> Spec:

@@ -9,11 +9,12 @@ from glassformer.checkpoints.families.own import OWN
 from glassformer.checkpoints.weights import WeightMap
 from glassformer.errors import GlassformerError, check_count
 from glassformer.nn import Spec
+from glassformer.nn.planning import make_plan
 from glassformer.nn.spec import HeadKind
 from glassformer.text.tags import BEGINS_WITH_B
 
-# Every other size must be that of a stored tensor.
-MOST_SIZES = {"context": 1 << 24, "relative_distance": 1 << 16}
+# The plan makes tables of these sizes. Every other size must be that of a stored tensor.
+MOST_SIZES = {"context": 1 << 24, "relative_distance": 1 << 16, "width": 1 << 20, "head_size": 1 << 20}
 
 _HEAD_KEYS = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task", BEGINS_WITH_B)
 
@@ -63,7 +64,7 @@ def with_vocabulary(config: Config, size: int) -> dict[str, Any]:
 def described(config: Config) -> tuple[Spec, WeightMap]:
     """The model that a config names, with no two tensors tied, and where its weights are stored."""
     family = family_of(config)
-    return plan(family, family.architectures[class_ending(family, config)], {**family.defaults, **config})
+    return spec_and_map(family, family.architectures[class_ending(family, config)], {**family.defaults, **config})
 
 
 def class_ending(family: Family, config: Config) -> str:
@@ -77,7 +78,9 @@ def class_ending(family: Family, config: Config) -> str:
     return ending
 
 
-def plan(family: Family, architecture: Architecture, config: Config, tensors: float = 1e4) -> tuple[Spec, WeightMap]:
+def spec_and_map(
+    family: Family, architecture: Architecture, config: Config, tensors: float = 1e4
+) -> tuple[Spec, WeightMap]:
     """`tensors` is how many are stored."""
     fields: dict[str, Any] = family.fields(config) | architecture.fields(config)
     try:
@@ -86,9 +89,9 @@ def plan(family: Family, architecture: Architecture, config: Config, tensors: fl
         raise GlassformerError(f"config.json describes no possible model: {error} Check the file.") from error
     for name, most in MOST_SIZES.items():
         check_count(f"The {name} that config.json asks for", getattr(spec, name), least=0, most=most)
-    if sum(spec.stacks.values()) > tensors:  # before building a skeleton of a million layers
+    if sum(spec.stacks.values()) > tensors:  # before planning a million layers
         raise GlassformerError("config.json asks for more layers than there are weights. Check both files.")
-    return spec, WeightMap.of(family, architecture, config, spec)
+    return spec, WeightMap.of(family, architecture, config, make_plan(spec))
 
 
 def _own_config(spec: Spec) -> dict[str, Any]:

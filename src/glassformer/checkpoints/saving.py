@@ -45,7 +45,7 @@ def _write_files(checkpoint: Checkpoint, folder: Path) -> list[Path]:
 
     tensors = {name: tensor.float().contiguous().clone() for name, tensor in checkpoint.spare.items()}
     tensors |= checkpoint.weight_map.theirs(checkpoint.weights)
-    if checkpoint.spec.head == "none":
+    if checkpoint.plan.head.kind == "none":
         tensors = {name.removeprefix(checkpoint.family.prefix): tensor for name, tensor in tensors.items()}
     weights = Path(files.WEIGHTS[0])
     save_file(tensors, folder / weights, metadata={"format": "pt"})

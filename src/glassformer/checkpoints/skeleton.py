@@ -13,14 +13,6 @@ def skeleton(spec: Spec) -> Transformer:
         return Transformer(spec)
 
 
-def count_parameters(spec: Spec) -> int:
-    return count_weights(skeleton(spec))
-
-
-def count_weights(network: torch.nn.Module) -> int:
-    return sum(parameter.numel() for parameter in network.parameters())
-
-
 class _SkipInitialisation(TorchFunctionMode):
     """Drawing random numbers on the meta device makes PyTorch import its compiler, which takes seconds."""
 

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.families.family import Architecture, Config, Family, Names
-from glassformer.checkpoints.skeleton import skeleton
 from glassformer.errors import GlassformerError
-from glassformer.nn import Spec
+from glassformer.plan import Plan, Shape, tensor_shapes
 
 Weights = dict[str, Tensor]
 
@@ -32,19 +31,19 @@ def standard_names(family: Family, stored: Weights) -> Weights:
 @dataclass(frozen=True)
 class WeightMap:
     family: Family
-    parts: dict[str, dict[str, torch.Size]]  # their tensor -> the tensors of ours that it holds, in order
+    parts: dict[str, dict[str, Shape]]  # their tensor -> the tensors of ours that it holds, in order
     ties: Names
 
     @classmethod
-    def of(cls, family: Family, architecture: Architecture, config: Config, spec: Spec) -> "WeightMap":
-        names = family.names(spec) | architecture.names
-        parts: dict[str, dict[str, torch.Size]] = {}
-        for ours, tensor in skeleton(spec).state_dict().items():
+    def of(cls, family: Family, architecture: Architecture, config: Config, plan: Plan) -> "WeightMap":
+        names = family.names(plan) | architecture.names
+        parts: dict[str, dict[str, Shape]] = {}
+        for ours, shape in tensor_shapes(plan).items():
             layer = re.search(r"\.(\d+)\.", ours)
             pattern = ours.replace(layer[0], ".{n}.") if layer else ours
             module, _, kind = pattern.rpartition(".")
             theirs = names.get(pattern) or f"{names[module]}.{kind}"
-            parts.setdefault(theirs.format(n=layer and layer[1]), {})[ours] = tensor.shape
+            parts.setdefault(theirs.format(n=layer and layer[1]), {})[ours] = shape
         return cls(family, parts, family.ties(config, architecture.ties))
 
     def missing(self, stored: Weights) -> list[str]:
@@ -66,7 +65,7 @@ class WeightMap:
             shapes = list(parts.values())
             shape = (sum(part[0] for part in shapes), *shapes[0][1:])
             tensor = stored[name] if name in stored else torch.zeros(1, *shape)
-            if tensor.shape != (expected := self._as_stored(name, torch.empty(shape, device="meta")).shape):
+            if tensor.shape != (expected := self._stored_shape(name, shape)):
                 raise _mismatch("hold", [f"{name} of shape {list(tensor.shape)}, not {list(expected)}"])
             if not tensor.is_floating_point() or tensor.element_size() < 2:
                 raise _mismatch("hold", [f"{name} as {tensor.dtype}, a quantised type"])
@@ -87,10 +86,15 @@ class WeightMap:
                 del stored[copy]
         return stored
 
-    def _as_stored(self, name: str, tensor: Tensor) -> Tensor:
+    def _stored_shape(self, name: str, shape: Shape) -> Shape:
         if name == self.family.optional_row:
-            return tensor[None]
-        return tensor.T if _matches(name, self.family.transposed) else tensor
+            return (1, *shape)
+        return shape[::-1] if _matches(name, self.family.transposed) else shape
+
+    def _as_stored(self, name: str, tensor: Tensor) -> Tensor:
+        return (
+            tensor.T if _matches(name, self.family.transposed) else tensor.view(self._stored_shape(name, tensor.shape))
+        )
 
     def _with_ties(self, stored: Weights) -> Weights:
         """Tied tensors may be stored under either name. One that is stored is never replaced."""

@@ -56,8 +56,8 @@ def explain(
     wanted = _taps_for(output, keep)
     texts = read_texts(text, None)
     loaded = ModelFlags(model, device=device).open("explain", texts)
-    typed = standard_masks if loaded.spec.head == "masked-token" else str
-    taps = [*wanted, *["logits"] * (loaded.spec.head != "none")]
+    typed = standard_masks if loaded.plan.head.kind == "masked-token" else str
+    taps = [*wanted, *["logits"] * (loaded.plan.head.kind != "none")]
     trace = loaded.trace(typed(texts[0]), target=target, keep=taps)
     if output is not None:
         other = None if compare is None else loaded.trace(typed(compare), keep=taps)

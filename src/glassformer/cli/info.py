@@ -61,24 +61,27 @@ def _about_installation() -> dict[str, Any]:
 
 
 def _about_model(name: str) -> dict[str, Any]:
-    from glassformer.checkpoints.skeleton import count_parameters
     from glassformer.model import load
 
     checkpoint = load(name, device="cpu").checkpoint
-    spec, verbs = checkpoint.spec, _VERBS.get(str(checkpoint.spec.head), [])
+    plan, verbs = checkpoint.plan, _VERBS.get(str(checkpoint.plan.head.kind), [])
     if "generate" in verbs:
         verbs = [
             *verbs,
-            *(["translate"] if spec.encoder_layers else ["chat"] * bool(checkpoint.tokenizers.chat_template)),
+            *(
+                ["translate"]
+                if plan.kind == "encoder-decoder"
+                else ["chat"] * bool(checkpoint.tokenizers.chat_template)
+            ),
         ]
     return {
         "model": name,
         "folder": str(checkpoint.folder),
         "family": checkpoint.family.name,
-        "kind": spec.kind,
-        "parameters": count_parameters(spec),
+        "kind": plan.kind,
+        "parameters": plan.parameters,
         "commands": [*verbs, "embed", "search", "explain"],
-        "spec": asdict(spec),
+        "spec": asdict(checkpoint.spec),
     }
 
 

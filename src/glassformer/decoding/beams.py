@@ -7,26 +7,26 @@ import numpy as np
 
 from glassformer.decoding.rules import Job
 from glassformer.decoding.scores import best, log_softmax
-from glassformer.engines.interface import Floats, Session
+from glassformer.engines.interface import Engine, Floats, Handle
 
 
 @dataclass(frozen=True)
 class _Beam:
     tokens: list[int]
     score: float  # the log of its probability
-    parent: int  # the row of the session that it continues
+    parent: int  # the beam of the step before that it continues
 
 
 class _Search:
     """The beams of one job."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, handle: Handle) -> None:
         self.job, self.settings = job, job.settings
-        self.alive = [_Beam([], 0.0, 0)]
+        self.alive, self.handles = [_Beam([], 0.0, 0)], [handle]  # a handle for each living beam
         self.ended: list[_Beam] = []  # best first
 
-    def advance(self, logits: Floats, first_row: int) -> None:
-        """Extend the living beams, whose logits are the session's rows from `first_row` on."""
+    def advance(self, logits: Floats) -> None:
+        """Extend the living beams, given their logits."""
         settings, width = self.settings, self.settings.beams
         scores = log_softmax(logits)  # [beams, vocabulary]
         for beam, row in zip(self.alive, scores, strict=True):
@@ -39,7 +39,7 @@ class _Search:
         flat, alive = scores.ravel(), []
         for rank, index in enumerate(best(flat, max(2, 1 + len(settings.end_tokens)) * width).tolist()):
             parent, token = divmod(index, scores.shape[1])
-            beam = _Beam([*self.alive[parent].tokens, token], float(flat[index]), first_row + parent)
+            beam = _Beam([*self.alive[parent].tokens, token], float(flat[index]), parent)
             if not np.isfinite(beam.score):
                 break
             if not self.job.ends(beam.tokens):
@@ -48,6 +48,9 @@ class _Search:
                 self.ended.append(beam)
         self.ended = sorted(self.ended or ([] if alive else self.alive), key=self._merit, reverse=True)[:width]
         self.alive = alive[:width] if alive and self._may_improve(alive[0]) else []
+        parents, old = [beam.parent for beam in self.alive], self.handles
+        # A beam's first heir takes its handle as it is, and the others fork it.
+        self.handles = [old[n].fork(old[n].length) if n in parents[:at] else old[n] for at, n in enumerate(parents)]
 
     def _merit(self, beam: _Beam, length: int | None = None) -> float:
         """Every token lowers a score, so texts are compared per new token, to the power of the penalty."""
@@ -63,17 +66,15 @@ class _Search:
         return self._merit(leader, self.job.max_tokens if hopes_for_length else None) > self._merit(self.ended[-1])
 
 
-def search_beams(session: Session, jobs: Sequence[Job], logits: Floats) -> list[list[int]]:
-    """Every job's new tokens. `logits` [jobs, vocabulary] follow the prompts."""
-    searches = [_Search(job) for job in jobs]
-    while True:
-        row = 0
+def search_beams(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -> list[list[int]]:
+    """Every job's new tokens. The searches take the handles out of `handles`, and drop those that lead nowhere."""
+    unread = [job.prompt[handle.length :] for job, handle in zip(jobs, handles, strict=True)]
+    searches = [_Search(job, handles.pop(0)) for job in jobs]
+    while unread:
+        logits = engine.step([handle for search in searches for handle in search.handles], unread)
         for search in searches:
             if count := len(search.alive):
-                search.advance(logits[row : row + count], row)
-                row += count
-        alive = [beam for search in searches for beam in search.alive]
-        if not alive:
-            return [search.ended[0].tokens for search in searches]
-        session.select([beam.parent for beam in alive])
-        logits = session.feed([beam.tokens[-1:] for beam in alive])
+                search.advance(logits[:count])
+                logits = logits[count:]
+        unread = [beam.tokens[-1:] for search in searches for beam in search.alive]
+    return [search.ended[0].tokens for search in searches]

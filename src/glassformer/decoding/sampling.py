@@ -7,27 +7,23 @@ import numpy as np
 from glassformer.decoding.rules import Job
 from glassformer.decoding.scores import best, highest
 from glassformer.decoding.settings import Settings
-from glassformer.engines.interface import Floats, Session
+from glassformer.engines.interface import Engine, Floats, Handle
 
 
-def write_stepwise(session: Session, jobs: Sequence[Job], logits: Floats) -> Iterator[list[list[int]]]:
-    """Yields every job's new tokens after each step. `logits` [jobs, vocabulary] follow the prompts."""
+def write_stepwise(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -> Iterator[list[list[int]]]:
+    """Yields every job's new tokens after each step. A text that ends leaves `handles`, which frees its cache."""
     written: list[list[int]] = [[] for _ in jobs]
     # Each text has its own generator, so what it draws does not depend on its batch.
     generators = [np.random.default_rng(job.settings.seed) for job in jobs]
-    active = list(range(len(jobs)))  # the job of each row
-    while True:
-        for index, scores in zip(active, logits, strict=True):
+    active = list(range(len(jobs)))  # the job of each handle
+    while active:
+        unread = [written[index][-1:] or jobs[index].prompt[handles[row].length :] for row, index in enumerate(active)]
+        for index, scores in zip(active, engine.step(handles, unread), strict=True):
             jobs[index].restrict(scores, written[index])
             written[index].append(choose(scores, jobs[index].settings, generators[index]))
         yield written
         rows = [row for row, index in enumerate(active) if not jobs[index].ends(written[index])]
-        if not rows:
-            return
-        if len(rows) < len(active):
-            session.select(rows)
-            active = [active[row] for row in rows]
-        logits = session.feed([written[index][-1:] for index in active])
+        active, handles[:] = [active[row] for row in rows], [handles[row] for row in rows]
 
 
 def choose(scores: Floats, settings: Settings, generator: np.random.Generator) -> int:

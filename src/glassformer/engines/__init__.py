@@ -1,1 +1,7 @@
-"""What runs a model."""
+"""What runs a model. Tasks and decoding are written once, against interface.py.
+
+pytorch.py     runs nn/ itself, on any device: as it is written, or with the kernels of fused.py
+whole_text.py  the same for a call with edits
+program.py     the model's second statement: a flat list of instructions, as plain data
+cpu/           compiles that for the CPU at hand
+"""

@@ -1,7 +1,7 @@
-"""What runs a model. Tasks and decoding are written once against this, for both paths."""
+"""What every engine offers."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +10,15 @@ Ids = Sequence[int]
 Floats = NDArray[np.float32]
 
 
-class Session(Protocol):
-    """A batch of texts being written, with their key-value cache."""
+class Handle(Protocol):
+    """A sequence that a decoder is reading, with its key-value cache. Dropping the handle frees that."""
 
-    def feed(self, tokens: Sequence[Ids]) -> Floats:
-        """Add one token or more to each row. Returns the logits of what follows, [rows, vocabulary]."""
+    @property
+    def length(self) -> int:
+        """The tokens read so far."""
 
-    def select(self, rows: Sequence[int]) -> None:
-        """Go on with these rows, in this order. A row may be repeated or left out."""
-
-    def rewind(self, length: int) -> None:
-        """Forget all but the first `length` tokens of a decoder's only row."""
+    def fork(self, length: int) -> "Handle":
+        """Another sequence, which begins with so many of this one's tokens and may go on differently."""
 
 
 class Engine(Protocol):
@@ -32,8 +30,14 @@ class Engine(Protocol):
     ) -> Iterator[Floats]:
         """Logits for each input, [tokens, outputs], or only for the positions `at`."""
 
-    def session(self, rows: int, sources: Sequence[Ids] | None = None) -> Session:
-        """Start with empty rows. An encoder-decoder takes one source for each."""
+    def start(self, sources: Sequence[Ids]) -> list[Handle]:
+        """An empty sequence for each source. A decoder alone has empty sources."""
+
+    def step(self, handles: Sequence[Any], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
+        """Add one token or more to each of these sequences, whichever they were with before.
+
+        Returns the logits after each one's last token, [handles, vocabulary], or after `each` token, in order.
+        """
 
 
 def batches(lengths: Sequence[int], tokens: int, *, padded: bool = False) -> Iterator[slice]:

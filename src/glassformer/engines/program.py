@@ -1,257 +1,186 @@
-"""Writing a Spec as instructions. Read it beside nn/block.py: it makes the same moves in the same order."""
+"""The program: a plan, written out as flat lists of instructions. Read it beside nn/, whose moves it makes in order.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+It is plain data, fit for JSON. Each token is a row of one work array. An instruction works on all rows, and names
+columns by their offset and tensors by their name:
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn.functional import one_hot
+    look_up   target (+)= scale · table[offset + the row's token, position or segment]
+    waves     target (+)= the sines, then the cosines, of the row's position · frequencies
+    matmul    target (+)= scale · source @ weightsᵀ + biases, for several layers side by side
+    norm      target = the norm of source, for each of `heads` runs of `size` columns
+    activate  target = activation(target), times the next `size` columns if gated
+    rotate    each head at target is turned by the sines and cosines at `angles`
+    store     the keys at source, and the values after them, go to a slot of the cache
+    attend    target = attention of the queries at source to a slot, of the text's own cache or (cross) its source's
+"""
 
-from glassformer.engines.cpu.layout import FLOAT, INSTRUCTION, PANEL, Curve, Op, Storage, padded, row_bytes
-from glassformer.engines.cpu.packing import PackedWeights, balancing_factors
-from glassformer.nn.positions import distance_buckets
-from glassformer.nn.spec import Activation, Spec, StackName
+from typing import Any, NamedTuple
 
-Weights = Mapping[str, Tensor]
-Part = Literal["encoder", "memory", "decoder", "head"]
+from glassformer.plan import AttentionPlan, FeedForwardPlan, HeadPlan, LinearPlan, NormPlan, Plan, StackPlan
 
-_MOST_LOUD_CHANNELS = 8
+Instruction = dict[str, Any]
+
+ALIGNMENT = 64  # every target has room for a whole number of so many columns
 
 
-@dataclass(frozen=True)
-class Program:
-    """Its input is the first `width` columns of the work array."""
+class Part(NamedTuple):
+    """Its input is the first columns of the work array, unless it looks tokens up."""
 
-    instructions: NDArray[np.void]
-    columns: int  # of the work array
-    output: slice  # where the result is left
-    angles: slice  # where the caller puts cosines and sines for rotary positions
+    instructions: list[Instruction]
+    columns: int
+    output: tuple[int, int]  # the first column, and one past the last
+    slots: list[tuple[int, int]]  # of the cache that it fills: key-value heads and head size
+
+
+class Program(NamedTuple):
+    parts: dict[str, Part]  # those of "encoder", "memory", "decoder" and "head" that the model has
+    pooling: str | None  # as in HeadPlan
+    pad_token: int | None
+
+
+def write_program(plan: Plan) -> Program:
+    parts: dict[str, Part] = {name: _StackWriter(stack).write() for name, stack in plan.stacks.items()}
+    if plan.kind == "encoder-decoder":
+        parts["memory"] = _write_memory(plan.last_stack)
+    if plan.head.output:
+        parts["head"] = _write_head(plan.head, plan.width, plan.last_stack.output_norm)
+    return Program(parts, plan.head.pooling, plan.head.pad_token)
 
 
 class _Writer:
-    def __init__(self, spec: Spec, weights: Weights, packed: PackedWeights) -> None:
-        self.spec, self.weights, self.packed = spec, weights, packed
-        self.steps: list[dict[str, Any]] = []
+    def __init__(self, width: int) -> None:
+        self.instructions: list[Instruction] = []
+        self.slots: list[tuple[int, int]] = []
         self.columns = 0
-        self._rooms: dict[int, int] = {}  # for quantised inputs, by their size
-        self.x = self.reserve(spec.width)  # the running sum
-        self.angles = self.reserve(spec.head_size)
+        self.x = self.reserve(width)  # the residual stream
 
     def reserve(self, columns: int) -> int:
         """Set columns of the work array aside. Returns the first."""
-        first, self.columns = self.columns, self.columns + padded(columns)
+        first, self.columns = self.columns, self.columns + columns + -columns % ALIGNMENT
         return first
 
-    def emit(self, op: Op, **fields: Any) -> None:
-        self.steps.append({"op": op, **fields})
+    def emit(self, op: str, **fields: Any) -> None:
+        self.instructions.append({"op": op, **fields})
 
-    def linear(
-        self, names: list[str], source: int, target: int, *, add: bool = False, scale: float | Tensor = 1.0
-    ) -> None:
-        """Several layers with one input run as one; their outputs lie side by side. `scale` may be one an input."""
-        parts = [self.weights[f"{name}.weight"] for name in names]
-        storage = self.packed.storage
-        if names == ["head.output"] and self.spec.labels:
-            storage = Storage.FP32  # a few rows, on which the whole answer hangs
-        if storage == Storage.FP32 and scale == 1 and all(part.dtype == torch.bfloat16 for part in parts):
-            storage = Storage.BF16  # published in bf16: the same results to the bit, from half the bytes
-        self.matmul(parts, source, target, torch.cat([self._bias(name) for name in names]), storage, add, scale)
+    def linear(self, layers: list[LinearPlan], source: int, target: int, **options: Any) -> None:
+        weights = [f"{layer.name}.weight" for layer in layers]
+        biases = [f"{layer.name}.bias" if layer.bias else None for layer in layers]
+        self.emit("matmul", weights=weights, biases=biases, source=source, target=target, **options)
 
-    def matmul(
-        self,
-        parts: list[Tensor],
-        source: int,
-        target: int,
-        biases: Tensor,
-        storage: Storage = Storage.FP32,
-        add: bool = False,
-        scale: float | Tensor = 1.0,
-    ) -> None:
-        if storage == Storage.INT8:
-            factors = balancing_factors(parts)
-            source, scale = self._quantised(source, factors), scale / factors
-        self.emit(
-            Op.MATMUL,
-            source=source,
-            target=target,
-            size=parts[0].shape[1],
-            panels=padded(len(biases)) // PANEL,
-            weight=self.packed.matrix(parts, storage, scale),
-            bias=self.packed.vector(biases),
-            storage=storage,
-            add=add,
-        )
+    def norm(self, norm: NormPlan | None, source: int, target: int, heads: int = 1) -> None:
+        if norm:
+            centre = norm.kind == "layer"
+            tensors = {"weight": f"{norm.name}.weight", "bias": f"{norm.name}.bias" if centre else None}
+            sizes = {"size": norm.size, "heads": heads}
+            self.emit("norm", source=source, target=target, eps=norm.eps, centre=centre, **sizes, **tensors)
 
-    def norm(self, name: str, source: int, target: int, heads: int = 1) -> None:
-        weight = self.weights[f"{name}.weight"]
-        self.emit(
-            Op.NORM,
-            source=source,
-            target=target,
-            size=len(weight),
-            heads=heads,
-            weight=self.packed.vector(weight),
-            bias=self.packed.vector(self._bias(name)),
-            eps=self.spec.norm_eps,
-            centre=self.spec.norm == "layer",
-        )
+    def store(self, attention: AttentionPlan, keys: int, reuse: bool = False) -> int:
+        """Returns the slot. With `reuse`, an earlier one of the same shape will do."""
+        shape = attention.kv_heads, attention.head_size
+        if not (reuse and self.slots[-1:] == [shape]):
+            self.slots.append(shape)
+        self.emit("store", source=keys, kv_heads=shape[0], size=shape[1], slot=len(self.slots) - 1)
+        return len(self.slots) - 1
 
-    def activate(self, activation: Activation, column: int, size: int, gated: bool = False) -> None:
-        curve = Curve[activation.upper().replace("-", "_")]
-        self.emit(Op.ACTIVATE, target=column, size=size, curve=curve, gated=gated)
-
-    def store(self, name: str, keys: int, layer: int, rotary: bool) -> None:
-        """Finish the keys at column `keys`, and put them and the values after them in the cache."""
-        spec = self.spec
-        self.prepare_heads(f"{name}.key_norm", keys, spec.kv_heads, rotary)
-        self.emit(Op.STORE, source=keys, size=spec.head_size, kv_heads=spec.kv_heads, layer=layer)
-
-    def prepare_heads(self, norm: str, column: int, heads: int, rotary: bool) -> None:
-        if self.spec.qk_norm:
-            self.norm(norm, column, column, heads)
-        if rotary:
-            self.emit(Op.ROTATE, target=column, size=self.spec.head_size, heads=heads, angles=self.angles)
-
-    def finish(self, output: int, size: int) -> Program:
-        instructions = np.zeros(len(self.steps), INSTRUCTION)
-        for instruction, step in zip(instructions, self.steps, strict=True):
-            for field, value in step.items():
-                instruction[field] = value
-        angles = slice(self.angles, self.angles + self.spec.head_size)
-        # One more cache line, so that the rows of a tile do not compete for the same cache sets.
-        return Program(instructions, self.columns + 16, slice(output, output + size), angles)
-
-    def _quantised(self, source: int, factors: Tensor) -> int:
-        """Where these columns will be in int8. A norm or an activation that has just made them does that too."""
-        if (size := len(factors)) not in self._rooms:
-            self._rooms[size] = self.reserve(row_bytes(Storage.INT8, size) // FLOAT)
-        last = self.steps[-1] if self.steps else {}
-        if last.get("op") not in (Op.NORM, Op.ACTIVATE) or (last["target"], last["size"]) != (source, size):
-            self.emit(Op.QUANTISE, target=source, size=size)
-        self.steps[-1] |= {"quantised": self._rooms[size], "factors": self.packed.vector(factors)}
-        return self._rooms[size]
-
-    def _bias(self, name: str) -> Tensor:
-        return self.weights.get(f"{name}.bias", torch.zeros(len(self.weights[f"{name}.weight"]))).float()
+    def finish(self, output: int, size: int) -> Part:
+        return Part(self.instructions, self.columns, (output, output + size), self.slots)
 
 
 class _StackWriter(_Writer):
-    """Embedded tokens -> the stack's output."""
+    """Tokens -> the stack's output."""
 
-    def __init__(self, spec: Spec, name: StackName, weights: Weights, packed: PackedWeights) -> None:
-        super().__init__(spec := spec.of_stack(name), weights, packed)
-        self.name, self.causal = name, name == "decoder"
-        self.normed = self.reserve(spec.width)
-        self.mixed = self.reserve(spec.heads * spec.head_size)
-        qkv, hidden = (spec.heads + 2 * spec.kv_heads) * spec.head_size, spec.ffn_width * (1 + spec.gated)
-        self.wide = self.reserve(max(qkv, hidden))
-        self.distance_bias = self._distance_bias() if spec.positions == "relative" else 0
+    def __init__(self, stack: StackPlan) -> None:
+        super().__init__(stack.tokens.width)
+        attentions = [attention for block in stack.blocks for attention in block.attentions.values()]
+        widths = [one.query.outputs + 2 * one.key.outputs for one in attentions]
+        widths += [block.ffn.up.outputs * (2 if block.ffn.gate else 1) for block in stack.blocks]
+        self.stack, self.is_rotary = stack, stack.position_code == "rotary"
+        self.angles = self.reserve(2 * len(stack.frequencies) * self.is_rotary)
+        self.normed = self.reserve(stack.tokens.width)
+        self.mixed = self.reserve(max(one.query.outputs for one in attentions))
+        self.wide = self.reserve(max(widths))
 
-    def write(self) -> Program:
-        spec, x = self.spec, self.x
-        sublayers = {"self": self._self_attention, "cross": self._cross_attention, "ffn": self._feed_forward}
-        if not (self.causal and spec.encoder_layers):
-            del sublayers["cross"]
-        if spec.embedding_norm:
-            self.norm(f"{self.name}.input_norm", x, x)
-        for layer in range(spec.stacks[self.name]):
-            block = f"{self.name}.blocks.{layer}"
-            for kind, add_to_x in sublayers.items():
-                if spec.norm_place == "pre":
-                    self.norm(f"{block}.{kind}_norm", x, self.normed)
-                    add_to_x(block, layer, self.normed)
+    def write(self) -> Part:
+        stack, x = self.stack, self.x
+        self._embed()
+        for layer, block in enumerate(stack.blocks):
+            sublayers: dict[str, AttentionPlan | FeedForwardPlan] = {**block.attentions, "ffn": block.ffn}
+            for kind, sublayer in sublayers.items():
+                source = self.normed if block.norm_place == "pre" else x
+                if block.norm_place == "pre":
+                    self.norm(sublayer.norm, x, source)
+                if isinstance(sublayer, FeedForwardPlan):
+                    self._feed_forward(sublayer, source)
+                elif kind == "self":
+                    self._self_attention(sublayer, source)
                 else:
-                    add_to_x(block, layer, x)
-                    self.norm(f"{block}.{kind}_norm", x, x)
-        if spec.norm_place == "pre":
-            self.norm(f"{self.name}.output_norm", x, x)
-        return self.finish(x, spec.width)
+                    self._cross_attention(sublayer, source, layer)
+                if block.norm_place == "post":
+                    self.norm(sublayer.norm, x, x)
+        self.norm(stack.output_norm, x, x)
+        return self.finish(x, stack.tokens.width)
 
-    def _self_attention(self, block: str, layer: int, source: int) -> None:
-        spec, name, rotary = self.spec, f"{block}.self_attention", self.spec.positions == "rotary"
-        page_layer = layer if self.causal else 0  # an encoder needs a layer's keys only in that layer
-        self.linear([f"{name}.query", f"{name}.key", f"{name}.value"], source, self.wide)
-        self.prepare_heads(f"{name}.query_norm", self.wide, spec.heads, rotary)
-        self.store(name, self.wide + spec.heads * spec.head_size, page_layer, rotary)
-        self._attend(name, spec.score_scale(layer), layer=page_layer, causal=self.causal, bias=self.distance_bias)
+    def _embed(self) -> None:
+        stack, into_x = self.stack, {"target": self.x, "size": self.stack.tokens.width}
+        self.emit("look_up", table=f"{stack.tokens.name}.weight", by="token", scale=stack.embedding_scale, **into_x)
+        for table, by, offset in ((stack.segments, "segment", 0), (stack.positions, "position", stack.position_offset)):
+            if table:
+                self.emit("look_up", table=f"{table.name}.weight", by=by, offset=offset, add=True, **into_x)
+        if stack.position_code == "sinusoidal":
+            self.emit("waves", frequencies=stack.frequencies, add=True, **into_x)
+        if self.is_rotary:
+            self.emit("waves", frequencies=stack.frequencies, target=self.angles, size=2 * len(stack.frequencies))
+        self.norm(stack.input_norm, self.x, self.x)
 
-    def _cross_attention(self, block: str, layer: int, source: int) -> None:
-        name = f"{block}.cross_attention"
-        self.linear([f"{name}.query"], source, self.wide)
-        self.prepare_heads(f"{name}.query_norm", self.wide, self.spec.heads, rotary=False)
-        self._attend(name, self.spec.score_scale(layer), layer=layer, cross=True)
+    def _self_attention(self, attention: AttentionPlan, source: int) -> None:
+        stack, q, k = self.stack, self.wide, self.wide + attention.query.outputs
+        self.linear([attention.query, attention.key, attention.value], source, q)
+        both = (attention.query_norm, q, attention.heads), (attention.key_norm, k, attention.kv_heads)
+        for norm, column, heads in both:
+            self.norm(norm, column, column, heads)
+            if self.is_rotary:
+                self.emit("rotate", target=column, size=attention.head_size, heads=heads, angles=self.angles)
+        slot = self.store(attention, k, reuse=not stack.causal)  # an encoder needs a layer's keys only in that layer
+        bias = {"bias": f"{stack.relative_bias.name}.weight", "buckets": stack.buckets} if stack.relative_bias else {}
+        self._attend(attention, slot=slot, causal=stack.causal, **bias)
 
-    def _attend(self, name: str, scale: float, **fields: Any) -> None:
-        spec = self.spec
-        heads = {"size": spec.head_size, "heads": spec.heads, "kv_heads": spec.kv_heads}
-        self.emit(
-            Op.ATTEND, source=self.wide, target=self.mixed, scale=scale, reach=spec.relative_distance, **heads, **fields
-        )
-        self.linear([f"{name}.output"], self.mixed, self.x, add=True)
+    def _cross_attention(self, attention: AttentionPlan, source: int, layer: int) -> None:
+        self.linear([attention.query], source, self.wide)
+        self.norm(attention.query_norm, self.wide, self.wide, attention.heads)
+        self._attend(attention, slot=layer, cross=True)
 
-    def _feed_forward(self, block: str, layer: int, source: int) -> None:
-        spec, name = self.spec, f"{block}.ffn"
-        self.linear([f"{name}.gate", f"{name}.up"] if spec.gated else [f"{name}.up"], source, self.wide)
-        self.activate(spec.activation, self.wide, spec.ffn_width, spec.gated)
-        self.linear([f"{name}.down"], self.wide, self.x, add=True)
+    def _attend(self, attention: AttentionPlan, **fields: Any) -> None:
+        heads = {"size": attention.head_size, "heads": attention.heads, "kv_heads": attention.kv_heads}
+        self.emit("attend", source=self.wide, target=self.mixed, scale=attention.scale, **heads, **fields)
+        self.linear([attention.output], self.mixed, self.x, add=True)
 
-    def _distance_bias(self) -> int:
-        reach = self.spec.relative_distance
-        buckets = distance_buckets(torch.arange(-reach, reach + 1), self.spec, self.causal)
-        return self.packed.vector(self.weights[f"{self.name}.relative_bias.weight"][buckets].T)
-
-
-def write_program(part: Part, spec: Spec, weights: Weights, packed: PackedWeights) -> Program:
-    if part == "memory":
-        return _memory_program(spec, weights, packed)
-    if part == "head":
-        return _head_program(spec, weights, packed)
-    return _StackWriter(spec, part, weights, packed).write()
+    def _feed_forward(self, ffn: FeedForwardPlan, source: int) -> None:
+        self.linear([ffn.gate, ffn.up] if ffn.gate else [ffn.up], source, self.wide)
+        self.emit("activate", activation=ffn.activation, target=self.wide, size=ffn.up.outputs, gated=bool(ffn.gate))
+        self.linear([ffn.down], self.wide, self.x, add=True)
 
 
-def _memory_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Program:
+def _write_memory(decoder: StackPlan) -> Part:
     """The encoder's output -> every decoder layer's cross-attention keys and values, in the cache."""
-    writer = _Writer(spec := spec.of_stack("decoder"), weights, packed)
-    keys = writer.reserve(2 * spec.kv_heads * spec.head_size)
-    for layer in range(spec.decoder_layers):
-        name = f"decoder.blocks.{layer}.cross_attention"
-        writer.linear([f"{name}.key", f"{name}.value"], writer.x, keys)
-        writer.store(name, keys, layer, rotary=False)
+    writer, attentions = _Writer(decoder.tokens.width), [block.attentions["cross"] for block in decoder.blocks]
+    keys = writer.reserve(2 * max(one.key.outputs for one in attentions))
+    for attention in attentions:
+        writer.linear([attention.key, attention.value], writer.x, keys)
+        writer.norm(attention.key_norm, keys, keys, attention.kv_heads)
+        writer.store(attention, keys)
     return writer.finish(writer.x, 0)
 
 
-def _head_program(spec: Spec, weights: Weights, packed: PackedWeights) -> Program:
+def _write_head(head: HeadPlan, width: int, last_norm: NormPlan | None) -> Part:
     """The last stack's output -> logits."""
-    writer = _Writer(spec, weights, packed)
-    source = writer.x
-    if spec.head_activation:
-        source = writer.reserve(spec.width)
-        writer.linear(["head.hidden"], writer.x, source)
-        writer.activate(spec.head_activation, source, spec.width)
-        if spec.scores_tokens:
-            writer.norm("head.norm", source, source)
-    logits = writer.reserve(spec.outputs)
-    if packed.storage == Storage.FP32 or not (loud := _loud_channels(spec, weights)):
-        writer.linear(["head.output"], source, logits, scale=spec.head_scale)
-        return writer.finish(logits, spec.outputs)
-    # The loud channels are moved out of the source, and multiplied by their exact weights.
-    picking, picked = one_hot(torch.tensor(loud), spec.width).float(), writer.reserve(len(loud))
-    writer.matmul([picking], source, picked, torch.zeros(len(loud)))
-    writer.matmul([-picking.T], picked, source, torch.zeros(spec.width), add=True)
-    writer.linear(["head.output"], source, logits, scale=spec.head_scale * (1 - picking.sum(dim=0)))
-    exact = weights["head.output.weight"][:, loud]
-    writer.matmul([exact], picked, logits, torch.zeros(spec.outputs), add=True, scale=spec.head_scale)
-    return writer.finish(logits, spec.outputs)
-
-
-def _loud_channels(spec: Spec, weights: Weights) -> list[int]:
-    """Those that the last norm amplifies most. GPT-2's reach 200 beside 0.35, and rounding their weights shows."""
-    gains = weights.get(f"{list(spec.stacks)[-1]}.output_norm.weight")
-    if gains is None or spec.head_activation or not spec.scores_tokens:
-        return []
-    gains = gains.float().abs()
-    greatest = gains.topk(min(_MOST_LOUD_CHANNELS, len(gains)))
-    return greatest.indices[greatest.values > 5 * gains.median()].tolist()
+    assert head.output
+    writer = _Writer(width)
+    source = writer.reserve(width) if head.hidden else writer.x
+    if head.hidden:
+        writer.linear([head.hidden], writer.x, source)
+        writer.emit("activate", activation=head.activation, target=source, size=width, gated=False)
+        writer.norm(head.norm, source, source)
+    # For an engine that rounds weights. The whole answer hangs on a label head's few, and `gains` amplified the input.
+    gains = f"{last_norm.name}.weight" if last_norm and head.scores_tokens and not head.hidden else None
+    logits = writer.reserve(head.outputs)
+    writer.linear([head.output], source, logits, scale=head.scale, exact=bool(head.labels), gains=gains)
+    return writer.finish(logits, head.outputs)

@@ -1,37 +1,60 @@
-"""The engines that run `nn/` itself: on any device, and with edits."""
+"""The engine that runs nn/ itself, on any device: padded batches, and a key-value cache."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
-from glassformer.engines.interface import Floats, Ids, Session, batches
-from glassformer.nn import Cache, Taps, Transformer
-from glassformer.nn.taps import NO_TAPS
+from glassformer.engines.fused import fused_kernels
+from glassformer.engines.interface import Floats, Handle, Ids, batches
+from glassformer.nn.cache import Cache, LayerCache
+from glassformer.nn.kernels import using
+from glassformer.nn.taps import NO_TAPS, Taps
+from glassformer.nn.transformer import Transformer
 
-BATCH_TOKENS = 8192
+
+@dataclass(frozen=True)
+class _Batch:
+    """The state of the sequences that took a step together. A later step makes a new one, so forks can share it."""
+
+    cache: Cache
+    lengths: list[int]
+    memory: Tensor | None  # [B, S, W]
+    memory_real: Tensor | None
 
 
-class ReferenceEngine:
-    """Padded batches, and a key-value cache."""
+@dataclass
+class _Row:
+    source: Tensor | None  # [S, W]: the encoder's output
+    batch: _Batch
+    index: int = 0
+    length: int = 0
 
-    batch_tokens = BATCH_TOKENS
+    def fork(self, length: int) -> "_Row":
+        return replace(self, length=length)
+
+    def is_whole_in(self, batch: _Batch) -> bool:
+        return self.batch is batch and 0 < self.length == batch.lengths[self.index]
+
+
+class TorchEngine:
+    batch_tokens = 8192
 
     def __init__(self, network: Transformer, taps: Taps = NO_TAPS) -> None:
-        self.network = network
-        self.taps = taps
+        self.network, self.taps = network, taps
         self.device = next(network.parameters()).device
 
-    @torch.no_grad()
-    def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
-        stack = self.network.encoder if self.network.spec.encoder_layers else self.network.decoder
-        for batch in batches([len(ids) for ids in inputs], self.batch_tokens, padded=True):
-            ids, real = self.pad(inputs[batch])
-            for row, vectors in zip(inputs[batch], stack(ids, real=real, taps=self.taps), strict=True):
-                yield _to_numpy(vectors[-len(row) :])
+    def run(self, module: nn.Module, *inputs: Tensor | None, **options: Any) -> Tensor:
+        """Call the network or a part of it."""
+        with torch.no_grad(), using(fused_kernels()):
+            return module(*inputs, **options)
 
-    @torch.no_grad()
+    def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
+        return map(to_numpy, self._encode(inputs))
+
     def logits(
         self, inputs: Sequence[Ids], targets: Sequence[Ids] | None = None, at: Sequence[Ids] | None = None
     ) -> Iterator[Floats]:
@@ -40,83 +63,82 @@ class ReferenceEngine:
         for batch in batches(lengths, self.batch_tokens, padded=True):
             ids, real = self.pad(inputs[batch])
             target_ids, target_real = self.pad(targets[batch]) if targets else (None, None)
-            logits = self.network(ids, target_ids, real=real, target_real=target_real, taps=self.taps)
+            logits = self.run(self.network, ids, target_ids, real=real, target_real=target_real, taps=self.taps)
             for index, row in enumerate(logits, start=batch.start):
                 row = row[-len(scored[index]) :]
-                yield _to_numpy(row if at is None else row[list(at[index])])
+                yield to_numpy(row if at is None else row[list(at[index])])
 
-    def session(self, rows: int, sources: Sequence[Ids] | None = None) -> Session:
-        return _CachedSession(self, sources)
+    def start(self, sources: Sequence[Ids]) -> list[Handle]:
+        outputs = self._encode(sources) if any(sources) else [None] * len(sources)
+        return [_Row(output, _Batch(Cache(), [], None, None)) for output in outputs]
+
+    def step(self, handles: Sequence[_Row], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
+        are_together = all(row.is_whole_in(handles[0].batch) for row in handles)
+        batch = _pick_rows(handles) if are_together else _join_rows(handles)
+        for index, (row, new) in enumerate(zip(handles, tokens, strict=True)):
+            row.batch, row.index, row.length = batch, index, row.length + len(new)
+            batch.lengths.append(row.length)
+        ids, real = self.pad(tokens)
+        memory = {"memory": batch.memory, "memory_real": batch.memory_real}
+        x = self.run(self.network.decoder, ids, real=real, cache=batch.cache, **memory)
+        wanted = x[:, -1] if not each else x.flatten(0, 1) if real is None else x[real]
+        return to_numpy(self.run(self.network.head, wanted))
 
     def pad(self, rows: Sequence[Ids]) -> tuple[Tensor, Tensor | None]:
-        """Ids [B, T] padded on the left, so that all rows end together, and which of them are real."""
-        lengths = [len(row) for row in rows]
-        longest = max(lengths)
+        """Ids [B, T] padded on the left, so that all rows end together, and their padding mask."""
+        longest = max(map(len, rows))
         ids = torch.tensor([[0] * (longest - len(row)) + list(row) for row in rows], device=self.device)
-        if min(lengths) == longest:
-            return ids, None
-        return ids, (torch.arange(longest, 0, -1) <= torch.tensor(lengths)[:, None]).to(self.device)
+        return ids, None if min(map(len, rows)) == longest else _real([*map(len, rows)], self.device)
+
+    def _encode(self, inputs: Sequence[Ids]) -> Iterator[Tensor]:
+        stack = self.network.get_submodule(self.network.plan.first_stack.name)
+        for batch in batches([len(ids) for ids in inputs], self.batch_tokens, padded=True):
+            ids, real = self.pad(inputs[batch])
+            for row, vectors in zip(inputs[batch], self.run(stack, ids, real=real, taps=self.taps), strict=True):
+                yield vectors[-len(row) :]
 
 
-class EditedEngine(ReferenceEngine):
-    """One whole text at a time, with no padding and no cache.
+def _pick_rows(rows: Sequence[_Row]) -> _Batch:
+    """The usual step: some rows of the last batch go on, and beam search repeats the good ones."""
+    old, indices = rows[0].batch, [row.index for row in rows]
+    chosen = slice(None) if indices == list(range(len(old.lengths))) else indices
 
-    An edit then meets the shapes that a trace shows, and may change what a cache takes for granted,
-    such as that a token cannot see ahead.
-    """
+    def pick(x: Any) -> Any:
+        return None if x is None else tuple(map(pick, x)) if isinstance(x, tuple) else x[chosen]
 
-    batch_tokens = 0
-
-    def session(self, rows: int, sources: Sequence[Ids] | None = None) -> Session:
-        return _UncachedSession(self, rows, sources)
-
-
-class _CachedSession:
-    def __init__(self, engine: ReferenceEngine, sources: Sequence[Ids] | None) -> None:
-        self._engine = engine
-        self._cache = Cache()
-        self._memory: Tensor | None = None
-        self._memory_real: Tensor | None = None
-        if sources:
-            ids, self._memory_real = engine.pad(sources)
-            with torch.no_grad():
-                self._memory = engine.network.encoder(ids, real=self._memory_real)
-
-    @torch.no_grad()
-    def feed(self, tokens: Sequence[Ids]) -> Floats:
-        network, (ids, real) = self._engine.network, self._engine.pad(tokens)
-        x = network.decoder(ids, real=real, memory=self._memory, memory_real=self._memory_real, cache=self._cache)
-        return _to_numpy(network.head(x[:, -1]))
-
-    def select(self, rows: Sequence[int]) -> None:
-        self._cache.select(list(rows))
-        if self._memory is not None:
-            self._memory = self._memory[list(rows)]
-        if self._memory_real is not None:
-            self._memory_real = self._memory_real[list(rows)]
-
-    def rewind(self, length: int) -> None:
-        self._cache.rewind(length)
+    layers = {layer: LayerCache(pick(one.own), pick(one.cross)) for layer, one in old.cache.layers.items()}
+    return _Batch(Cache(pick(old.cache.real), layers), [], pick(old.memory), pick(old.memory_real))
 
 
-class _UncachedSession:
-    def __init__(self, engine: ReferenceEngine, rows: int, sources: Sequence[Ids] | None) -> None:
-        self._engine = engine
-        self._sources = sources
-        self._texts: list[list[int]] = [[] for _ in range(rows)]
-
-    def feed(self, tokens: Sequence[Ids]) -> Floats:
-        self._texts = [[*text, *new] for text, new in zip(self._texts, tokens, strict=True)]
-        inputs, targets = (self._sources, self._texts) if self._sources else (self._texts, None)
-        return np.concatenate(list(self._engine.logits(inputs, targets, at=[[-1]] * len(inputs))))
-
-    def select(self, rows: Sequence[int]) -> None:
-        self._texts = [self._texts[row] for row in rows]
-        self._sources = self._sources and [self._sources[row] for row in rows]
-
-    def rewind(self, length: int) -> None:
-        self._texts = [self._texts[0][:length]]
+def _join_rows(rows: Sequence[_Row]) -> _Batch:
+    """Sequences that are new, cut short or from other batches. Cross-attention makes its keys and values again."""
+    cache, sources = Cache(), [row.source for row in rows if row.source is not None]
+    if begun := next((row for row in rows if row.length), None):
+        pasts = [_past(row if row.length else begun.fork(0)) for row in rows]
+        for layer, of_rows in enumerate(zip(*pasts, strict=True)):
+            k, v = (_pad(one).transpose(1, 2) for one in zip(*of_rows, strict=True))
+            cache.layers[layer].add(k, v)
+        cache.real = _real([row.length for row in rows], k.device)
+    if not sources:
+        return _Batch(cache, [], None, None)
+    return _Batch(cache, [], _pad(sources), _real([*map(len, sources)], sources[0].device))
 
 
-def _to_numpy(tensor: Tensor) -> Floats:
+def _past(row: _Row) -> list[list[Tensor]]:
+    """Each layer's keys and values of one sequence, [length, G, D]."""
+    cache = row.batch.cache
+    assert cache.real is not None
+    places = cache.real[row.index].nonzero()[: row.length, 0]
+    return [[x[row.index].transpose(0, 1)[places] for x in layer.own or ()] for layer in cache.layers.values()]
+
+
+def _pad(rows: Sequence[Tensor]) -> Tensor:
+    return pad_sequence(list(rows), batch_first=True, padding_side="left")
+
+
+def _real(lengths: list[int], device: torch.device) -> Tensor:
+    return (torch.arange(max(lengths), 0, -1) <= torch.tensor(lengths)[:, None]).to(device)
+
+
+def to_numpy(tensor: Tensor) -> Floats:
     return tensor.to("cpu", torch.float32).numpy()

@@ -8,14 +8,14 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
-from glassformer.checkpoints.skeleton import count_weights
 from glassformer.errors import GlassformerError
 from glassformer.experiments.bench import Bench
-from glassformer.experiments.small import mean_loss, new_stepper
+from glassformer.experiments.small import count_weights, mean_loss, new_stepper
+from glassformer.nn import Transformer
 from glassformer.training.loop.examples import Example
 from glassformer.training.loop.samplers import Sampler
 from glassformer.training.loop.steps import Diverged, Tally, take_steps
-from glassformer.training.loop.update import Network, Stepper
+from glassformer.training.loop.update import Stepper
 from glassformer.training.recipe import Recipe
 
 Score = TypeVar("Score")
@@ -27,7 +27,7 @@ _TRIAL_STEPS = 6  # that are timed, after as many that are not
 @dataclass(frozen=True)
 class Side:
     name: str
-    build: Callable[[], Network]
+    build: Callable[[], Transformer]
     rate: float  # the middle one of those tried
 
 
@@ -38,7 +38,7 @@ class Course(Generic[Score]):
     recipe: Recipe  # with `seconds` for equal time, or the `steps` that the usual time should give
     sampler: Callable[[int], Sampler]  # for a seed
     valid: Sequence[Example]  # these choose the rate
-    score: Callable[[Network], Score]  # on data that chose nothing
+    score: Callable[[Transformer], Score]  # on data that chose nothing
     dtype: torch.dtype = torch.float32
 
 
@@ -58,7 +58,7 @@ def compare(bench: Bench, sides: Sequence[Side], course: Course[Score]) -> dict[
         course = replace(course, recipe=replace(course.recipe, steps=bench.steps or _steps(bench, sides, course)))
     runs, done = len(sides) * runs_a_side(bench), 0
 
-    def train(side: Side, rate: float, seed: int) -> tuple[Network, Tally]:
+    def train(side: Side, rate: float, seed: int) -> tuple[Transformer, Tally]:
         nonlocal done
         stepper, recipe = _begin(bench, side, course, learning_rate=rate, seed=seed)
         tally = Tally()

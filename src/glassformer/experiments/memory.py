@@ -10,8 +10,8 @@ from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_size
 from glassformer.experiments.results import Measure, Result, Spread, facts_of
 from glassformer.experiments.small import accuracy, new_transformer, plain_recipe, small_spec
+from glassformer.nn import Transformer
 from glassformer.training.loop.examples import NO_ANSWER, Example
-from glassformer.training.loop.update import Network
 
 DISTANCES = (10, 20, 50, 100, 200, 500)
 # The vocabulary: a fact for each person and colour, a question for each person, and fillers.
@@ -40,7 +40,7 @@ def run(bench: Bench) -> Result:
 
     valid, tests = [text for sets in drawn(24).values() for some in sets for text in some], drawn(150)
 
-    def mark(network: Network) -> dict[str, list[float]]:
+    def mark(network: Transformer) -> dict[str, list[float]]:
         return {name: [accuracy(network, test) for test in sets] for name, sets in tests.items()}
 
     standings = compare(bench, sides, Course(plain_recipe(steps=600), _Feed, valid, mark))

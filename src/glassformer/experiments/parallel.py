@@ -9,17 +9,16 @@ from itertools import product
 import numpy as np
 import torch
 
-from glassformer.checkpoints.skeleton import count_weights
 from glassformer.experiments.bench import Bench
 from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_size
 from glassformer.experiments.results import Measure, Result, Spread
-from glassformer.experiments.small import new_stepper, new_transformer, plain_recipe, small_spec
-from glassformer.nn import Spec
+from glassformer.experiments.small import count_weights, new_stepper, new_transformer, plain_recipe, small_spec
+from glassformer.nn import Spec, Transformer
 from glassformer.training.loop.examples import Example, numbers
 from glassformer.training.loop.hardware import matmul_type
 from glassformer.training.loop.samplers import SortedSampler
 from glassformer.training.loop.steps import Tally, take_steps
-from glassformer.training.loop.update import Network, Stepper
+from glassformer.training.loop.update import Stepper
 
 LENGTHS = (10, 30, 100, 300, 1000)
 SPEC = small_spec(vocabulary=256, width=256, heads=4, decoder_layers=2, context=LENGTHS[-1])
@@ -27,7 +26,7 @@ _BATCH_TOKENS = {"cpu": 3000, "cuda": 60_000}
 _LONGEST_TIMING = 1.5  # seconds
 _RECIPE = replace(plain_recipe(steps=1), optimiser="adamw", learning_rate=1e-4)
 
-Builder = Callable[[torch.dtype], Network]
+Builder = Callable[[torch.dtype], Transformer]
 
 
 def run(bench: Bench) -> Result:

@@ -12,8 +12,6 @@ from glassformer.experiments.prose import WINDOW, Prose, words_of
 from glassformer.experiments.results import Result, facts_of, measure
 from glassformer.experiments.small import device_of, mean_loss, new_transformer, plain_recipe, small_spec
 from glassformer.nn import Spec, Transformer
-from glassformer.nn.attention import Attention
-from glassformer.nn.stack import Stack
 from glassformer.training.loop.examples import NO_ANSWER, Example, numbers
 
 PROMPT = "The value of "
@@ -56,9 +54,7 @@ def run(bench: Bench) -> Result:
 
 def without_mask(spec: Spec) -> Transformer:
     network = new_transformer(spec)
-    for module in network.modules():
-        if isinstance(module, Attention | Stack):
-            module.causal = False
+    network.decoder.causal = False
     return network
 
 

@@ -1,4 +1,4 @@
-"""Recurrent networks, on PyTorch's own layers. They have a Transformer's parts, so the same loop trains both."""
+"""Recurrent networks, on PyTorch's own layers. They replace a Transformer's stacks, so one loop trains both."""
 
 from bisect import bisect_left
 from dataclasses import replace
@@ -7,12 +7,14 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from glassformer.checkpoints.skeleton import count_parameters, count_weights
-from glassformer.nn import Spec
+from glassformer.checkpoints.skeleton import skeleton
+from glassformer.experiments.small import count_weights
+from glassformer.nn import Spec, Transformer
 from glassformer.nn.attention import Attention, make_mask
 from glassformer.nn.heads import Head
-from glassformer.nn.norm import make_norm
-from glassformer.nn.spec import StackName
+from glassformer.nn.layers import Dropout, make_norm
+from glassformer.nn.planning import make_plan
+from glassformer.plan import BlockPlan, StackPlan
 from glassformer.training.setup.from_scratch import initialise
 
 Cell = Literal["RNN", "LSTM", "GRU"]
@@ -25,16 +27,14 @@ class RecurrentBlock(nn.Module):
     A translator's decoder then looks at the source through one head of attention (Bahdanau et al., 2014).
     """
 
-    def __init__(self, spec: Spec, cell: Cell, stack: StackName, dtype: torch.dtype) -> None:
+    def __init__(self, stack: StackPlan, plan: BlockPlan, cell: Cell, dtype: torch.dtype) -> None:
         super().__init__()
-        self.dtype = dtype
-        self.dropout = nn.Dropout(spec.dropout)
-        size = spec.width if stack == "decoder" else spec.width // 2
-        self.onwards = getattr(nn, cell)(spec.width, size, batch_first=True)
-        self.backwards = getattr(nn, cell)(spec.width, size, batch_first=True) if stack == "encoder" else None
-        if stack == "decoder" and spec.encoder_layers:
-            self.cross_norm = make_norm(spec, spec.width)
-            self.cross_attention = Attention(spec, layer=0)
+        self.dtype, self.dropout, width = dtype, Dropout(stack.dropout), stack.tokens.width
+        size = width if stack.causal else width // 2
+        self.onwards = getattr(nn, cell)(width, size, batch_first=True)
+        self.backwards = None if stack.causal else getattr(nn, cell)(width, size, batch_first=True)
+        if cross := plan.attentions.get("cross"):
+            self.cross_norm, self.cross_attention = make_norm(cross.norm), Attention(cross)
 
     def forward(self, x: Tensor, real: Tensor | None, memory: Tensor | None, memory_bias: Tensor | None) -> Tensor:
         """[B, T, W] -> [B, T, W]"""
@@ -61,13 +61,12 @@ def _reverse(x: Tensor, real: Tensor | None) -> Tensor:
 
 
 class RecurrentStack(nn.Module):
-    def __init__(self, spec: Spec, cell: Cell, name: StackName, dtype: torch.dtype) -> None:
+    def __init__(self, plan: StackPlan, cell: Cell, dtype: torch.dtype) -> None:
         super().__init__()
-        self.scale = spec.embedding_scale
-        self.tokens = nn.Embedding(spec.vocabulary, spec.width)
-        self.dropout = nn.Dropout(spec.dropout)
-        self.blocks = nn.ModuleList(RecurrentBlock(spec, cell, name, dtype) for _ in range(spec.stacks[name]))
-        self.output_norm = make_norm(spec, spec.width)
+        self.scale, self.dropout = plan.embedding_scale, Dropout(plan.dropout)
+        self.tokens = nn.Embedding(plan.tokens.rows, plan.tokens.width)
+        self.blocks = nn.ModuleList(RecurrentBlock(plan, block, cell, dtype) for block in plan.blocks)
+        self.output_norm = make_norm(plan.output_norm)
 
     def forward(
         self,
@@ -76,6 +75,7 @@ class RecurrentStack(nn.Module):
         real: Tensor | None = None,  # [B, T]
         memory: Tensor | None = None,  # [B, K, W]
         memory_real: Tensor | None = None,  # [B, K]
+        **no_cache_or_taps: object,
     ) -> Tensor:  # [B, T, W]
         x = self.dropout(self.tokens(ids) * self.scale)
         memory_bias = None if memory_real is None else make_mask(memory_real, ids.shape[1], False, x.dtype)[:, None]
@@ -84,30 +84,20 @@ class RecurrentStack(nn.Module):
         return self.output_norm(x)
 
 
-class Recurrent(nn.Module):
+def _recurrent(spec: Spec, cell: Cell, dtype: torch.dtype = torch.float32) -> Transformer:
     """A decoder or an encoder-decoder. `dtype` is that of the recurrent layers' matmuls."""
-
-    def __init__(self, spec: Spec, cell: Cell, dtype: torch.dtype = torch.float32) -> None:
-        super().__init__()
-        self.spec = spec
-        if spec.encoder_layers:
-            self.encoder = RecurrentStack(spec, cell, "encoder", dtype)
-        self.decoder = RecurrentStack(spec, cell, "decoder", dtype)
-        self.head = Head(spec)
-        if spec.encoder_layers:
-            self.decoder.tokens.weight = self.encoder.tokens.weight
-        if spec.tied_head:
-            self.head.output.weight = self.decoder.tokens.weight
-
-    @property
-    def last_stack(self) -> RecurrentStack:
-        return self.decoder
+    network = skeleton(spec)
+    for name, stack in network.plan.stacks.items():
+        network.register_module(name, RecurrentStack(stack, cell, dtype))
+    network.head = Head(network.plan.head)
+    network.tie_weights()
+    return network
 
 
 @torch.no_grad()
-def new_recurrent(spec: Spec, cell: Cell, dtype: torch.dtype = torch.float32) -> Recurrent:
+def new_recurrent(spec: Spec, cell: Cell, dtype: torch.dtype = torch.float32) -> Transformer:
     """With the two usual aids to memory: orthogonal weights on the state, and a gate that starts out keeping it."""
-    network = initialise(Recurrent(spec, cell, dtype))
+    network = initialise(_recurrent(spec, cell, dtype))
     for layer in network.modules():
         if isinstance(layer, nn.RNNBase):
             for gate in layer.get_parameter("weight_hh_l0").split(layer.hidden_size):
@@ -119,14 +109,14 @@ def new_recurrent(spec: Spec, cell: Cell, dtype: torch.dtype = torch.float32) ->
 
 def of_equal_size(transformer: Spec, cell: Cell) -> Spec:
     """The same layers and vocabulary, at the width that comes nearest to the Transformer's number of parameters."""
-    wanted = count_parameters(transformer)
+    wanted = make_plan(transformer).parameters
 
     def spec_at(width: int) -> Spec:
         scale = 1.0 if transformer.embedding_scale == 1 else width**0.5
         return replace(transformer, width=width, heads=1, positions="none", embedding_scale=scale)
 
     def excess(width: int) -> int:
-        return count_weights(Recurrent(spec_at(width), cell)) - wanted
+        return count_weights(_recurrent(spec_at(width), cell)) - wanted
 
     stride = 8 if transformer.width >= 96 else 2 if transformer.encoder_layers else 1  # round sizes multiply faster
     widths = range(stride, 3 * transformer.width, stride)

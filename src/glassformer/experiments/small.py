@@ -7,10 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from glassformer.engines.fused import fused_kernels
 from glassformer.nn import Spec, Transformer
+from glassformer.nn.kernels import using
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.examples import Batch, Example
-from glassformer.training.loop.update import Network, Stepper, asked_logits
+from glassformer.training.loop.update import Stepper
 from glassformer.training.recipe import Recipe
 from glassformer.training.setup.from_scratch import DECODER_SHAPE, initialise
 
@@ -54,33 +56,37 @@ def new_transformer(spec: Spec) -> Transformer:
     return initialise(Transformer(spec))
 
 
-def new_stepper(build: Callable[[], Network], recipe: Recipe, device: torch.device, dtype: torch.dtype) -> Stepper:
+def new_stepper(build: Callable[[], Transformer], recipe: Recipe, device: torch.device, dtype: torch.dtype) -> Stepper:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         return Stepper(build().to(device), recipe, World(device), dtype, micro_tokens=2**31)
 
 
-def device_of(network: Network) -> torch.device:
+def count_weights(network: Transformer) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def device_of(network: Transformer) -> torch.device:
     return next(network.parameters()).device
 
 
-def answered(network: Network, examples: Sequence[Example]) -> Iterator[tuple[Tensor, Tensor]]:
+def answered(network: Transformer, examples: Sequence[Example]) -> Iterator[tuple[Tensor, Tensor]]:
     """Logits [N, V] and the right answers [N], a batch at a time."""
     ordered = sorted(examples, key=lambda one: one.lengths)
     while ordered:
         rows = max(_SCORED_TOKENS // sum(ordered[-1].lengths), 1)
         batch, ordered = Batch.of(ordered[-rows:], device_of(network)), ordered[:-rows]
-        with torch.no_grad():
-            logits = asked_logits(network, batch).float()
+        with torch.no_grad(), using(fused_kernels()):
+            logits = batch.logits(network)
         yield logits, batch.answers
 
 
-def mean_loss(network: Network, examples: Sequence[Example]) -> float:
+def mean_loss(network: Transformer, examples: Sequence[Example]) -> float:
     """In nats."""
     return torch.cat([F.cross_entropy(*pair, reduction="none") for pair in answered(network, examples)]).mean().item()
 
 
-def accuracy(network: Network, examples: Sequence[Example]) -> float:
+def accuracy(network: Transformer, examples: Sequence[Example]) -> float:
     """From 0 to 100."""
     right = torch.cat([logits.argmax(dim=1) == answers for logits, answers in answered(network, examples)])
     return 100 * int(right.sum()) / len(right)

@@ -14,11 +14,11 @@ from glassformer.experiments.contest import Course, Side, compare, runs_a_side
 from glassformer.experiments.recurrent import new_recurrent, of_equal_size
 from glassformer.experiments.results import Result, facts_of, measure
 from glassformer.experiments.small import device_of, new_transformer
+from glassformer.nn import Transformer
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.examples import Batch, Example
 from glassformer.training.loop.hardware import matmul_type
 from glassformer.training.loop.samplers import SortedSampler
-from glassformer.training.loop.update import Network
 from glassformer.training.objectives.objective import chunks
 from glassformer.training.objectives.translate import Translate, overlap_scores
 from glassformer.training.options import Options
@@ -56,7 +56,7 @@ def run(bench: Bench) -> Result:
         Side("LSTM", partial(new_recurrent, of_equal_size(spec, "LSTM"), "LSTM", dtype), recipe.learning_rate),
     ]
 
-    def mark(network: Network) -> Marks:
+    def mark(network: Transformer) -> Marks:
         written = [tokenizer.decode(ids) for ids in write_greedily(network, test_examples, tokenizer.end_id)]
         return Marks(overlap_scores(written, [record.answer for record in test]), f"{test[0].text} ▸ {written[0]}")
 
@@ -75,7 +75,7 @@ def run(bench: Bench) -> Result:
     )
 
 
-def write_greedily(network: Network, examples: Sequence[Example], end: int | None) -> list[list[int]]:
+def write_greedily(network: Transformer, examples: Sequence[Example], end: int | None) -> list[list[int]]:
     """The tokens written for each example's source. It keeps no cache, so one function serves both sides."""
     written: list[list[int]] = [[] for _ in examples]
     for rows in chunks(sorted(range(len(examples)), key=lambda row: examples[row].lengths[1])):

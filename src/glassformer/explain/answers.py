@@ -10,7 +10,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best
 from glassformer.engines.interface import Floats
 from glassformer.explain.trace import Trace
-from glassformer.nn.heads import summary_position
+from glassformer.nn.heads import pooled_position
 from glassformer.tasks.labels import Entity, join_tags, rank_labels
 from glassformer.tasks.prediction import Candidate, candidates
 
@@ -48,25 +48,25 @@ class Step:
 
 def answer_positions(checkpoint: Checkpoint, ids: list[int]) -> list[int]:
     """`ids` are the last stack's. There are none for a model with no head, or a text with no blank."""
-    spec = checkpoint.spec
-    if spec.head == "sentence-label":
-        return summary_position(spec, torch.tensor([ids]), None).tolist()
-    if spec.head == "masked-token":
+    plan = checkpoint.plan
+    if plan.head.kind == "sentence-label":
+        return pooled_position(plan.head, torch.tensor([ids])).tolist()
+    if plan.head.kind == "masked-token":
         return [at for at, token in enumerate(ids) if token == checkpoint.tokenizers.target.mask_id]
-    if spec.head == "token-label" or spec.kind == "encoder-decoder":
+    if plan.head.kind == "token-label" or plan.kind == "encoder-decoder":
         return list(range(len(ids)))
-    return [len(ids) - 1] if spec.head == "next-token" else []
+    return [len(ids) - 1] if plan.head.kind == "next-token" else []
 
 
 def read_answer(trace: Trace, top: int = SHOWN) -> Answer:
     checkpoint, stack = trace.origin.checkpoint, list(trace.tokens)[-1]
     text, tokens = trace.texts[stack], trace.tokens[stack]
     positions = answer_positions(checkpoint, tokens.ids)
-    if trace.spec.kind == "encoder-decoder":
+    if trace.plan.kind == "encoder-decoder":
         return Answer(positions, [], written=text)
     if "logits" not in trace:
         return Answer(positions, [])
-    if trace.spec.head == "token-label":
+    if trace.plan.head.kind == "token-label":
         return Answer(positions, [], entities=[*join_tags(checkpoint, text, tokens.offsets, trace["logits"].numpy())])
     return Answer(positions, [_likeliest(checkpoint, logits_at(trace, at), top) for at in positions])
 
@@ -74,16 +74,16 @@ def read_answer(trace: Trace, top: int = SHOWN) -> Answer:
 def read_step(trace: Trace, position: int) -> Step:
     checkpoint, logits = trace.origin.checkpoint, logits_at(trace, position)
     by_layer = [_likeliest(checkpoint, row, 3) for row in _early_logits(trace, position).numpy()]
-    sampling = _sampling(logits) if trace.spec.head == "next-token" else None
+    sampling = _sampling(logits) if trace.plan.head.kind == "next-token" else None
     return Step(_likeliest(checkpoint, logits, SHOWN), by_layer, sampling)
 
 
 def logits_at(trace: Trace, position: int) -> Floats:
-    return trace["logits"][0 if trace.spec.head == "sentence-label" else position].numpy()
+    return trace["logits"][0 if trace.plan.head.kind == "sentence-label" else position].numpy()
 
 
 def _likeliest(checkpoint: Checkpoint, logits: Floats, top: int) -> list[Candidate]:
-    if checkpoint.spec.scores_tokens:
+    if checkpoint.plan.head.scores_tokens:
         return candidates(checkpoint.tokenizers.target, logits, top)
     return [Candidate(one.label, one.score) for one in rank_labels(checkpoint, logits)[:top]]
 
@@ -91,8 +91,8 @@ def _likeliest(checkpoint: Checkpoint, logits: Floats, top: int) -> list[Candida
 @torch.no_grad()
 def _early_logits(trace: Trace, position: int) -> Tensor:
     """[layers, outputs]: each block's output, put straight through the last norm and the head ("logit lens")."""
-    network, (stack, layers) = trace.origin.network, list(trace.spec.stacks.items())[-1]
-    names = [f"{stack}.{layer}.output" for layer in range(layers)]
+    network, stack = trace.origin.network, trace.plan.last_stack
+    names = [f"{stack.name}.{layer}.output" for layer in range(len(stack.blocks))]
     if not all(name in trace for name in names):
         return torch.empty(0, 0)
     vectors = torch.stack([trace[name][position] for name in names]).to(next(network.parameters()))

@@ -7,7 +7,7 @@ from pathlib import Path
 from glassformer.atomic import write_whole
 from glassformer.errors import GlassformerError, check_choice
 from glassformer.explain import page_data
-from glassformer.explain.query_token import asking_stack, choose_focus, find_tokens, views_of
+from glassformer.explain.query_token import asking_stack, attentions, choose_focus, find_tokens, views_of
 from glassformer.explain.selection import Selection, select
 from glassformer.explain.trace import Trace
 from glassformer.page.document import document
@@ -57,7 +57,7 @@ def check_format(path: Path) -> str:
 def notebook_frame(trace: Trace) -> str:
     """A frame keeps each trace's scripts and styles apart from the notebook's, and from the other traces'."""
     try:
-        focuses = [choose_focus(trace, None, None, view) for view in views_of(trace.spec)]
+        focuses = [choose_focus(trace, None, None, view) for view in views_of(trace.plan)]
         focus = next((one for one in focuses if one.layers(trace)), focuses[0])
         page = _page([(trace, select(trace, focus))], MOST_FRAME_BYTES)
     except GlassformerError as error:
@@ -68,13 +68,13 @@ def notebook_frame(trace: Trace) -> str:
 
 def _likewise(trace: Trace, chosen: Selection) -> Selection:
     """The same attention, word and head, as far as this trace has them."""
-    views = views_of(trace.spec)
+    views = views_of(trace.plan)
     view = chosen.focus.view if chosen.focus.view in views else views[0]
     has_word = find_tokens(trace, asking_stack(view), chosen.focus.word, whole=False)
     focus = choose_focus(trace, chosen.focus.word if has_word else None, None, view)
     layer = chosen.layer if chosen.layer in focus.layers(trace) else None
     return select(
-        trace, focus, None, layer, chosen.head if chosen.head < trace.spec.of_stack(focus.stack).heads else None
+        trace, focus, None, layer, chosen.head if chosen.head < attentions(trace.plan, view)[0].heads else None
     )
 
 

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from glassformer.explain.answers import answer_positions
 from glassformer.explain.edits import Edits, for_batch_of_one
-from glassformer.explain.query_token import asking_stack, tap_name, views_of
+from glassformer.explain.query_token import attentions, tap_name, views_of
 from glassformer.explain.trace import Origin
 from glassformer.nn import Taps
-from glassformer.nn.spec import StackName
+from glassformer.plan import StackName
 from glassformer.tasks.teacher_forcing import Reading
 from glassformer.text.words import group_words
 
@@ -60,13 +60,12 @@ def word_effects(origin: Origin, reading: Reading) -> list[WordEffect]:
 
 
 def head_effects(origin: Origin, reading: Reading) -> list[HeadEffect]:
-    spec, plain = origin.network.spec, _Baseline(origin, reading)
+    plan, plain = origin.network.plan, _Baseline(origin, reading)
     effects: list[HeadEffect] = []
     rows = max(_TOKENS_AT_ONCE // sum(map(len, plain.ids.values())), 1)
-    for view in views_of(spec):
-        stack = asking_stack(view)
-        for layer in range(spec.stacks[stack]):
-            for heads in torch.arange(spec.of_stack(stack).heads).split(rows):
+    for view in views_of(plan):
+        for layer, attention in enumerate(attentions(plan, view)):
+            for heads in torch.arange(attention.heads).split(rows):
                 taps = Taps(edits={tap_name(view, layer, "mixed"): partial(_silence_one_in_each_row, heads)})
                 changes = _change(origin, plain.outcome, _outcome(origin, plain.ids, plain.asked, taps, len(heads)))
                 effects += map(partial(HeadEffect, view, layer), heads.tolist(), changes.tolist())
@@ -74,7 +73,7 @@ def head_effects(origin: Origin, reading: Reading) -> list[HeadEffect]:
 
 
 def edit_effect(origin: Origin, reading: Reading, edits: Edits) -> float:
-    plain, taps = _Baseline(origin, reading), Taps(edits=for_batch_of_one(origin.network.spec, edits))
+    plain, taps = _Baseline(origin, reading), Taps(edits=for_batch_of_one(origin.network.plan, edits))
     return _change(origin, plain.outcome, _outcome(origin, plain.ids, plain.asked, taps)).item()
 
 
@@ -99,7 +98,7 @@ def _outcome(origin: Origin, ids: Ids, asked: Sequence[int], taps: Taps, copies:
         batch = torch.tensor([own] * copies, device=origin.device)
         x = network.get_submodule(stack)(batch, memory=x, taps=taps)
     assert x is not None
-    if network.spec.head == "none":
+    if network.plan.head.kind == "none":
         return x[:, asked].float()
     logits = network.head(x[:, asked]).float()
     return (logits if logits.shape[-1] > 1 else F.pad(logits, (0, 1))).softmax(dim=-1)  # a lone score is a yes or no
@@ -107,7 +106,7 @@ def _outcome(origin: Origin, ids: Ids, asked: Sequence[int], taps: Taps, copies:
 
 def _change(origin: Origin, before: Tensor, after: Tensor) -> Tensor:
     """[copies]"""
-    if origin.network.spec.head == "none":
+    if origin.network.plan.head.kind == "none":
         return ((1 - F.cosine_similarity(before, after, dim=-1)) / 2).clamp(min=0).mean(dim=1)
     return ((before - after).abs().sum(dim=-1) / 2).mean(dim=1)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from glassformer.explain.answers import read_answer
-from glassformer.explain.query_token import Focus
+from glassformer.explain.query_token import Focus, attentions
 from glassformer.explain.selection import select
 from glassformer.explain.trace import Trace
 
@@ -70,26 +70,24 @@ def explain(trace: Trace, focus: Focus, *, to: str | None, layer: int | None, he
 
 
 def _arithmetic(trace: Trace, focus: Focus, layer: int, head: int) -> Arithmetic:
-    spec = trace.spec.of_stack(focus.stack)
+    plan = attentions(trace.plan, focus.view)[layer]
 
     def row(name: str) -> list[float]:
         return trace[focus.tap(layer, name)][head, focus.position].tolist()
 
-    k = trace[focus.tap(layer, "k")][head // (spec.heads // spec.kv_heads)]
+    k = trace[focus.tap(layer, "k")][head // (plan.heads // plan.kv_heads)]
     visible = focus.visible(trace)[focus.position]
     scores = [score if seen else None for score, seen in zip(row("scores"), visible, strict=True)]
-    return Arithmetic(
-        layer, head, row("q"), k.tolist(), row("products"), spec.score_scale(layer), scores, row("weights")
-    )
+    return Arithmetic(layer, head, row("q"), k.tolist(), row("products"), plan.scale, scores, row("weights"))
 
 
 def _answer(trace: Trace) -> str | None:
     """What the model made of the text, in a line."""
     answer = read_answer(trace, top=3)
-    if trace.spec.kind == "encoder-decoder":
+    if trace.plan.kind == "encoder-decoder":
         return answer.written
     if answer.entities is not None:
         return ", ".join(f"{one.text} ({one.label})" for one in answer.entities) or "no entities"
-    quote = '"' * trace.spec.scores_tokens
+    quote = '"' * trace.plan.head.scores_tokens
     lists = ((f"{quote}{one.token}{quote} {one.probability:.3f}" for one in row) for row in answer.choices)
     return "; ".join(map(", ".join, lists)) or None

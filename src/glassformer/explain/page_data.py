@@ -12,11 +12,11 @@ from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.explain.answers import TEMPERATURES, TOP_PS, logits_at, read_answer, read_step
-from glassformer.explain.query_token import Focus, asking_stack, choose_focus, focus_at, views_of
+from glassformer.explain.query_token import Focus, asking_stack, attentions, choose_focus, focus_at, views_of
 from glassformer.explain.ranking import plain_patterns, score_surprise
 from glassformer.explain.selection import Selection, select
 from glassformer.explain.trace import Trace
-from glassformer.nn.spec import StackName
+from glassformer.plan import StackName
 from glassformer.tasks.prediction import candidates
 from glassformer.text.printable import printable
 from glassformer.text.tokenizer import Tokens
@@ -34,16 +34,16 @@ def short_name(name: str) -> str:
 
 def describe(trace: Trace, chosen: Selection) -> Plain:
     """All but the tensors."""
-    spec, checkpoint = trace.spec, trace.origin.checkpoint
+    plan, checkpoint = trace.plan, trace.origin.checkpoint
     sides: Plain = {stack: side_of(trace, stack) for stack in trace.tokens}
     if len(sides) > 1:
         sides["written"] = written_side(trace)
-    focuses = [choose_focus(trace, None, None, view) for view in views_of(spec)]
+    focuses = [choose_focus(trace, None, None, view) for view in views_of(plan)]
     starts = [chosen if one.view == chosen.focus.view else select(trace, one) for one in focuses if one.layers(trace)]
     first = next(iter(trace.tokens))
     return {
         "model": short_name(trace.origin.name),
-        "spec": asdict(spec) | {"kind": spec.kind, "outputs": spec.outputs},
+        "spec": asdict(trace.spec) | {"kind": plan.kind, "outputs": plan.head.outputs},
         "sides": sides,
         "attentions": [_attention(trace, start) for start in starts],
         "attention": chosen.focus.view,
@@ -114,7 +114,7 @@ def _readable(label: str) -> str:
 
 
 def _attention(trace: Trace, start: Selection) -> Plain:
-    focus, spec = start.focus, trace.spec.of_stack(start.focus.stack)
+    focus, layers = start.focus, attentions(trace.plan, start.focus.view)
     return {
         "name": focus.view,
         "stack": focus.stack,
@@ -123,9 +123,9 @@ def _attention(trace: Trace, start: Selection) -> Plain:
         "keys": focus.key_stack,
         "causal": focus.key_stack == "decoder",
         "layers": focus.layers(trace),
-        "heads": spec.heads,
-        "group": spec.heads // spec.kv_heads,
-        "scales": [spec.score_scale(layer) for layer in range(spec.stacks[focus.stack])],
+        "heads": layers[0].heads,
+        "group": layers[0].heads // layers[0].kv_heads,
+        "scales": [layer.scale for layer in layers],
         "patterns": plain_patterns(trace, focus),
         "start": {
             "query": [focus.positions[0], focus.positions[-1] + 1],

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from glassformer.errors import GlassformerError, check_choice, check_count
 from glassformer.explain.trace import Trace
-from glassformer.nn.spec import Spec, StackName
+from glassformer.plan import AttentionPlan, Plan, StackName
 from glassformer.text.pipeline import MASK
 from glassformer.text.script import joins_word
 from glassformer.text.words import group_words
@@ -36,7 +36,7 @@ class Focus:
 
     def layers(self, trace: Trace) -> list[int]:
         """Those whose weights the trace has kept."""
-        return [layer for layer in range(trace.spec.stacks[self.stack]) if self.tap(layer, "weights") in trace]
+        return [layer for layer in range(len(attentions(trace.plan, self.view))) if self.tap(layer, "weights") in trace]
 
     def weights(self, trace: Trace) -> list[Tensor]:
         """[heads, queries, keys] for each of those layers."""
@@ -50,14 +50,14 @@ class Focus:
         return ones.tril() if self.key_stack == "decoder" else ones
 
 
-def views_of(spec: Spec) -> list[str]:
+def views_of(plan: Plan) -> list[str]:
     """The kinds of attention in a model, the most telling first."""
-    return ["cross", "encoder", "decoder"] if len(spec.stacks) > 1 else [spec.kind]
+    return ["cross", "encoder", "decoder"] if len(plan.stacks) > 1 else [plan.kind]
 
 
 def choose_focus(trace: Trace, word: str | None, position: int | None, view: str | None) -> Focus:
     """`view` is "encoder", "decoder" or "cross". Left out, cross-attention explains a word of the output."""
-    views = views_of(trace.spec)
+    views = views_of(trace.plan)
     if view is not None:
         check_choice("The attention of this model", view, views)
         views = [view]
@@ -78,6 +78,13 @@ def choose_focus(trace: Trace, word: str | None, position: int | None, view: str
 
 def asking_stack(view: str) -> StackName:
     return "encoder" if view == "encoder" else "decoder"
+
+
+def attentions(plan: Plan, view: str) -> list[AttentionPlan]:
+    """Each layer's attention of this kind."""
+    return [
+        block.attentions["cross" if view == "cross" else "self"] for block in plan.stacks[asking_stack(view)].blocks
+    ]
 
 
 def tap_name(view: str, layer: int, name: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from glassformer.errors import GlassformerError, check_count
-from glassformer.explain.query_token import Focus, keys_of
+from glassformer.explain.query_token import Focus, attentions, keys_of
 from glassformer.explain.ranking import Scored, by_score
 from glassformer.explain.trace import Trace
 
@@ -22,9 +22,9 @@ def select(
 ) -> Selection:
     """The best head with this `layer` and `head`, where they are given."""
     if layer is not None:
-        check_count("The layer", layer, least=0, most=trace.spec.stacks[focus.stack] - 1)
+        check_count("The layer", layer, least=0, most=len(attentions(trace.plan, focus.view)) - 1)
     if head is not None:
-        check_count("The head", head, least=0, most=trace.spec.of_stack(focus.stack).heads - 1)
+        check_count("The head", head, least=0, most=attentions(trace.plan, focus.view)[layer or 0].heads - 1)
     keys = None if to is None else keys_of(trace, focus, to)
     ranking = by_score(trace, focus, keys)
     for its_layer, its_head, _ in ranking:

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from glassformer.errors import GlassformerError, check_choice, check_count
 from glassformer.explain.edits import Edits
-from glassformer.explain.query_token import asking_stack, tap_name, views_of
-from glassformer.nn import Spec
+from glassformer.explain.query_token import attentions, tap_name, views_of
 from glassformer.nn.taps import Edit
+from glassformer.plan import Plan
 
 Head = tuple[str, int, int]  # attention, layer, head
 Link = tuple[str, int, int, int, int]  # the same, then the positions of a query and a key
@@ -19,36 +19,36 @@ Link = tuple[str, int, int, int, int]  # the same, then the positions of a query
 _POSITION_TAPS = {"learned": "positions", "sinusoidal": "positions", "rotary": "angles", "relative": "bias"}
 
 
-def switch_off(spec: Spec, heads: Sequence[Head], links: Sequence[Link], positions: bool, mask: bool) -> Edits:
+def switch_off(plan: Plan, heads: Sequence[Head], links: Sequence[Link], positions: bool, mask: bool) -> Edits:
     """A silenced head adds nothing. The weight of a cut link goes to the other keys, as with a mask."""
     edits: dict[str, Edit] = {}
-    for name, places in _by_tap(spec, heads, "mixed", ("head",)).items():
+    for name, places in _by_tap(plan, heads, "mixed", ("head",)).items():
         edits[name] = partial(_fill, places, 0.0)
-    for name, places in _by_tap(spec, links, "scores", ("head", "query", "key")).items():
+    for name, places in _by_tap(plan, links, "scores", ("head", "query", "key")).items():
         edits[name] = partial(_cut, places)
     if positions:
-        if spec.positions == "none":
+        if plan.first_stack.position_code == "none":
             raise GlassformerError("This model has no position code to switch off.")
-        edits[f"*.{_POSITION_TAPS[spec.positions]}"] = torch.zeros_like
+        edits[f"*.{_POSITION_TAPS[plan.first_stack.position_code]}"] = torch.zeros_like
     if mask:
-        if not spec.decoder_layers:
+        if "decoder" not in plan.stacks:
             raise GlassformerError("Only a decoder has a causal mask. An encoder sees the whole text already.")
         edits["decoder.mask"] = torch.zeros_like
     return edits
 
 
 def _by_tap(
-    spec: Spec, items: Sequence[Head | Link], tap: str, axes: tuple[str, ...]
+    plan: Plan, items: Sequence[Head | Link], tap: str, axes: tuple[str, ...]
 ) -> dict[str, list[tuple[int, ...]]]:
     places: dict[str, list[tuple[int, ...]]] = defaultdict(list)
     for item in items:
         if not isinstance(item, tuple | list) or len(item) != 2 + len(axes):
             raise GlassformerError(f"Give a list of (attention, layer, {', '.join(axes)}), not {items!r}.")
         view, layer, *place = item
-        check_choice("The attention of this model", view, views_of(spec))
-        check_count("The layer", layer, least=0, most=spec.stacks[asking_stack(view)] - 1)
+        check_choice("The attention of this model", view, views_of(plan))
+        check_count("The layer", layer, least=0, most=len(attentions(plan, view)) - 1)
         for axis, index in zip(axes, place, strict=True):
-            size = spec.of_stack(asking_stack(view)).heads if axis == "head" else spec.context
+            size = attentions(plan, view)[layer].heads if axis == "head" else plan.context
             check_count(f"The {axis}", index, least=0, most=size - 1)
         places[tap_name(view, layer, tap)].append(tuple(place))
     return places

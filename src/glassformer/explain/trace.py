@@ -14,7 +14,7 @@ from glassformer.errors import GlassformerError
 from glassformer.explain.edits import Edits
 from glassformer.explain.tap_names import check_patterns, tap_shapes
 from glassformer.nn import Taps, Transformer
-from glassformer.nn.spec import StackName
+from glassformer.plan import StackName
 from glassformer.tasks.teacher_forcing import Reading
 from glassformer.text.tokenizer import Tokens
 
@@ -42,7 +42,7 @@ class Trace(Mapping[str, Tensor]):
         self, origin: Origin, values: dict[str, Tensor], texts: dict[StackName, str], tokens: dict[StackName, Tokens]
     ) -> None:
         self.origin = origin  # for the layers above; not part of the public interface
-        self.spec = origin.network.spec
+        self.spec, self.plan = origin.network.spec, origin.network.plan
         self.texts = texts  # what each stack read
         self.tokens = tokens
         self._values = values
@@ -76,10 +76,10 @@ class Trace(Mapping[str, Tensor]):
 
 
 def record(origin: Origin, reading: Reading, keep: str | Sequence[str] | None, edits: Edits) -> Trace:
-    network, spec, (texts, tokens) = origin.network, origin.network.spec, reading
+    network, plan, (texts, tokens) = origin.network, origin.network.plan, reading
     patterns = ["*"] if keep is None else [keep] if isinstance(keep, str) else list(keep)
-    check_patterns(spec, patterns)
-    shapes = tap_shapes(spec, {stack: len(tokens[stack].ids) for stack in tokens})
+    check_patterns(plan, patterns)
+    shapes = tap_shapes(plan, {stack: len(tokens[stack].ids) for stack in tokens})
     size = 4 * sum(math.prod(shapes[name]) for name in shapes if any(fnmatchcase(name, p) for p in patterns))
     if size > MOST_BYTES:
         raise GlassformerError(
@@ -88,6 +88,6 @@ def record(origin: Origin, reading: Reading, keep: str | Sequence[str] | None, e
         )
     taps, device = Taps(patterns, edits), origin.device
     with torch.no_grad():
-        network(*(torch.tensor([tokens[stack].ids], device=device) for stack in spec.stacks), taps=taps)
+        network(*(torch.tensor([tokens[stack].ids], device=device) for stack in plan.stacks), taps=taps)
     values = {name: value[0].to("cpu", torch.float32) for name, value in taps.recorded.items()}
     return Trace(origin, values, texts, tokens)

@@ -16,7 +16,7 @@ from glassformer.explain.page_data import Plain, pack
 from glassformer.explain.query_token import choose_focus
 from glassformer.explain.selection import select
 from glassformer.model import Model
-from glassformer.nn.positions import sinusoids
+from glassformer.nn.positions import fixed_sinusoids
 from glassformer.tasks.prediction import Candidate, standard_masks
 from glassformer.tasks.teacher_forcing import readings
 
@@ -42,14 +42,14 @@ class Ask(BaseModel, frozen=True):
 def do(model: Model, ask: Ask) -> Plain:
     if ask.job == "code":  # the one job with no text
         return _code(model)
-    text = standard_masks(ask.text) if model.spec.head == "masked-token" else ask.text
+    text = standard_masks(ask.text) if model.plan.head.kind == "masked-token" else ask.text
     done = _LOOKS[ask.job](model, text) if ask.job in _LOOKS else _answer(model, ask, text)
     return done | {"unknown": page_data.unknown_in(model.checkpoint, text, model.tokenize(text))}
 
 
 def fixed_code() -> Plain:
     """The sinusoidal code needs no model."""
-    return {"scheme": "sinusoidal", "table": pack(sinusoids(torch.arange(CODE_POSITIONS), CODE_CHANNELS))}
+    return {"scheme": "sinusoidal", "table": pack(fixed_sinusoids(CODE_POSITIONS, CODE_CHANNELS))}
 
 
 def _answer(model: Model, ask: Ask, text: str) -> Plain:
@@ -91,7 +91,7 @@ def _steps(model: Model, text: str) -> Plain:
 @torch.no_grad()
 def _tokens(model: Model, text: str) -> Plain:
     """Each token's own vector, and the tokens whose vectors point most nearly the same way."""
-    stack = next(iter(model.spec.stacks))
+    stack = model.plan.first_stack.name
     trace = model.trace(text, keep=f"{stack}.tokens")
     table = F.normalize(model.origin.network.get_parameter(f"{stack}.tokens.weight").float().cpu(), dim=1)  # [V, W]
     cosines, ids = (table[trace.tokens[stack].ids] @ table.T).topk(_NEAREST + 1)
@@ -105,14 +105,14 @@ def _tokens(model: Model, text: str) -> Plain:
 
 def _order(model: Model, text: str) -> Plain:
     """The mean of the tokens' last vectors, with the position code and without."""
-    name = f"{next(iter(model.spec.stacks))}.output"
+    name = f"{model.plan.first_stack.name}.output"
     edits = {"on": None, "off": model.switch_off(positions=True)}
     return {code: pack(model.trace(text, keep=name, edits=edits[code])[name].mean(dim=0)) for code in edits}
 
 
 def _code(model: Model) -> Plain:
     """A row for each position. The columns are channels or, for a relative code, the keys' positions in head 0."""
-    scheme, stack = model.spec.positions, next(iter(model.spec.stacks))
+    scheme, stack = model.plan.first_stack.position_code, model.plan.first_stack.name
     if scheme == "none":
         raise GlassformerError(f"{model.name} has no position code to draw. Name another model.")
     name = f"{stack}.{ {'rotary': 'angles', 'relative': 'bias'}.get(scheme, 'positions') }"

@@ -38,17 +38,16 @@ def learn(text: str, seconds: float = SECONDS, wants_stop: Callable[[], bool] = 
     spec = small_spec(vocabulary=len(characters), width=64, heads=2, decoder_layers=2, context=_WINDOW)
     recipe = replace(plain_recipe(steps=1), steps=None, seconds=seconds, learning_rate=0.004, warm_up_steps=20)
     stepper = new_stepper(partial(new_transformer, spec), recipe, torch.device("cpu"), torch.float32)
-    plain, tally = new_transformer(spec).eval(), Tally()  # the one in training has fused parts, with no taps
+    network, tally = stepper.network, Tally()
 
     @torch.no_grad()
     def snapshot() -> Plain:
-        plain.load_state_dict(stepper.network.state_dict())
         taps = Taps(keep=["*.weights"])
-        plain(torch.from_numpy(ids[None, :_WATCHED]).long(), taps=taps)
+        network(torch.from_numpy(ids[None, :_WATCHED]).long(), taps=taps)
         return {
             "step": tally.step,
-            "losses": {name: mean_loss(plain, examples) for name, examples in parts.items()},
-            "sample": "".join(characters[token] for token in _write(plain, ids[:_PROMPT].tolist())),
+            "losses": {name: mean_loss(network, examples) for name, examples in parts.items()},
+            "sample": "".join(characters[token] for token in _write(network, ids[:_PROMPT].tolist())),
             "labels": [printable(character.replace("\n", "↵")) for character in text[:_WATCHED]],
             "weights": pack(torch.cat(list(taps.recorded.values()))),  # [layers, heads, queries, keys]
         }

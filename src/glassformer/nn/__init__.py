@@ -4,14 +4,16 @@ Read it in this order:
 
     attention.py     the one formula, and the module around it
     feed_forward.py  what each token does on its own
-    block.py         attention, then feed-forward, each added to a running sum
+    layers.py        the small parts: linear layers, norms and dropout
+    block.py         attention, then feed-forward, each added to the residual stream
     positions.py     the ways of telling a token where it stands
     stack.py         ids -> vectors -> blocks -> vectors
     heads.py         vectors -> scores for tokens or labels
     transformer.py   an encoder, a decoder, or both
 
-spec.py lists everything that differs between models, cache.py spares a decoder from repeating
-itself, and taps.py lets you watch or change any value on the way.
+spec.py lists everything that differs between models, and planning.py turns that into the plan that
+these modules are built from. cache.py spares a decoder from repeating itself, taps.py lets you watch
+or change any value on the way, and kernels.py lets a caller put a faster kernel in a formula's place.
 
 Letters in shapes:
 
@@ -20,11 +22,19 @@ Letters in shapes:
     Q  tokens that ask         G  key-value heads (G divides H)
     K  tokens that are asked   D  head size
     V  vocabulary, or labels   F  feed-forward width
+
+`real` is the padding mask, elsewhere called attention_mask: True for a token, False for padding.
 """
 
-from glassformer.nn.cache import Cache
-from glassformer.nn.spec import RotaryScaling, Spec
-from glassformer.nn.taps import Taps
-from glassformer.nn.transformer import Transformer
+from importlib import import_module
+from typing import Any
 
-__all__ = ["Cache", "RotaryScaling", "Spec", "Taps", "Transformer"]
+# Imported on first use, so that a Spec and its plan need no PyTorch.
+_HOMES = {"Cache": "cache", "RotaryScaling": "spec", "Spec": "spec", "Taps": "taps", "Transformer": "transformer"}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,14 +1,14 @@
 """Attention: each token scores the tokens it may see, and gathers from them by weight."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from glassformer.nn.cache import Cache
-from glassformer.nn.norm import make_norm
+from glassformer.nn.cache import LayerCache
+from glassformer.nn.kernels import replaceable
+from glassformer.nn.layers import make_linear, make_norm
 from glassformer.nn.positions import rotate
-from glassformer.nn.spec import Spec
 from glassformer.nn.taps import NO_TAPS, Taps
+from glassformer.plan import AttentionPlan
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps) -> Tensor:
@@ -31,10 +31,17 @@ def softmax(scores: Tensor) -> Tensor:
     return scores.softmax(dim=-1).masked_fill(scores.isneginf(), 0.0)
 
 
+@replaceable
+def attend_in_heads(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps) -> Tensor:
+    """The same for q [B, H, Q, D] and k, v [B, G, K, D]. Each key-value head serves H/G query heads."""
+    group = q.shape[1] // k.shape[1]
+    return attention(q, k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1), scale, bias, taps)
+
+
 def make_mask(real: Tensor, queries: int, causal: bool, dtype: torch.dtype) -> Tensor:
     """What to add to the scores, [B, Q, K]: 0 where a query may see a key, a huge negative elsewhere.
 
-    `real` [B, K] is False for padding. In causal attention the queries are the last Q of the K tokens.
+    `real` [B, K] is the padding mask. In causal attention the queries are the last Q of the K tokens.
     """
     batch, keys = real.shape
     visible = real[:, None, :].expand(batch, queries, keys)
@@ -42,7 +49,7 @@ def make_mask(real: Tensor, queries: int, causal: bool, dtype: torch.dtype) -> T
         visible = visible.tril(diagonal=keys - queries)  # a token sees itself and the past
     # Finite, and with room for a score on top, so that half precision never overflows.
     hidden = torch.finfo(dtype).min / 2
-    return torch.zeros_like(visible, dtype=dtype).masked_fill(~visible, hidden)
+    return torch.full_like(visible, hidden, dtype=dtype).masked_fill_(visible, 0.0)
 
 
 class Attention(nn.Module):
@@ -52,57 +59,39 @@ class Attention(nn.Module):
     and k and v from the encoder's output, the `memory`.
     """
 
-    def __init__(self, spec: Spec, layer: int, *, causal: bool = False) -> None:
+    def __init__(self, plan: AttentionPlan) -> None:
         super().__init__()
-        self.head_size = spec.head_size
-        self.group = spec.heads // spec.kv_heads  # this many query heads share one key-value head
-        self.scale = spec.score_scale(layer)
-        self.causal = causal
-        self.query = nn.Linear(spec.width, spec.heads * spec.head_size, bias=spec.qkv_bias)
-        self.key = nn.Linear(spec.width, spec.kv_heads * spec.head_size, bias=spec.qkv_bias)
-        self.value = nn.Linear(spec.width, spec.kv_heads * spec.head_size, bias=spec.qkv_bias)
-        self.output = nn.Linear(spec.heads * spec.head_size, spec.width, bias=spec.attention_output_bias)
-        self.query_norm = make_norm(spec, spec.head_size) if spec.qk_norm else nn.Identity()
-        self.key_norm = make_norm(spec, spec.head_size) if spec.qk_norm else nn.Identity()
+        self.head_size, self.scale = plan.head_size, plan.scale
+        self.query, self.key, self.value = make_linear(plan.query), make_linear(plan.key), make_linear(plan.value)
+        self.output = make_linear(plan.output)
+        self.query_norm, self.key_norm = make_norm(plan.query_norm), make_norm(plan.key_norm)
 
     def forward(
         self,
         x: Tensor,  # [B, Q, W]
         *,
         memory: Tensor | None = None,  # [B, K, W]
-        bias: Tensor | None = None,  # [B, H or 1, Q, K]; None means no padding and nothing cached
+        bias: Tensor | None = None,  # [B, H or 1, Q, K]; with None, every query sees every key
         angles: Tensor | None = None,  # [B, Q, D/2]
-        cache: Cache | None = None,
+        cache: LayerCache | None = None,
         taps: Taps = NO_TAPS,
     ) -> Tensor:  # [B, Q, W]
-        q = rotate(self.query_norm(self._split_heads(self.query(x))), angles)  # [B, H, Q, D]
-        k, v = self._keys_and_values(x, memory, angles, cache)  # [B, G, K, D]
+        cache = cache or LayerCache()
+        q = self.query_norm(self._split_heads(self.query(x)))  # [B, H, Q, D]
+        if memory is None:
+            k, v = self._keys_and_values(x)  # [B, G, Q, D]
+            if angles is not None:
+                q, k = rotate(q, angles), rotate(k, angles)
+            k, v = cache.add(k, v)  # [B, G, K, D]: the earlier tokens', then these
+        else:  # the encoder's output is the same at every step
+            k, v = cache.cross = cache.cross or self._keys_and_values(memory)
         q, k, v = taps("q", q), taps("k", k), taps("v", v)
 
-        causal = self.causal and bias is None  # a bias already holds the mask
-        if taps.watch("products", "scores", "weights"):
-            if causal:
-                bias = make_mask(x.new_ones(x.shape[:2], dtype=torch.bool), x.shape[1], causal, x.dtype)[:, None]
-            k, v = k.repeat_interleave(self.group, dim=1), v.repeat_interleave(self.group, dim=1)
-            mixed = attention(q, k, v, self.scale, bias, taps)
-        else:  # the same arithmetic in one kernel, which never holds the whole Q × K table
-            mixed = F.scaled_dot_product_attention(
-                q, k, v, attn_mask=bias, is_causal=causal, scale=self.scale, enable_gqa=self.group > 1
-            )
-        mixed = taps("mixed", mixed)  # [B, H, Q, D]
+        mixed = taps("mixed", attend_in_heads(q, k, v, self.scale, bias, taps))  # [B, H, Q, D]
+        return self.output(mixed.transpose(1, 2).flatten(2))  # the heads, joined: [B, Q, H·D] -> [B, Q, W]
 
-        joined = mixed.transpose(1, 2).flatten(2)  # [B, Q, H·D]
-        return taps("output", self.output(joined))
-
-    def _keys_and_values(
-        self, x: Tensor, memory: Tensor | None, angles: Tensor | None, cache: Cache | None
-    ) -> tuple[Tensor, Tensor]:
-        if memory is not None and cache is not None and self in cache.entries:
-            return cache.entries[self]  # the encoder's output is the same at every step
-        source = x if memory is None else memory
-        k = rotate(self.key_norm(self._split_heads(self.key(source))), angles)
-        v = self._split_heads(self.value(source))
-        return (k, v) if cache is None else cache.add(self, k, v)
+    def _keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.key_norm(self._split_heads(self.key(x))), self._split_heads(self.value(x))
 
     def _split_heads(self, x: Tensor) -> Tensor:
         """[B, T, heads·D] -> [B, heads, T, D]"""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from glassformer.nn.attention import Attention
-from glassformer.nn.cache import Cache
+from glassformer.nn.cache import LayerCache
 from glassformer.nn.feed_forward import FeedForward
-from glassformer.nn.norm import make_norm
-from glassformer.nn.spec import Spec
+from glassformer.nn.layers import Dropout, make_norm
 from glassformer.nn.taps import Taps
+from glassformer.plan import BlockPlan
 
 
 @dataclass(frozen=True)
@@ -20,51 +20,48 @@ class Shared:
     angles: Tensor | None  # [B, Q, D/2]: rotary positions
     memory: Tensor | None  # [B, K, W]: the encoder's output
     memory_bias: Tensor | None  # [B, 1, Q, K]: hides the memory's padding
-    cache: Cache | None
 
 
 class Block(nn.Module):
     """Self-attention, cross-attention if there is an encoder, then feed-forward.
 
-    Each adds to x and never replaces it. This "residual connection" is what lets a deep stack learn.
+    Each adds to x, the residual stream, and never replaces it. That is what lets a deep stack learn.
     Each has one norm, in one of two places:
 
         pre-norm (GPT, Llama, T5)    x = x + layer(norm(x))
         post-norm (2017, BERT)       x = norm(x + layer(x))
     """
 
-    def __init__(self, spec: Spec, layer: int, *, causal: bool, cross: bool) -> None:
+    def __init__(self, plan: BlockPlan, dropout: float) -> None:
         super().__init__()
-        self.norm_place = spec.norm_place
-        self.dropout = nn.Dropout(spec.dropout)
-        self.self_norm = make_norm(spec, spec.width)
-        self.self_attention = Attention(spec, layer, causal=causal)
-        if cross:
-            self.cross_norm = make_norm(spec, spec.width)
-            self.cross_attention = Attention(spec, layer)
-        self.ffn_norm = make_norm(spec, spec.width)
-        self.ffn = FeedForward(spec)
+        self.norm_place, self.dropout = plan.norm_place, Dropout(dropout)
+        self.self_norm = make_norm(plan.attentions["self"].norm)
+        self.self_attention = Attention(plan.attentions["self"])
+        if cross := plan.attentions.get("cross"):
+            self.cross_norm = make_norm(cross.norm)
+            self.cross_attention = Attention(cross)
+        self.ffn_norm = make_norm(plan.ffn.norm)
+        self.ffn = FeedForward(plan.ffn)
 
-    def forward(self, x: Tensor, shared: Shared, taps: Taps) -> Tensor:
+    def forward(self, x: Tensor, shared: Shared, cache: LayerCache | None, taps: Taps) -> Tensor:
         """[B, T, W] -> [B, T, W]"""
         y = self.pre(self.self_norm, x)
-        y = self.self_attention(y, bias=shared.bias, angles=shared.angles, cache=shared.cache, taps=taps.under("self"))
-        x = self.post(self.self_norm, x + self.dropout(y))
+        y = self.self_attention(y, bias=shared.bias, angles=shared.angles, cache=cache, taps=taps.under("self"))
+        x = self.add(self.self_norm, x, taps("self.output", y))
 
         if shared.memory is not None:
             y = self.pre(self.cross_norm, x)
             y = self.cross_attention(
-                y, memory=shared.memory, bias=shared.memory_bias, cache=shared.cache, taps=taps.under("cross")
+                y, memory=shared.memory, bias=shared.memory_bias, cache=cache, taps=taps.under("cross")
             )
-            x = self.post(self.cross_norm, x + self.dropout(y))
+            x = self.add(self.cross_norm, x, taps("cross.output", y))
 
-        y = self.pre(self.ffn_norm, x)
-        y = self.ffn(y, taps=taps.under("ffn"))
-        x = self.post(self.ffn_norm, x + self.dropout(y))
-        return taps("output", x)
+        y = self.ffn(self.pre(self.ffn_norm, x), taps=taps.under("ffn"))
+        return taps("output", self.add(self.ffn_norm, x, taps("ffn.output", y)))
 
     def pre(self, norm: nn.Module, x: Tensor) -> Tensor:
         return norm(x) if self.norm_place == "pre" else x
 
-    def post(self, norm: nn.Module, x: Tensor) -> Tensor:
+    def add(self, norm: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        x = x + self.dropout(y)  # the residual connection
         return norm(x) if self.norm_place == "post" else x

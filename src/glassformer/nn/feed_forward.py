@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from glassformer.nn.spec import Activation, Spec
+from glassformer.nn.layers import make_linear
 from glassformer.nn.taps import NO_TAPS, Taps
+from glassformer.plan import FeedForwardPlan
 
-ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
     "gelu-tanh": partial(F.gelu, approximate="tanh"),
@@ -20,17 +21,16 @@ ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
 
 
 class FeedForward(nn.Module):
-    """Widen, bend, narrow again. In the gated form, one bent projection scales a second, straight one."""
+    """down(activation(up(x))) or, in the gated form, down(activation(gate(x)) · up(x))."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, plan: FeedForwardPlan) -> None:
         super().__init__()
-        self.activation = ACTIVATIONS[spec.activation]
-        self.gate = nn.Linear(spec.width, spec.ffn_width, bias=spec.ffn_bias) if spec.gated else None
-        self.up = nn.Linear(spec.width, spec.ffn_width, bias=spec.ffn_bias)
-        self.down = nn.Linear(spec.ffn_width, spec.width, bias=spec.ffn_bias)
+        self.activation = ACTIVATIONS[plan.activation]
+        self.gate = make_linear(plan.gate) if plan.gate else None
+        self.up, self.down = make_linear(plan.up), make_linear(plan.down)
 
     def forward(self, x: Tensor, taps: Taps = NO_TAPS) -> Tensor:
         """[B, T, W] -> [B, T, W]"""
         up = self.up(x)  # [B, T, F]
         hidden = self.activation(up) if self.gate is None else self.activation(self.gate(x)) * up
-        return taps("output", self.down(taps("hidden", hidden)))
+        return self.down(taps("hidden", hidden))

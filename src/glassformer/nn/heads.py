@@ -10,30 +10,30 @@ import torch
 from torch import Tensor, nn
 
 from glassformer.nn.feed_forward import ACTIVATIONS
-from glassformer.nn.norm import make_norm
-from glassformer.nn.spec import Spec
+from glassformer.nn.layers import make_linear, make_norm
+from glassformer.plan import HeadPlan
 
 
 class Head(nn.Module):
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, plan: HeadPlan) -> None:
         super().__init__()
-        self.spec = spec
-        if spec.head_activation:
-            self.hidden = nn.Linear(spec.width, spec.width)
-            self.norm = make_norm(spec, spec.width) if spec.scores_tokens else nn.Identity()
-        self.output = nn.Linear(spec.width, spec.outputs, bias=spec.head_bias)
+        assert plan.output
+        self.activation, self.scale = ACTIVATIONS[plan.activation] if plan.activation else None, plan.scale
+        if plan.hidden:
+            self.hidden, self.norm = make_linear(plan.hidden), make_norm(plan.norm)
+        self.output = make_linear(plan.output)
 
     def forward(self, x: Tensor) -> Tensor:
         """[..., W] -> [..., V]"""
-        if self.spec.head_activation:
-            x = self.norm(ACTIVATIONS[self.spec.head_activation](self.hidden(x)))
-        return self.output(x * self.spec.head_scale)
+        if self.activation:
+            x = self.norm(self.activation(self.hidden(x)))
+        return self.output(x * self.scale)
 
 
-def summary_position(spec: Spec, ids: Tensor, real: Tensor | None) -> Tensor:
+def pooled_position(plan: HeadPlan, ids: Tensor, real: Tensor | None = None) -> Tensor:
     """[B]: where a sentence label is read. An encoder's first token, or a decoder's last, which alone has seen all."""
     real = torch.ones_like(ids, dtype=torch.bool) if real is None else real.bool()
-    if not spec.decoder_layers:
-        return real.int().argmax(dim=1)  # of equals, argmax takes the first
-    words = real if spec.pad_token is None else real & (ids != spec.pad_token)
-    return torch.maximum(words.cumsum(dim=1).argmax(dim=1), real.int().argmax(dim=1))
+    positions = torch.arange(ids.shape[1], device=ids.device)
+    first = torch.where(real, positions, positions[-1]).amin(dim=1, keepdim=True)
+    words = real if plan.pad_token is None else real & (ids != plan.pad_token)
+    return first[:, 0] if plan.pooling == "first" else torch.where(words, positions, first).amax(dim=1)

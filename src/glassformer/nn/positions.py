@@ -4,74 +4,52 @@ sinusoidal  a fixed vector for each position, added to the token's vector
 learned     the same, from a table that is trained (an nn.Embedding in stack.py)
 relative    a trained number for each distance, added to the scores
 rotary      q and k are turned by an angle that grows with position, so q·k depends on distance
+
+The frequencies and the buckets of distance are fixed numbers, from plan/position_tables.py.
 """
 
-import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from glassformer.nn.spec import Spec
-
-SINUSOID_BASE = 10_000.0
-
-
-def frequencies(size: int, base: float) -> Tensor:
-    """Radians per token for each pair of channels: from 1 down to nearly 1/base."""
-    return 1.0 / base ** (torch.arange(0, size, 2, device="cpu") / size)
+from glassformer.nn.kernels import replaceable
+from glassformer.plan import TablePlan
+from glassformer.plan.position_tables import SINUSOID_BASE, frequencies
 
 
-def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """[..., T] -> [..., T, W]: sines, then cosines. The 2017 paper interleaves the same channels."""
-    angles = positions[..., None] * frequencies(width, SINUSOID_BASE).to(positions.device)
+def position_angles(positions: Tensor, rates: Sequence[float]) -> Tensor:
+    """[..., T] -> [..., T, rates], in radians."""
+    return positions[..., None] * torch.tensor(rates, dtype=torch.float32, device=positions.device)
+
+
+def sinusoids(angles: Tensor, width: int) -> Tensor:
+    """[..., T, W/2] -> [..., T, W]: sines, then cosines. The 2017 paper interleaves the same channels."""
     return torch.cat([angles.sin(), angles.cos()], dim=-1)[..., :width]
 
 
-def rotary_frequencies(spec: Spec) -> Tensor:
-    """[D/2]. A token's angles are its position times these."""
-    plain = frequencies(spec.head_size, spec.rotary_base)
-    scaling = spec.rotary_scaling
-    if scaling is None:
-        return plain
-    slowed = plain / scaling.factor
-    if scaling.original_context is None:
-        return slowed
-    turns = plain * scaling.original_context / (2 * math.pi)
-    spared = ((turns - scaling.slow_turns) / (scaling.fast_turns - scaling.slow_turns)).clamp(0, 1)
-    return torch.lerp(slowed, plain, spared)
+def fixed_sinusoids(count: int, width: int) -> Tensor:
+    """[count, W]: the code of the first so many positions."""
+    return sinusoids(position_angles(torch.arange(count), frequencies(width, SINUSOID_BASE).tolist()), width)
 
 
-def rotate(x: Tensor, angles: Tensor | None) -> Tensor:
+@replaceable
+def rotate(x: Tensor, angles: Tensor) -> Tensor:
     """Turn x [B, heads, T, D] by angles [B, T, D/2]. Channels i and i + D/2 are a point in a plane."""
-    if angles is None:
-        return x
     cos, sin = angles.cos()[:, None].to(x.dtype), angles.sin()[:, None].to(x.dtype)
     first, second = x.chunk(2, dim=-1)
     return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
 
 
-def distance_buckets(distances: Tensor, spec: Spec, causal: bool) -> Tensor:
-    """The bucket of each distance (key's position - query's): exact when near, ever wider when far."""
-    if causal:  # there is only the past
-        buckets, first, steps = spec.relative_buckets, torch.zeros_like(distances), (-distances).clamp(min=0)
-    else:  # half of the buckets look back, half look ahead
-        buckets = spec.relative_buckets // 2
-        first, steps = (distances > 0) * buckets, distances.abs()
-    exact = buckets // 2
-    share_of_range = (steps.clamp(min=exact) / exact).log() / math.log(spec.relative_distance / exact)
-    far = (exact + (share_of_range * (buckets - exact)).long()).clamp(max=buckets - 1)
-    return first + torch.where(steps < exact, steps, far)
-
-
 class RelativeBias(nn.Embedding):
     """One trained number for each head and bucket of distance. All layers of a stack share it."""
 
-    def __init__(self, spec: Spec, causal: bool) -> None:
-        super().__init__(spec.relative_buckets, spec.heads)
-        self.spec = spec
-        self.causal = causal
+    def __init__(self, plan: TablePlan, buckets: tuple[int, ...]) -> None:
+        super().__init__(plan.rows, plan.width)
+        self.buckets = buckets  # of each distance from -reach to reach
 
     def between(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
         """[B, Q] and [B, K] -> [B, H, Q, K]"""
+        reach, buckets = len(self.buckets) // 2, torch.tensor(self.buckets, device=key_positions.device)
         distances = key_positions[:, None, :] - query_positions[:, :, None]
-        return self(distance_buckets(distances, self.spec, self.causal)).permute(0, 3, 1, 2)
+        return self(buckets[distances.clamp(-reach, reach) + reach]).permute(0, 3, 1, 2)

@@ -1,12 +1,12 @@
-"""Everything that differs between one Transformer and another."""
+"""Everything that differs between one Transformer and another. planning.py says what each field does."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive
+from glassformer.left_out import fill_in, was_left_out
+from glassformer.plan import Kind, StackName
 
-Kind = Literal["encoder", "decoder", "encoder-decoder"]
-StackName = Literal["encoder", "decoder"]
 Positions = Literal["none", "sinusoidal", "learned", "relative", "rotary"]
 Activation = Literal["relu", "gelu", "gelu-tanh", "silu", "tanh"]
 HeadKind = Literal["none", "next-token", "masked-token", "sentence-label", "token-label"]
@@ -29,14 +29,6 @@ class RotaryScaling:
         check_positive("fast_turns - slow_turns", self.fast_turns - self.slow_turns)
         if self.original_context is not None:
             check_count("original_context", self.original_context)
-
-
-class _DerivedSize(int):
-    """Marks a value that was left out, so that `dataclasses.replace` works it out again."""
-
-
-class _DerivedName(str):
-    """The same for a name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,15 +89,8 @@ class Spec:
     def __post_init__(self) -> None:
         for name in ("vocabulary", "width", "heads", "context"):
             check_count(name, getattr(self, name))
-        derived = {
-            "kv_heads": _DerivedSize(self.heads),
-            "head_size": _DerivedSize(self.width // self.heads),
-            "ffn_width": _DerivedSize(4 * self.width),
-            "head": _DerivedName("next-token" if self.decoder_layers else "masked-token"),
-        }
-        for name, value in derived.items():
-            if not getattr(self, name) or isinstance(getattr(self, name), type(value)):
-                object.__setattr__(self, name, value)
+        head = "next-token" if self.decoder_layers else "masked-token"
+        fill_in(self, kv_heads=self.heads, head_size=self.width // self.heads, ffn_width=4 * self.width, head=head)
         object.__setattr__(self, "labels", tuple(self.labels))
         self._check_fields()
         self._check_combinations()
@@ -131,20 +116,6 @@ class Spec:
         """How many scores the head gives."""
         return (self.decoder_vocabulary or self.vocabulary) if self.scores_tokens else len(self.labels)
 
-    def of_stack(self, name: StackName) -> "Spec":
-        """This Spec with one stack's own sizes in the plain fields."""
-        if name == "encoder":
-            return self
-        heads = {"heads": self.decoder_heads, "kv_heads": 0, "head_size": 0} if self.decoder_heads else {}
-        vocabulary = self.decoder_vocabulary or self.vocabulary
-        ffn_width = self.decoder_ffn_width or self.ffn_width
-        return replace(self, vocabulary=vocabulary, ffn_width=ffn_width, **heads)  # type: ignore[arg-type]
-
-    def score_scale(self, layer: int) -> float:
-        """What q·k is multiplied by."""
-        scale = self.head_size**-0.5 if self.scale_scores else 1.0
-        return scale / (layer + 1) if self.scale_by_layer else scale
-
     def _check_fields(self) -> None:
         for name, kind in Spec.__annotations__.items():
             value = getattr(self, name)
@@ -164,12 +135,13 @@ class Spec:
 
     def _check_combinations(self) -> None:
         own_vocabulary = self.decoder_vocabulary not in (0, self.vocabulary)
+        are_even = self.head_size % 2 == 0 and not (self.decoder_heads and self.width // self.decoder_heads % 2)
         rules = {
             "A model needs encoder_layers, decoder_layers or both.": bool(self.stacks),
-            "heads must divide width.": not (isinstance(self.head_size, _DerivedSize) and self.width % self.heads),
+            "heads must divide width.": not (was_left_out(self.head_size) and self.width % self.heads),
             "kv_heads must divide heads.": self.heads % self.kv_heads == 0,
             "decoder_heads must divide width.": self.width % (self.decoder_heads or 1) == 0,
-            "Rotary positions need an even head_size.": self.positions != "rotary" or self.head_size % 2 == 0,
+            "Rotary positions need an even head_size.": self.positions != "rotary" or are_even,
             "A label head needs labels.": self.head == "none" or self.outputs > 0,
             "labels need the head sentence-label or token-label.": not (self.labels and self.scores_tokens),
             "A next-token head needs decoder_layers.": self.head != "next-token" or self.decoder_layers > 0,

@@ -7,40 +7,33 @@ from glassformer.errors import GlassformerError
 from glassformer.nn.attention import make_mask
 from glassformer.nn.block import Block, Shared
 from glassformer.nn.cache import Cache
-from glassformer.nn.norm import make_norm
-from glassformer.nn.positions import RelativeBias, rotary_frequencies, sinusoids
-from glassformer.nn.spec import Spec, StackName
+from glassformer.nn.layers import Dropout, make_norm
+from glassformer.nn.positions import RelativeBias, position_angles, sinusoids
 from glassformer.nn.taps import NO_TAPS, Taps
+from glassformer.plan import StackPlan
 
 
 class Stack(nn.Module):
-    def __init__(self, spec: Spec, name: StackName) -> None:
+    def __init__(self, plan: StackPlan) -> None:
         super().__init__()
-        self.spec = spec = spec.of_stack(name)
-        self.name = name
-        self.causal = name == "decoder"
-        cross = self.causal and spec.kind == "encoder-decoder"
-
-        self.tokens = nn.Embedding(spec.vocabulary, spec.width)
-        if spec.segments:
-            self.segments = nn.Embedding(spec.segments, spec.width)
-        if spec.positions == "learned":
-            self.positions = nn.Embedding(spec.position_offset + spec.context, spec.width)
-        if spec.positions == "relative":
-            self.relative_bias = RelativeBias(spec, self.causal)
-        self.input_norm = make_norm(spec, spec.width) if spec.embedding_norm else nn.Identity()
-        self.dropout = nn.Dropout(spec.dropout)
-        self.blocks = nn.ModuleList(
-            Block(spec, layer, causal=self.causal, cross=cross) for layer in range(spec.stacks[name])
-        )
-        # A post-norm block has just normalised its output; a pre-norm block has not.
-        self.output_norm = make_norm(spec, spec.width) if spec.norm_place == "pre" else nn.Identity()
+        self.plan, self.causal = plan, plan.causal
+        self.tokens = nn.Embedding(plan.tokens.rows, plan.tokens.width)
+        if plan.segments:
+            self.segments = nn.Embedding(plan.segments.rows, plan.segments.width)
+        if plan.positions:
+            self.positions = nn.Embedding(plan.positions.rows, plan.positions.width)
+        if plan.relative_bias:
+            self.relative_bias = RelativeBias(plan.relative_bias, plan.buckets)
+        self.input_norm = make_norm(plan.input_norm)
+        self.dropout = Dropout(plan.dropout)
+        self.blocks = nn.ModuleList(Block(block, plan.dropout) for block in plan.blocks)
+        self.output_norm = make_norm(plan.output_norm)
 
     def forward(
         self,
         ids: Tensor,  # [B, Q]
         *,
-        real: Tensor | None = None,  # [B, Q]: False for padding, which may be on either side
+        real: Tensor | None = None,  # [B, Q]: the padding mask; padding may be on either side
         memory: Tensor | None = None,  # [B, K, W]: the encoder's output
         memory_real: Tensor | None = None,  # [B, K]
         cache: Cache | None = None,
@@ -48,48 +41,46 @@ class Stack(nn.Module):
     ) -> Tensor:  # [B, Q, W]
         if ids.dim() != 2:
             raise GlassformerError(f"ids must have the shape [batch, tokens], not {list(ids.shape)}.")
-        spec, queries, taps = self.spec, ids.shape[1], taps.under(self.name)
-        # In the plain case there is no mask to build: attention itself knows whether it is causal.
-        needs_mask = real is not None or cache is not None or taps.watch("mask") or spec.positions == "relative"
-        real = torch.ones_like(ids, dtype=torch.bool) if real is None else real.bool()
+        plan, queries, taps = self.plan, ids.shape[1], taps.under(self.plan.name)
+        # With no padding, one row of positions and one mask serve the whole batch.
+        real = torch.ones_like(ids[:1], dtype=torch.bool) if real is None else real.bool()
         if cache is not None:
-            real = cache.add_tokens(real)  # [B, K]: the cached tokens, then the new ones
+            real = cache.add_tokens(real.expand_as(ids))  # [B, K]: the cached tokens, then the new ones
         key_positions = self._count_positions(real)  # [B, K]
         positions = key_positions[:, -queries:]  # [B, Q]
 
         x = self._embed(ids, positions, taps)
 
-        bias = angles = memory_bias = None
-        if needs_mask:
-            bias = taps("mask", make_mask(real, queries, self.causal, x.dtype))[:, None]
-        if spec.positions == "relative":
-            bias = bias + taps("bias", self.relative_bias.between(positions, key_positions))  # type: ignore[operator]
-        if spec.positions == "rotary":
-            angles = taps("angles", positions[..., None] * rotary_frequencies(spec).to(x.device))
+        bias = taps("mask", make_mask(real, queries, self.causal, x.dtype))[:, None]
+        angles = memory_bias = None
+        if plan.position_code == "relative":
+            bias = bias + taps("bias", self.relative_bias.between(positions, key_positions))
+        if plan.position_code == "rotary":
+            angles = taps("angles", position_angles(positions, plan.frequencies))
         if memory_real is not None:
             memory_bias = make_mask(memory_real.bool(), queries, False, x.dtype)[:, None]
-        shared = Shared(bias, angles, memory, memory_bias, cache)
+        shared = Shared(bias, angles, memory, memory_bias)
 
         for layer, block in enumerate(self.blocks):
-            x = block(x, shared, taps.under(layer))
+            x = block(x, shared, cache and cache.layers[layer], taps.under(layer))
         return taps("output", self.output_norm(x))
 
     def _count_positions(self, real: Tensor) -> Tensor:
         """Count the real tokens from 0, so that padding moves nothing."""
         positions = (real.cumsum(dim=1) - 1).clamp(min=0)
-        context = self.spec.context
+        context = self.plan.context
         if real.shape[1] > context and (longest := int(positions.max()) + 1) > context:
             raise GlassformerError(f"The input has {longest} tokens, but the Spec's context is {context}.")
         return positions
 
     def _embed(self, ids: Tensor, positions: Tensor, taps: Taps) -> Tensor:
         """Each token's first vector, [B, Q, W]: what it is, plus where it stands."""
-        spec = self.spec
-        x = taps("tokens", self.tokens(ids) * spec.embedding_scale)
-        if spec.segments:
+        plan = self.plan
+        x = taps("tokens", self.tokens(ids) * plan.embedding_scale)
+        if plan.segments:
             x = x + self.segments.weight[0]  # a single text is all "first sentence"
-        if spec.positions == "learned":
-            x = x + taps("positions", self.positions(positions + spec.position_offset))
-        if spec.positions == "sinusoidal":
-            x = x + taps("positions", sinusoids(positions, spec.width).to(x.dtype))
+        if plan.position_code == "learned":
+            x = x + taps("positions", self.positions(positions + plan.position_offset))
+        if plan.position_code == "sinusoidal":
+            x = x + taps("positions", sinusoids(position_angles(positions, plan.frequencies), x.shape[-1]).to(x.dtype))
         return self.dropout(taps("input", self.input_norm(x)))

@@ -4,7 +4,8 @@ from torch import Tensor, nn
 
 from glassformer.errors import GlassformerError
 from glassformer.nn.cache import Cache
-from glassformer.nn.heads import Head, summary_position
+from glassformer.nn.heads import Head, pooled_position
+from glassformer.nn.planning import make_plan
 from glassformer.nn.spec import Spec
 from glassformer.nn.stack import Stack
 from glassformer.nn.taps import NO_TAPS, Taps
@@ -15,41 +16,40 @@ class Transformer(nn.Module):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.spec = spec
-        if spec.encoder_layers:
-            self.encoder = Stack(spec, "encoder")
-        if spec.decoder_layers:
-            self.decoder = Stack(spec, "decoder")
-        if spec.head != "none":
-            self.head = Head(spec)
+        self.spec, self.plan = spec, make_plan(spec)
+        if "encoder" in self.plan.stacks:
+            self.encoder = Stack(self.plan.stacks["encoder"])
+        if "decoder" in self.plan.stacks:
+            self.decoder = Stack(self.plan.stacks["decoder"])
+        if self.plan.head.output:
+            self.head = Head(self.plan.head)
         self.apply(_initialise)
         self.tie_weights()
 
     @property
     def last_stack(self) -> Stack:
-        return self.decoder if self.spec.decoder_layers else self.encoder
+        return self.decoder if "decoder" in self.plan.stacks else self.encoder
 
     def tie_weights(self) -> None:
         """Make one table serve wherever the Spec says that tokens share their vectors."""
-        if self.spec.kind == "encoder-decoder" and self.spec.shared_embeddings:
-            self.decoder.tokens.weight = self.encoder.tokens.weight
-        if self.spec.scores_tokens and self.spec.tied_head:
-            self.head.output.weight = self.last_stack.tokens.weight
+        for copy, origin in self.plan.ties.items():
+            self.get_submodule(copy.removesuffix(".weight")).weight = self.get_parameter(origin)
 
     def forward(
         self,
         ids: Tensor,  # [B, T]
         target_ids: Tensor | None = None,  # [B, T]: what an encoder-decoder's decoder reads
         *,
-        real: Tensor | None = None,  # like ids: False for padding
+        real: Tensor | None = None,  # like ids: the padding mask, False for padding
         target_real: Tensor | None = None,  # like target_ids
         cache: Cache | None = None,  # for a decoder alone: the tokens that came before `ids`
+        at: Tensor | None = None,  # [N]: gives only these rows of the result, [N, V], counted through the batch
         taps: Taps = NO_TAPS,
     ) -> Tensor:
         """Logits [B, T, V]. T is 1 for a sentence label. With no head, the last vectors [B, T, W]."""
-        if (target_ids is not None) != (self.spec.kind == "encoder-decoder"):
+        if (target_ids is not None) != (self.plan.kind == "encoder-decoder"):
             raise GlassformerError("Give target_ids to an encoder-decoder, and to no other kind of model.")
-        if cache is not None and self.spec.kind != "decoder":
+        if cache is not None and self.plan.kind != "decoder":
             raise GlassformerError("Only a decoder takes a cache. In an encoder-decoder, pass it to .decoder.")
         if target_ids is None:
             x = self.last_stack(ids, real=real, cache=cache, taps=taps)
@@ -57,11 +57,11 @@ class Transformer(nn.Module):
             memory = self.encoder(ids, real=real, taps=taps)
             x = self.decoder(target_ids, real=target_real, memory=memory, memory_real=real, taps=taps)
             ids, real = target_ids, target_real
-        if self.spec.head == "none":
-            return x
-        if self.spec.head == "sentence-label":
-            x = x.take_along_dim(summary_position(self.spec, ids, real)[:, None, None], dim=1)
-        return taps("logits", self.head(x))
+        if self.plan.head.pooling:
+            x = x.take_along_dim(pooled_position(self.plan.head, ids, real)[:, None, None], dim=1)
+        if at is not None:
+            x = x.flatten(0, 1).index_select(0, at)
+        return taps("logits", self.head(x)) if self.plan.head.output else x
 
 
 def _initialise(module: nn.Module) -> None:

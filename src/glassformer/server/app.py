@@ -69,8 +69,8 @@ def create_app(models: dict[str, Model], lessons: Lessons, token: str | None) ->
 
 def _about(name: str, model: Model) -> dict[str, Any]:
     ends = (
-        read_settings(model.checkpoint.generation, model.spec.outputs, {}).end_tokens
-        if model.spec.head == "next-token"
+        read_settings(model.checkpoint.generation, model.plan.head.outputs, {}).end_tokens
+        if model.plan.head.kind == "next-token"
         else ()
     )
     examples = [asdict(one) for one in examples_for(model)]
@@ -149,7 +149,7 @@ def _add_changing(app: FastAPI, runs: Runs) -> None:
     @app.post("/api/without")
     def without(run: OfRun, off: Switches) -> Any:
         trace, edits = runs.trace(run), runs.model(run).switch_off(**dict(off))
-        if trace.spec.kind == "encoder-decoder":  # with edits, each new token runs the model again
+        if trace.plan.kind == "encoder-decoder":  # with edits, each new token runs the model again
             _check_short(trace)
         with runs.turn():
             edited = runs.record(run, ["logits"] if "logits" in trace else [], edits)

@@ -38,7 +38,7 @@ _ENGLISH = {
 
 def examples_for(model: Model) -> list[Example]:
     """Those whose every character the model knows. A model with a token for each of 苹果 gets Chinese first."""
-    checkpoint, head = model.checkpoint, str(model.spec.head)
+    checkpoint, head = model.checkpoint, str(model.plan.head.kind)
     if checkpoint.folder.parent == BUILTIN_FOLDER:
         return _BUILT_IN[checkpoint.folder.name]
     tokenizer = checkpoint.tokenizers.source

@@ -79,7 +79,7 @@ class Runs:
 
     def record(self, run: Run, keep: Sequence[str] | None, edits: Edits) -> Trace:
         model = self.model(run)
-        return record(model.origin, self._reading(run, edits), keep, for_batch_of_one(model.spec, edits))
+        return record(model.origin, self._reading(run, edits), keep, for_batch_of_one(model.plan, edits))
 
     def _keeps_too_much(self) -> bool:
         count = len(self._kept)
@@ -98,9 +98,9 @@ class Runs:
         check_limit("written", len(run.written or ()))
         if not run.text.strip():
             raise Refusal("empty", 400)
-        if run.written and model.spec.head != "next-token":
+        if run.written and model.plan.head.kind != "next-token":
             raise Refusal("request", 400)
-        text = standard_masks(run.text) if model.spec.head == "masked-token" else run.text
+        text = standard_masks(run.text) if model.plan.head.kind == "masked-token" else run.text
         added = len(run.written or ()) if model.kind == "decoder" else 0
         if len(model.tokenize(text).ids) + added > most_tokens(model):
             raise Refusal("tokens")
@@ -116,13 +116,13 @@ class Runs:
             )
             (own,) = writer.write([ids])
             written = tuple(own[:-1] if own[-1] in writer.settings.end_tokens else own)
-        if max(written or [0]) >= max(model.spec.outputs, 1):
+        if max(written or [0]) >= max(model.plan.head.outputs, 1):
             raise Refusal("request", 400)
         return with_written(model.checkpoint, text, written or ())
 
 
 def most_tokens(model: Model) -> int:
-    return min(model.spec.context, LIMITS["tokens"])
+    return min(model.plan.context, LIMITS["tokens"])
 
 
 def _size(trace: Trace) -> int:

@@ -1,12 +1,14 @@
 """Chat: a conversation goes through the checkpoint's template, and its cache is kept for the next turn."""
 
+import operator
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import takewhile
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.rules import Job
-from glassformer.engines.interface import Engine, Ids, Session
+from glassformer.engines.interface import Engine, Handle, Ids
 from glassformer.errors import GlassformerError
 from glassformer.tasks.generation import Writer
 from glassformer.tasks.inputs import check_ids, check_text, describe
@@ -14,10 +16,10 @@ from glassformer.text.chat_template import ChatTemplate, Message
 
 
 def require_template(checkpoint: Checkpoint) -> ChatTemplate:
-    template, spec = checkpoint.tokenizers.chat_template, checkpoint.spec
-    if template is None or spec.kind != "decoder" or spec.head != "next-token":
+    template, plan = checkpoint.tokenizers.chat_template, checkpoint.plan
+    if template is None or plan.kind != "decoder" or plan.head.kind != "next-token":
         raise GlassformerError(
-            f"This model is {describe(spec)}{'' if template else ' and no chat template'}, so it cannot chat. "
+            f"This model is {describe(plan)}{'' if template else ' and no chat template'}, so it cannot chat. "
             "Use a decoder that was tuned for it, such as HuggingFaceTB/SmolLM2-135M-Instruct."
         )
     return template
@@ -31,7 +33,7 @@ def conversation_ids(checkpoint: Checkpoint, given: str | Sequence[Message]) -> 
     check_text(messages[-1]["content"], "The last message")
     check_text("".join(message["content"] for message in messages), "The conversation")
     ids, _ = checkpoint.tokenizers.source.split_chat(check_text(template.render(messages), "The template's output"))
-    check_ids(checkpoint.spec, "decoder", ids, "The conversation")
+    check_ids(checkpoint.plan, "decoder", ids, "The conversation")
     return ids
 
 
@@ -44,28 +46,23 @@ class ChatMemory:
 
     def __init__(self) -> None:
         # A turn takes the cache out and puts it back when it is done, so two threads never share it.
-        self._latest: deque[tuple[Engine, Session, Ids]] = deque(maxlen=1)
+        self._latest: deque[tuple[Engine, Handle, Ids]] = deque(maxlen=1)
 
     def reply(self, writer: Writer, ids: Ids) -> Iterator[str]:
         return writer.pieces(self._drafts(writer, writer.job(ids)))
 
     def _drafts(self, writer: Writer, job: Job) -> Iterator[Ids]:
-        session, known = self._take(writer.engine, job.prompt)
+        handle = self._take(writer.engine, job.prompt)
         new: Ids = ()
-        for (new,) in writer.steps([job], session, session.feed([job.prompt[known:]])):
+        for (new,) in writer.steps([job], [handle]):
             yield new
-        session.select([0])
         read = new[:-1] if job.settings.beams == 1 else ()  # beams have only the prompt in common
-        self._latest.append((writer.engine, session, [*job.prompt, *read]))
+        self._latest.append((writer.engine, handle, [*job.prompt, *read]))
 
-    def _take(self, engine: Engine, prompt: Ids) -> tuple[Session, int]:
-        """A session, and how many tokens of the prompt it has read. One is left over, to give logits."""
-        try:
-            owner, session, read = self._latest.pop()
-        except IndexError:
-            return engine.session(1), 0
-        if owner is not engine:
-            return engine.session(1), 0
-        known = sum(takewhile(bool, (old == new for old, new in zip(read, prompt[:-1], strict=False))))
-        session.rewind(known)
-        return session, known
+    def _take(self, engine: Engine, prompt: Ids) -> Handle:
+        """A sequence that has read what it can of the prompt. One token is left over, to give logits."""
+        with suppress(IndexError):
+            owner, handle, read = self._latest.pop()
+            if owner is engine:
+                return handle.fork(sum(takewhile(bool, map(operator.eq, read, prompt[:-1]))))
+        return engine.start([()])[0]

@@ -40,7 +40,7 @@ def embed(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> Float
     if settings.prompt:
         texts = [settings.prompt + check_text(text) for text in texts]
     inputs = [ids for ids, _ in split_texts(checkpoint, texts, cut_to=settings.max_tokens)]
-    pooled = np.empty((len(texts), checkpoint.spec.width * len(settings.pooling)), np.float32)
+    pooled = np.empty((len(texts), checkpoint.plan.width * len(settings.pooling)), np.float32)
     for row, vectors in zip(pooled, engine.vectors(inputs), strict=True):
         row[:] = np.concatenate([_POOLING[mode](vectors) for mode in settings.pooling])
     return _unit_length(pooled) if settings.normalize else pooled

@@ -9,7 +9,7 @@ from glassformer.decoding.rules import Job
 from glassformer.decoding.sampling import write_stepwise
 from glassformer.decoding.settings import Options, read_settings
 from glassformer.decoding.stopping import cut_at_stop
-from glassformer.engines.interface import Engine, Floats, Ids, Session, batches
+from glassformer.engines.interface import Engine, Handle, Ids, batches
 from glassformer.errors import GlassformerError, check_count, log
 from glassformer.tasks.inputs import require_head
 
@@ -25,7 +25,7 @@ def start_token(checkpoint: Checkpoint) -> int:
     """What an encoder-decoder's decoder reads first."""
     token = checkpoint.generation.get("decoder_start_token_id")
     token = checkpoint.generation.get("bos_token_id") if token is None else token
-    check_count("The checkpoint's decoder_start_token_id", token, least=0, most=checkpoint.spec.outputs - 1)
+    check_count("The checkpoint's decoder_start_token_id", token, least=0, most=checkpoint.plan.head.outputs - 1)
     return int(token or 0)
 
 
@@ -33,22 +33,23 @@ class Writer:
     """One call's settings, applied to any number of inputs."""
 
     def __init__(self, checkpoint: Checkpoint, engine: Engine, options: Options, *, chat: bool = False) -> None:
-        require_head(checkpoint.spec, "next-token")
+        require_head(checkpoint.plan, "next-token")
         self.engine = engine
-        self.settings = read_settings(checkpoint.generation, checkpoint.spec.outputs, options)
+        self.settings = read_settings(checkpoint.generation, checkpoint.plan.head.outputs, options)
         self._checkpoint, self._options = checkpoint, options
         self._owes_notice = options.get("max_tokens") is None  # of a limit that the user did not set
         self._tokenizer = checkpoint.tokenizers.target
-        self._continues = checkpoint.spec.kind == "decoder" and not chat
+        self._continues = checkpoint.plan.kind == "decoder" and not chat
         end = self._tokenizer.end_id
-        if chat and end is not None and end < checkpoint.spec.outputs:  # templates end a turn with it
+        if chat and end is not None and end < checkpoint.plan.head.outputs:  # templates end a turn with it
             self.settings = replace(self.settings, end_tokens=tuple({*self.settings.end_tokens, end}))
         if not self.settings.temperature and (options.get("top_k") or options.get("top_p")):
             log.warning("top_k and top_p have no effect without a temperature.")
 
     def job(self, ids: Ids) -> Job:
-        settings, context = self.settings, self._checkpoint.spec.context
-        prompt, source = ([start_token(self._checkpoint)], ids) if self._checkpoint.spec.encoder_layers else (ids, None)
+        settings, context = self.settings, self._checkpoint.plan.context
+        has_encoder = "encoder" in self._checkpoint.plan.stacks
+        prompt, source = ([start_token(self._checkpoint)], ids) if has_encoder else (ids, None)
         room = context - len(prompt) + 1  # the last new token is never read
         wanted = max(self._options.get("max_tokens") or 1, self._options.get("min_tokens") or 1)
         if wanted > room:
@@ -67,24 +68,23 @@ class Writer:
         needs = [len(job.source or job.prompt) + beams * min(job.max_tokens, CONTINUATION_TOKENS) for job in jobs]
         written: list[list[int]] = []
         for batch in batches([max(need, beams * _BATCH_TOKENS // _BATCH_ROWS) for need in needs], _BATCH_TOKENS):
-            *_, last = self.steps(jobs[batch], *self.begin(jobs[batch]))
+            *_, last = self.steps(jobs[batch])
             written += last
         return written
 
     def stream(self, ids: Ids) -> Iterator[str]:
-        jobs = [self.job(ids)]
-        return self.pieces(tokens for (tokens,) in self.steps(jobs, *self.begin(jobs)))
+        return self.pieces(tokens for (tokens,) in self.steps([self.job(ids)]))
 
-    def begin(self, jobs: Sequence[Job]) -> tuple[Session, Floats]:
-        session = self.engine.session(len(jobs), [job.source for job in jobs if job.source] or None)
-        return session, session.feed([job.prompt for job in jobs])
+    def steps(self, jobs: Sequence[Job], handles: list[Handle] | None = None) -> Iterator[list[list[int]]]:
+        """The jobs' new tokens as they become certain. With beams, nothing is until the end.
 
-    def steps(self, jobs: Sequence[Job], session: Session, logits: Floats) -> Iterator[list[list[int]]]:
-        """The jobs' new tokens as they become certain. With beams, nothing is until the end."""
+        Given `handles` have read a part of their prompts.
+        """
+        handles = handles or self.engine.start([job.source or () for job in jobs])
         if self.settings.beams > 1:
-            yield (written := search_beams(session, jobs, logits))
+            yield (written := search_beams(self.engine, jobs, handles))
         else:
-            for written in write_stepwise(session, jobs, logits):
+            for written in write_stepwise(self.engine, jobs, handles):
                 yield written
         cut_short = [job.max_tokens for job, new in zip(jobs, written, strict=True) if self._was_cut(job, new)]
         if cut_short and self._owes_notice:

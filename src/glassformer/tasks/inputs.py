@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import GlassformerError, log
-from glassformer.nn.spec import HeadKind, Spec, StackName
+from glassformer.nn.spec import HeadKind
+from glassformer.plan import Plan, StackName
 from glassformer.text.printable import printable
 from glassformer.text.tokenizer import Span
 
@@ -22,15 +23,15 @@ _JOBS = {
 }
 
 
-def describe(spec: Spec) -> str:
-    head = "no head" if spec.head == "none" else f"a {spec.head} head"
-    return f"{'a' if spec.kind == 'decoder' else 'an'} {spec.kind} with {head}"
+def describe(plan: Plan) -> str:
+    head = "no head" if plan.head.kind == "none" else f"a {plan.head.kind} head"
+    return f"{'a' if plan.kind == 'decoder' else 'an'} {plan.kind} with {head}"
 
 
-def require_head(spec: Spec, head: HeadKind) -> None:
-    if spec.head != head:
+def require_head(plan: Plan, head: HeadKind) -> None:
+    if plan.head.kind != head:
         job, remedy = _JOBS[head]
-        raise GlassformerError(f"This model is {describe(spec)}, so it cannot {job}. Use {remedy}.")
+        raise GlassformerError(f"This model is {describe(plan)}, so it cannot {job}. Use {remedy}.")
 
 
 def check_text(text: object, name: str = "The text", *, blank: bool = False) -> str:
@@ -49,13 +50,12 @@ def check_text(text: object, name: str = "The text", *, blank: bool = False) -> 
     return text
 
 
-def check_ids(spec: Spec, stack: StackName, ids: Sequence[int], name: str = "The text") -> None:
-    if len(ids) > spec.context:
+def check_ids(plan: Plan, stack: StackName, ids: Sequence[int], name: str = "The text") -> None:
+    if len(ids) > plan.context:
         raise GlassformerError(
-            f"{name} is too long: it has {len(ids)} tokens, and this model takes {spec.context}. Shorten or split it."
+            f"{name} is too long: it has {len(ids)} tokens, and this model takes {plan.context}. Shorten or split it."
         )
-    vocabulary = (spec.decoder_vocabulary if stack == "decoder" else 0) or spec.vocabulary
-    if max(ids) >= vocabulary:
+    if max(ids) >= (vocabulary := plan.stacks[stack].tokens.rows):
         raise GlassformerError(
             f"{name} holds token {max(ids)}, but the model has vectors for only {vocabulary} tokens. "
             "Leave that token out, or check that the tokenizer belongs to this model."
@@ -66,9 +66,9 @@ def split_texts(
     checkpoint: Checkpoint, texts: Sequence[str], *, target: bool = False, cut_to: int | None = None
 ) -> list[tuple[list[int], list[Span]]]:
     """Each text's ids and offsets, fit for the model's first stack or, as a `target`, for its decoder."""
-    spec = checkpoint.spec
+    plan = checkpoint.plan
     tokenizer = checkpoint.tokenizers.target if target else checkpoint.tokenizers.source
-    stack: StackName = "decoder" if target else next(iter(spec.stacks))
+    stack: StackName = "decoder" if target else plan.first_stack.name
     noun = "target" if target else "text"
     results, unknown, too_long = [], [], []
     for index, text in enumerate(texts):
@@ -81,7 +81,7 @@ def split_texts(
             closing = next(count for count, span in enumerate(reversed(offsets)) if span != (0, 0))
             removed = slice(cut_to - closing, len(ids) - closing)
             del ids[removed], offsets[removed]
-        check_ids(spec, stack, ids, name)
+        check_ids(plan, stack, ids, name)
         unknown += [text[slice(*span)] for token, span in zip(ids, offsets, strict=True) if tokenizer.is_unknown(token)]
         results.append((ids, offsets))
     if unknown:

@@ -31,12 +31,12 @@ class Entity:
 
 
 def classify(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> list[list[Label]]:
-    require_head(checkpoint.spec, "sentence-label")
+    require_head(checkpoint.plan, "sentence-label")
     return [rank_labels(checkpoint, logits[0]) for logits in engine.logits(text_ids(checkpoint, texts))]
 
 
 def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
-    names, problem = checkpoint.spec.labels, checkpoint.config.get("problem_type")
+    names, problem = checkpoint.plan.head.labels, checkpoint.config.get("problem_type")
     if problem == "regression":
         scores = logits
     elif problem == "multi_label_classification" or len(names) == 1:
@@ -47,7 +47,7 @@ def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
 
 
 def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> list[list[Entity]]:
-    require_head(checkpoint.spec, "token-label")
+    require_head(checkpoint.plan, "token-label")
     splits = split_texts(checkpoint, texts)
     logits = engine.logits([ids for ids, _ in splits])
     return [
@@ -58,7 +58,7 @@ def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> li
 
 def choose_tags(checkpoint: Checkpoint, logits: Floats) -> list[int]:
     """`logits` are [words, tags]."""
-    return best_tags(logits, checkpoint.spec.labels, bool(checkpoint.config.get(BEGINS_WITH_B)))
+    return best_tags(logits, checkpoint.plan.head.labels, bool(checkpoint.config.get(BEGINS_WITH_B)))
 
 
 def join_tags(checkpoint: Checkpoint, text: str, offsets: Sequence[Span], logits: Floats) -> Iterator[Entity]:
@@ -67,6 +67,6 @@ def join_tags(checkpoint: Checkpoint, text: str, offsets: Sequence[Span], logits
     rows = logits[[word.tokens[0] for word in words]]
     tags = choose_tags(checkpoint, rows)
     scores = softmax(rows)[np.arange(len(tags)), tags]
-    for label, members in tag_runs(checkpoint.spec.labels[tag] for tag in tags):
+    for label, members in tag_runs(checkpoint.plan.head.labels[tag] for tag in tags):
         start, end = words[members[0]].start, words[members[-1]].end
         yield Entity(text[start:end], label, start, end, fmean(scores[members].tolist()))

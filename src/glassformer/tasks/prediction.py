@@ -25,10 +25,10 @@ class Candidate:
 
 def predict(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], top: int) -> list[list[Candidate]]:
     """For an encoder-decoder, the candidates for the first token of its answer."""
-    require_head(checkpoint.spec, "next-token")
+    require_head(checkpoint.plan, "next-token")
     check_count("top", top)
     inputs = text_ids(checkpoint, texts)
-    targets = [[start_token(checkpoint)]] * len(inputs) if checkpoint.spec.encoder_layers else None
+    targets = [[start_token(checkpoint)]] * len(inputs) if checkpoint.plan.kind == "encoder-decoder" else None
     logits = engine.logits(inputs, targets, at=[[-1]] * len(inputs))
     return [candidates(checkpoint.tokenizers.target, rows[0], top) for rows in logits]
 
@@ -38,7 +38,7 @@ def standard_masks(text: str) -> str:
 
 
 def fill(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], top: int) -> list[list[list[Candidate]]]:
-    require_head(checkpoint.spec, "masked-token")
+    require_head(checkpoint.plan, "masked-token")
     check_count("top", top)
     tokenizer = checkpoint.tokenizers.source
     inputs = text_ids(checkpoint, [standard_masks(text) for text in texts])

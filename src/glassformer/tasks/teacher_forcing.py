@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.engines.interface import Engine
 from glassformer.errors import GlassformerError
-from glassformer.nn.spec import StackName
+from glassformer.plan import StackName
 from glassformer.tasks.generation import Writer, start_token
 from glassformer.tasks.inputs import check_ids, split_texts
 from glassformer.text.tokenizer import Tokens
@@ -17,12 +17,12 @@ def readings(
     checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], targets: Sequence[str] | None
 ) -> list[Reading]:
     """A decoder reads its start token, then the target up to the end token. Row n predicts token n."""
-    spec, tokenizers = checkpoint.spec, checkpoint.tokenizers
+    plan, tokenizers = checkpoint.plan, checkpoint.tokenizers
     sources = [Tokens(ids, tokenizers.source.labels(ids), spans) for ids, spans in split_texts(checkpoint, texts)]
-    if spec.kind != "encoder-decoder":
+    if plan.kind != "encoder-decoder":
         if targets is not None:
-            raise GlassformerError(f"Only an encoder-decoder takes a target. Leave it out for this {spec.kind}.")
-        return [({spec.kind: text}, {spec.kind: tokens}) for text, tokens in zip(texts, sources, strict=True)]
+            raise GlassformerError(f"Only an encoder-decoder takes a target. Leave it out for this {plan.kind}.")
+        return [({plan.kind: text}, {plan.kind: tokens}) for text, tokens in zip(texts, sources, strict=True)]
 
     tokenizer, start = tokenizers.target, start_token(checkpoint)
     if targets is None:
@@ -38,7 +38,7 @@ def readings(
     results: list[Reading] = []
     for text, source, (answer, ids, spans) in zip(texts, sources, answers, strict=True):
         is_closed = ids[-1] in end_tokens or (ids[-1] in tokenizer.special_ids and spans[-1] == (0, 0))
-        count = min(len(ids) - is_closed, spec.context - 1)
+        count = min(len(ids) - is_closed, plan.context - 1)
         read = [start, *ids[:count]]
         target = Tokens(read, tokenizer.labels(read), [(0, 0), *spans[:count]])
         results.append(({"encoder": text, "decoder": answer}, {"encoder": source, "decoder": target}))
@@ -47,16 +47,16 @@ def readings(
 
 def with_written(checkpoint: Checkpoint, text: str, written: Sequence[int]) -> Reading:
     """The decoder also reads these tokens, after its prompt or its start token."""
-    spec, tokenizer = checkpoint.spec, checkpoint.tokenizers.target
+    plan, tokenizer = checkpoint.plan, checkpoint.tokenizers.target
     ((ids, spans),) = split_texts(checkpoint, [text])
-    first = next(iter(spec.stacks))
+    first = plan.first_stack.name
     texts, tokens = {first: text}, {first: Tokens(ids, checkpoint.tokenizers.source.labels(ids), spans)}
-    if spec.encoder_layers and spec.decoder_layers:
+    if plan.kind == "encoder-decoder":
         texts["decoder"], _, spans = tokenizer.locate(written)
         ids, spans = [start_token(checkpoint), *written], [(0, 0), *spans]
     elif written:
         texts["decoder"], ids, spans = tokenizer.locate([*ids, *written])
     else:
         return texts, tokens
-    check_ids(spec, "decoder", ids)
+    check_ids(plan, "decoder", ids)
     return texts, tokens | {"decoder": Tokens(ids, tokenizer.labels(ids), spans)}

@@ -33,7 +33,7 @@ def evaluate(
     model, path = model if isinstance(model, Model) else load(model), Path(file).expanduser()
     task = _task_for(model, path, task)
     if length is not None:
-        check_count("length", length, least=4, most=model.spec.context)
+        check_count("length", length, least=4, most=model.plan.context)
     if beams is not None and task != "translate":
         raise GlassformerError(f"Only translate has beams, and this is {task}. Leave them out.")
     check_each_line(task, each_line)
@@ -41,7 +41,7 @@ def evaluate(
     each_line = metrics.get("settings", {}).get("each_line", False) if each_line is None else each_line
     dataset = read_alike(task, path, Layout(**layout), metrics.get("data", {}))
     log.info("%s", dataset.describe())
-    objective = OBJECTIVES[task](model.checkpoint, length or min(model.spec.context, USUAL_LENGTH), each_line)
+    objective = OBJECTIVES[task](model.checkpoint, length or min(model.plan.context, USUAL_LENGTH), each_line)
     scores = objective.scores(model, dataset.records)
     objective.log_notes()
     scores |= objective.slow_scores(model, dataset.records, beams)
@@ -49,18 +49,18 @@ def evaluate(
 
 
 def _task_for(model: Model, path: Path, asked: Task | None) -> Task:
-    spec = model.spec
-    possible = [task for task, one in OBJECTIVES.items() if one.head == spec.head and spec.kind in one.kinds]
+    plan = model.plan
+    possible = [task for task, one in OBJECTIVES.items() if one.head == plan.head.kind and plan.kind in one.kinds]
     if not possible:
         raise GlassformerError(
-            f"This model is {describe(spec)}, so it has nothing to score. Train it for a task first."
+            f"This model is {describe(plan)}, so it has nothing to score. Train it for a task first."
         )
     if asked is None:
         chats = "chat" in possible and model.checkpoint.tokenizers.chat_template and holds_conversations(path)
         return "chat" if chats else possible[0]
     check_choice("The task", asked, TASKS)
     if asked not in possible:
-        raise GlassformerError(f"This model is {describe(spec)}, so it cannot do {asked}. It can do {possible[0]}.")
+        raise GlassformerError(f"This model is {describe(plan)}, so it cannot do {asked}. It can do {possible[0]}.")
     if asked == "chat":
         require_template(model.checkpoint)
     return asked

@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from glassformer.checkpoints.skeleton import skeleton
 from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Task
-from glassformer.nn import Spec
+from glassformer.plan import Plan, tensor_shapes
 from glassformer.training.options import Options
 
 MINUTES_FROM_SCRATCH, MINUTES_FINE_TUNING = 5, 25  # where the user sets no limit
@@ -81,53 +80,53 @@ class Budget:
     def least_steps(self) -> int:
         return 0 if self.seconds is None else _FEWEST_STEPS
 
-    def frozen_layers(self, spec: Spec) -> int:
+    def frozen_layers(self, plan: Plan) -> int:
         """With no time for one pass, more texts teach more than more layers do."""
         if self.options.freeze is not None:
             return self.options.freeze
-        is_hurried = self.fine_tuning and self.task in LABEL_TASKS and self._tokens_in_time(spec, 0) < self.data_tokens
+        is_hurried = self.fine_tuning and self.task in LABEL_TASKS and self._tokens_in_time(plan, 0) < self.data_tokens
         share = 4 if self.task == "entities" else 2  # names lean on the lower layers, which know the words
-        return sum(spec.stacks.values()) // share if is_hurried else 0
+        return plan.layers // share if is_hurried else 0
 
-    def tokens(self, spec: Spec) -> float:
+    def tokens(self, plan: Plan) -> float:
         """About how many a model of this shape will train on."""
         if self.options.steps:
-            return self.options.steps * self.batch_tokens(spec)
+            return self.options.steps * self.batch_tokens(plan)
         wanted = max((self.epochs or 0) * self.data_tokens, 256 * self.least_steps)
-        return min(wanted, self._tokens_in_time(spec, self.frozen_layers(spec)))
+        return min(wanted, self._tokens_in_time(plan, self.frozen_layers(plan)))
 
-    def _tokens_in_time(self, spec: Spec, frozen_layers: int) -> float:
+    def _tokens_in_time(self, plan: Plan, frozen_layers: int) -> float:
         if self.seconds is None:
             return math.inf
-        operations_a_weight = 2 + 4 * (1 - frozen_layers / sum(spec.stacks.values()))  # forwards, and backwards
-        efficiency = 0.8 * spec.width / (spec.width + 384)  # a narrow model spends its time between matmuls
-        return self.seconds * self.operations_a_second * efficiency / (operations_a_weight * _weights_a_token(spec))
+        operations_a_weight = 2 + 4 * (1 - frozen_layers / plan.layers)  # forwards, and backwards
+        efficiency = 0.8 * plan.width / (plan.width + 384)  # a narrow model spends its time between matmuls
+        return self.seconds * self.operations_a_second * efficiency / (operations_a_weight * _weights_a_token(plan))
 
-    def batch_tokens(self, spec: Spec) -> int:
+    def batch_tokens(self, plan: Plan) -> int:
         """A long run gains from large batches; a short one needs steps."""
         if self.options.batch_tokens:
             return self.options.batch_tokens
-        wanted = min(self.data_tokens / 8, 2048) if self.options.steps else 1.35 * math.sqrt(self.tokens(spec))
+        wanted = min(self.data_tokens / 8, 2048) if self.options.steps else 1.35 * math.sqrt(self.tokens(plan))
         return max(round(wanted / 256), 1) * 256
 
 
 def write_recipe(
-    budget: Budget, spec: Spec, *, weight_size: float, label_smoothing: float, characters_a_token: float
+    budget: Budget, plan: Plan, *, weight_size: float, label_smoothing: float, characters_a_token: float
 ) -> Recipe:
     """`weight_size` is the typical size of a number in a checkpoint's matrices."""
     options, fine_tuning = budget.options, budget.fine_tuning
-    tokens, batch_tokens = budget.tokens(spec), budget.batch_tokens(spec)
-    steps = tokens / batch_tokens
+    tokens, batch_tokens = budget.tokens(plan), budget.batch_tokens(plan)
+    steps, is_post_norm = tokens / batch_tokens, plan.last_stack.blocks[0].norm_place == "post"
     optimiser = options.optimiser or ("adamw" if fine_tuning else "muon")
     if fine_tuning:  # 5e-5 for BERT, and 1e-3 for T5, whose weights are twenty times as large
         rate = min(1.25e-3 * weight_size, 1e-3) * (20 if optimiser == "muon" else 1)
         if budget.task == "classify":
             rate *= math.sqrt(min(batch_tokens / budget.tokens_a_text / _LABELS_FOR_FULL_RATE, 1))
-        elif budget.frozen_layers(spec):  # fewer layers have all the learning to do
+        elif budget.frozen_layers(plan):  # fewer layers have all the learning to do
             rate *= 2
     else:
-        rate = (0.036 if optimiser == "muon" else 0.0036) * math.sqrt(96 / spec.width) * min(1, (300 / steps) ** 0.35)
-        rate /= 2 if spec.norm_place == "post" else 1
+        rate = (0.036 if optimiser == "muon" else 0.0036) * math.sqrt(96 / plan.width) * min(1, (300 / steps) ** 0.35)
+        rate /= 2 if is_post_norm else 1
     checks = 10 if tokens > 3e6 else 4 if tokens > 1e6 else 2
     return Recipe(
         task=budget.task,
@@ -138,16 +137,16 @@ def write_recipe(
         epochs=budget.epochs,
         least_steps=budget.least_steps,
         each_line=bool(options.each_line),
-        length=options.length or min(spec.context, _usual_length(budget, spec, batch_tokens)),
+        length=options.length or min(plan.context, _usual_length(budget, plan, batch_tokens)),
         batch_tokens=batch_tokens,
-        frozen_layers=budget.frozen_layers(spec),
+        frozen_layers=budget.frozen_layers(plan),
         optimiser=optimiser,
         learning_rate=options.learning_rate or float(f"{rate:.2g}"),
         momentum=0.85 if steps < 1000 else 0.95,
-        warm_up_steps=int(min(steps * (0.06 if fine_tuning or spec.norm_place == "post" else 0.02), 500)),
+        warm_up_steps=int(min(steps * (0.06 if fine_tuning or is_post_norm else 0.02), 500)),
         decay_share=0.9 if fine_tuning else 0.6,
         weight_decay=(0.01 if fine_tuning else 0.05) if options.weight_decay is None else options.weight_decay,
-        dropout=spec.dropout,
+        dropout=plan.last_stack.dropout,
         label_smoothing=label_smoothing,
         checks=checks,
         # Reading costs a third of learning, so all checks together add about a tenth to the time.
@@ -155,25 +154,25 @@ def write_recipe(
     )
 
 
-def dropout_for(budget: Budget, spec: Spec) -> float:
+def dropout_for(budget: Budget, plan: Plan) -> float:
     """A new model needs the more, the more often it will see its data. Hidden tokens are noise enough."""
-    repeats = budget.tokens(spec) / budget.data_tokens / (8 if budget.task == "mlm" else 1)
+    repeats = budget.tokens(plan) / budget.data_tokens / (8 if budget.task == "mlm" else 1)
     return round(min(max(0.08 * math.log2(repeats / 5), 0.0), 0.25), 2)
 
 
-def _usual_length(budget: Budget, spec: Spec, batch_tokens: int) -> int:
+def _usual_length(budget: Budget, plan: Plan, batch_tokens: int) -> int:
     if not budget.fine_tuning:
-        return spec.context
+        return plan.context
     if budget.task in CORPUS_TASKS:
         return min(max(batch_tokens // 2, 128), USUAL_LENGTH)
-    passes = budget.tokens(spec) / budget.data_tokens
+    passes = budget.tokens(plan) / budget.data_tokens
     if budget.task == "classify" and budget.seconds is not None and passes < 2:  # more texts beat whole ones
         return 128 if passes < 1 else 256
     return USUAL_LENGTH
 
 
-def _weights_a_token(spec: Spec) -> float:
+def _weights_a_token(plan: Plan) -> float:
     """Those that it is multiplied by. In an encoder-decoder, each token passes about half."""
-    blocks = sum(tensor.numel() for name, tensor in skeleton(spec).named_parameters() if ".blocks." in name)
-    head = spec.outputs * spec.width * (0.15 if spec.head == "masked-token" else 1)
-    return (blocks + head) / len(spec.stacks)
+    blocks = sum(math.prod(shape) for name, shape in tensor_shapes(plan).items() if ".blocks." in name)
+    head = plan.head.outputs * plan.width * (0.15 if plan.head.kind == "masked-token" else 1)
+    return (blocks + head) / len(plan.stacks)

@@ -83,7 +83,7 @@ BART = Family(
     | {"vocab_size": 50265, "eos_token_id": 2, "forced_eos_token_id": 2, "decoder_start_token_id": 2},
     required={"normalize_before": False, "add_final_layer_norm": False},
     fields=lambda config: _fields(config) | {"position_offset": 2, "embedding_norm": True},
-    names=lambda spec: _stack("encoder") | _stack("decoder"),
+    names=lambda plan: _stack("encoder") | _stack("decoder"),
     architectures={"ForConditionalGeneration": _WRITER, "Model": _WRITER},
     optional_row="final_logits_bias",
     spare=("model.shared.weight",),

@@ -112,7 +112,7 @@ BERT = Family(
     required={"is_decoder": False, "position_embedding_type": "absolute"},
     fields=_fields,
     config=_config,
-    names=lambda spec: _names("bert."),
+    names=lambda plan: _names("bert."),
     architectures={
         "ForMaskedLM": _MASKED_TOKENS,
         "ForPreTraining": _MASKED_TOKENS,
@@ -136,7 +136,7 @@ ROBERTA = replace(
     defaults=_DEFAULTS | {"vocab_size": 50265, "pad_token_id": 1},
     fields=_roberta_fields,
     config=None,
-    names=lambda spec: _names("roberta."),
+    names=lambda plan: _names("roberta."),
     architectures={
         "ForMaskedLM": Architecture(
             lambda config: {"head": "masked-token", "head_activation": "gelu", "head_bias": True},

@@ -57,7 +57,7 @@ DISTILBERT = Family(
         "tie_word_embeddings": True,
     },
     fields=_fields,
-    names=lambda spec: (
+    names=lambda plan: (
         within("encoder.", "distilbert.embeddings.", _EMBEDDINGS)
         | within("encoder.blocks.{n}.", "distilbert.transformer.layer.{n}.", _BLOCK)
     ),

@@ -6,6 +6,7 @@ from typing import Any
 
 from glassformer.errors import GlassformerError, check_count
 from glassformer.nn.spec import Activation, Spec
+from glassformer.plan import Plan
 
 Config = Mapping[str, Any]  # config.json, on top of the family's defaults
 Fields = dict[str, Any]  # arguments of Spec
@@ -42,7 +43,7 @@ class Family:
     prefix: str  # begins the names of the stacks' tensors, unless the model was saved without a head
     defaults: Config  # what a key that config.json leaves out means
     fields: Callable[[Config], Fields]
-    names: Callable[[Spec], Names]
+    names: Callable[[Plan], Names]
     architectures: Mapping[str, Architecture]  # by the end of the class's name; the bare "Model" is last
     config: Callable[[Spec], Config] | None = None  # `fields` backwards, for models trained from scratch
     required: Config = field(default_factory=dict)  # keys whose other values are not implemented

@@ -79,7 +79,7 @@ GPT2 = Family(
     },
     fields=_fields,
     config=_config,
-    names=lambda spec: (
+    names=lambda plan: (
         within("decoder.", "transformer.", {"tokens": "wte", "positions": "wpe", "output_norm": "ln_f"})
         | within("decoder.blocks.{n}.", "transformer.h.{n}.", _BLOCK)
     ),

@@ -127,7 +127,7 @@ LLAMA = Family(
     required={"rope_interleaved": False},
     fields=_fields,
     config=_config,
-    names=lambda spec: (
+    names=lambda plan: (
         {"decoder.tokens": "model.embed_tokens", "decoder.output_norm": "model.norm"}
         | within("decoder.blocks.{n}.", "model.layers.{n}.", _BLOCK)
     ),

@@ -4,9 +4,10 @@ import re
 from dataclasses import asdict
 
 from glassformer.checkpoints.families.family import Architecture, Config, Family, Fields, Names
-from glassformer.checkpoints.skeleton import skeleton
 from glassformer.errors import GlassformerError
 from glassformer.nn import RotaryScaling, Spec
+from glassformer.nn.planning import make_plan
+from glassformer.plan import Plan, tensor_shapes
 
 FORMAT_VERSION = 1
 
@@ -23,19 +24,9 @@ def _fields(config: Config) -> Fields:
     return fields | {"rotary_scaling": scaling and RotaryScaling(**scaling)}
 
 
-def _names(spec: Spec) -> Names:
-    patterns = (re.sub(r"\.\d+\.", ".{n}.", name) for name in skeleton(spec).state_dict())
+def _names(plan: Plan) -> Names:
+    patterns = (re.sub(r"\.\d+\.", ".{n}.", name) for name in tensor_shapes(plan))
     return {pattern: pattern for pattern in patterns}
-
-
-def _ties(config: Config, _: Names) -> Names:
-    spec, ties = Spec(**config["spec"] | _fields(config)), {}
-    table = f"{list(spec.stacks)[-1]}.tokens.weight"
-    if spec.kind == "encoder-decoder" and spec.shared_embeddings:
-        table = ties["decoder.tokens.weight"] = "encoder.tokens.weight"
-    if spec.scores_tokens and spec.tied_head:
-        ties["head.output.weight"] = table
-    return ties
 
 
 OWN = Family(
@@ -48,5 +39,5 @@ OWN = Family(
     class_prefix="Glassformer",
     names=_names,
     architectures={"Model": Architecture(lambda config: {})},
-    ties=_ties,
+    ties=lambda config, _: make_plan(Spec(**config["spec"] | _fields(config))).ties,
 )

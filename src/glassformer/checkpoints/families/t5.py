@@ -1,6 +1,7 @@
 """T5 and Flan-T5."""
 
 from glassformer.checkpoints.families.family import Architecture, Config, Family, Fields, Names, activation, within
+from glassformer.plan import StackPlan
 
 # Relative positions have no last row, so T5 has no limit of its own. It was trained on 512 tokens.
 CONTEXT = 4096
@@ -39,8 +40,8 @@ def _head(config: Config) -> Fields:
     return {"head": "next-token", "head_scale": config["d_model"] ** -0.5 if scaled else 1.0}
 
 
-def _stack(name: str, ffn_index: int, gated: bool) -> Names:
-    ffn = {"gate": "wi_0", "up": "wi_1" if gated else "wi", "down": "wo"}
+def _stack(stack: StackPlan, ffn_index: int) -> Names:
+    ffn = {"gate": "wi_0", "up": "wi_1" if stack.blocks[0].ffn.gate else "wi", "down": "wo"}
     attention = {"query": "q", "key": "k", "value": "v", "output": "o"}
     block = {
         **within("self_attention.", "0.SelfAttention.", attention),
@@ -55,7 +56,7 @@ def _stack(name: str, ffn_index: int, gated: bool) -> Names:
         "relative_bias": "block.0.layer.0.SelfAttention.relative_attention_bias",
         "output_norm": "final_layer_norm",
     }
-    return within(f"{name}.", f"{name}.", ends | within("blocks.{n}.", "block.{n}.layer.", block))
+    return within(f"{stack.name}.", f"{stack.name}.", ends | within("blocks.{n}.", "block.{n}.layer.", block))
 
 
 _SHARED = {"encoder.embed_tokens.weight": "shared.weight", "decoder.embed_tokens.weight": "shared.weight"}
@@ -82,7 +83,7 @@ T5 = Family(
         "decoder_start_token_id": 0,
     },
     fields=_fields,
-    names=lambda spec: _stack("encoder", 1, spec.gated) | _stack("decoder", 2, spec.gated),
+    names=lambda plan: _stack(plan.first_stack, 1) | _stack(plan.last_stack, 2),
     architectures=dict.fromkeys(
         ("ForConditionalGeneration", "WithLMHeadModel", "Model"),
         Architecture(_head, {"head.output": "lm_head"}, ties=_SHARED | {"lm_head.weight": "shared.weight"}),

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from glassformer.engines.cpu.intrinsics import address_of, floats, kernel, larger
 from glassformer.engines.cpu.layout import FLOAT, PANEL, RUN_ROWS, STRIP, Storage, head_floats, padded
@@ -21,12 +20,12 @@ def scratch_floats(group: int, head_size: int, keys: int) -> int:
 
 @kernel
 def _head_offset(step: Any, kv_head: int) -> int:
-    """Bytes from the start of a page to this layer's and head's keys. The values follow them."""
-    return (step.layer * step.kv_heads + kv_head) * head_floats(step.size) * FLOAT
+    """Bytes from the start of a page to this slot's and head's keys. The values follow them."""
+    return step.slot + kv_head * head_floats(step.size) * FLOAT
 
 
 @kernel
-def store(step: Any, work: Floats, run: Any, kv_head: int, pages: NDArray[np.int64]) -> None:
+def store(step: Any, work: Floats, run: Any, kv_head: int, pages: np.ndarray) -> None:
     """Copy keys, and the values that follow them in a row, to the cache."""
     size = step.size
     for token in range(run.rows):
@@ -41,7 +40,7 @@ def store(step: Any, work: Floats, run: Any, kv_head: int, pages: NDArray[np.int
 
 
 @kernel
-def attend(step: Any, work: Floats, run: Any, kv_head: int, pages: NDArray[np.int64], scratch: Floats) -> None:
+def attend(step: Any, weights: int, work: Floats, run: Any, kv_head: int, pages: np.ndarray, scratch: Floats) -> None:
     """All the queries that share this head's keys go through each page together."""
     size, group = step.size, step.heads // step.kv_heads
     queries = run.rows * group
@@ -68,17 +67,17 @@ def attend(step: Any, work: Floats, run: Any, kv_head: int, pages: NDArray[np.in
         position = run.position + query // group
         row = scores[query * length :][:keys]
         visible = position + 1 if step.causal else keys
-        if step.bias:
-            _add_distance_bias(step, row[:visible], kv_head * group + query % group, position)
+        if step.reach:
+            _add_distance_bias(step, weights, row[:visible], kv_head * group + query % group, position)
         sums[query] = _exponentiate(row[:visible])
         _clear(row[visible:])
 
     for first in range(0, keys, PANEL):  # mixed = exponentials · v
         v = pages[run.page + first // PANEL] + _head_offset(step, kv_head) + size * PANEL * FLOAT
-        weights, count = address_of(scores[first:]), min(PANEL, keys - first)
+        shares, count = address_of(scores[first:]), min(PANEL, keys - first)
         for channel in range(0, size, PANEL):
             panel, out = v + channel * PANEL * FLOAT, address_of(mixed[channel:])
-            multiply(_FP32, queries, weights, length * FLOAT, panel, count, out, width * FLOAT)
+            multiply(_FP32, queries, shares, length * FLOAT, panel, count, out, width * FLOAT)
 
     for query in range(queries):
         column = step.target + (kv_head * group + query % group) * size
@@ -86,9 +85,9 @@ def attend(step: Any, work: Floats, run: Any, kv_head: int, pages: NDArray[np.in
 
 
 @kernel
-def _add_distance_bias(step: Any, scores: Floats, head: int, position: int) -> None:
+def _add_distance_bias(step: Any, weights: int, scores: Floats, head: int, position: int) -> None:
     reach = step.reach
-    bias = floats(step.bias + head * (2 * reach + 1) * FLOAT, 2 * reach + 1)
+    bias = floats(weights + step.bias + head * (2 * reach + 1) * FLOAT, 2 * reach + 1)
     for key in range(len(scores)):
         scores[key] += bias[min(max(key - position, -reach), reach) + reach]
 

@@ -1,25 +1,24 @@
-"""The engine of the fast path: it lays texts out as rows, and runs programs over them."""
+"""The compiled engine lays texts out as rows, and runs the parts of a program over them."""
 
 import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
 
 from glassformer.checkpoints.files import FileStamps
-from glassformer.engines.cpu import step
+from glassformer.engines.cpu import embedding, step
+from glassformer.engines.cpu.assembly import Assembled, Weights, assemble
 from glassformer.engines.cpu.attention import scratch_floats
-from glassformer.engines.cpu.embedding import Embedding
 from glassformer.engines.cpu.layout import FLOAT, RUN, RUN_ROWS, Storage
-from glassformer.engines.cpu.packing import PackedWeights, aligned_bytes
-from glassformer.engines.cpu.packing_cache import kept_program
+from glassformer.engines.cpu.packing import aligned_bytes
+from glassformer.engines.cpu.packing_cache import kept
 from glassformer.engines.cpu.pages import PagedText
-from glassformer.engines.interface import Floats, Ids, Session, batches
-from glassformer.engines.program import Part, Program, Weights, write_program
-from glassformer.nn.heads import summary_position
-from glassformer.nn.spec import Spec, StackName
+from glassformer.engines.interface import Floats, Ids, batches
+from glassformer.engines.program import Program
 
 PASS_ROWS = 576  # tokens that go through the layers together: their work array stays in the last cache
 
@@ -27,62 +26,64 @@ PASS_ROWS = 576  # tokens that go through the layers together: their work array 
 Span = tuple[PagedText, int]
 
 
-class FastEngine:
+class CompiledEngine:
     """Holds a packed copy of the matrices. Embeddings are looked up in `weights`, which may stay on disk.
 
     Given the `files` that they are from, the packed weights are kept on disk until one of those changes.
     """
 
-    def __init__(self, spec: Spec, weights: Weights, precision: str, files: FileStamps | None = None) -> None:
-        self.spec = spec
-        self.packed = PackedWeights(Storage[precision.upper()])
-        self._weights, self._files = weights, files
-        self._specs = {name: spec.of_stack(name) for name in spec.stacks}
-        self._embeddings = {name: Embedding(self._specs[name], name, weights) for name in spec.stacks}
-        self._programs: dict[Part, Program] = {}
-        self._packing = threading.Lock()
+    def __init__(self, program: Program, weights: Weights, precision: str, files: FileStamps | None = None) -> None:
+        self.assembled: dict[str, Assembled] = {}
+        self._program, self._parts, self._packing = program, program.parts, threading.Lock()
+        self._weights, self._storage, self._files = weights, Storage[precision.upper()], files
+        steps = {name: part.instructions for name, part in program.parts.items()}
+        self._embedding = {name: [one for one in steps[name] if one["op"] in embedding.OPS] for name in steps}
+        attending = (one for name in steps for one in steps[name] if one["op"] == "attend")
+        self._head_shapes = {(one["heads"] // one["kv_heads"], one["size"]) for one in attending}
 
     def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
         for batch in batches([len(ids) for ids in inputs], PASS_ROWS):
-            if self.spec.encoder_layers:
-                yield from self._encode(inputs[batch])
+            if "encoder" in self._parts:
+                yield from self._run_stack("encoder", self._new_texts("encoder", inputs[batch]), inputs[batch])
             else:
-                yield from self.decode(inputs[batch], [self.new_text() for _ in inputs[batch]], None)
+                yield from self._decode(self._new_texts("decoder", inputs[batch]), inputs[batch])
 
     def logits(
         self, inputs: Sequence[Ids], targets: Sequence[Ids] | None = None, at: Sequence[Ids] | None = None
     ) -> Iterator[Floats]:
         for batch in batches([len(ids) for ids in inputs], PASS_ROWS):
-            if targets:
-                texts = [self.new_text() for _ in targets[batch]]
-                outputs = self.decode(targets[batch], texts, self.memories(inputs[batch]))
-            else:
-                outputs = list(self.vectors(inputs[batch]))
-            if self.spec.head == "sentence-label":
-                where = (summary_position(self.spec, torch.tensor([ids]), None) for ids in (targets or inputs)[batch])
-                outputs = [x[position.tolist()] for x, position in zip(outputs, where, strict=True)]
+            sources = inputs[batch]
+            outputs = self._decode(self.start(sources), targets[batch]) if targets else list(self.vectors(sources))
+            if self._program.pooling:
+                outputs = [x[[self._pooled(ids)]] for x, ids in zip(outputs, (targets or inputs)[batch], strict=True)]
             if at is not None:
                 outputs = [x[list(positions)] for x, positions in zip(outputs, at[batch], strict=True)]
             yield from _split(self.head(np.concatenate(outputs)), [len(x) for x in outputs])
 
-    def session(self, rows: int, sources: Sequence[Ids] | None = None) -> Session:
-        return _Session(self, rows, sources)
-
-    def new_text(self) -> PagedText:
-        return PagedText(self._specs["decoder"], self.spec.decoder_layers)
-
-    def memories(self, sources: Sequence[Ids]) -> list[PagedText]:
-        """What the decoder's cross-attention needs of each source."""
-        memories = [self.new_text() for _ in sources]
+    def start(self, sources: Sequence[Ids]) -> list[Any]:
+        if "memory" not in self._parts:
+            return self._new_texts("decoder", sources)
+        memories = self._new_texts("memory", sources)
         for batch in batches([len(ids) for ids in sources], PASS_ROWS):
-            spans = _extend(memories[batch], sources[batch])
-            program = self._program("memory")
-            self._run(program, _work_array(program, np.concatenate(self._encode(sources[batch]))), spans)
-        return memories
+            work = self._work_array("memory", np.concatenate([*self.vectors(sources[batch])]))
+            self._run("memory", work, _extend(memories[batch], sources[batch]))
+        return [PagedText(self._parts["decoder"].slots, memory) for memory in memories]
 
-    def decode(
-        self, tokens: Sequence[Ids], texts: Sequence[PagedText], memories: Sequence[PagedText] | None
-    ) -> list[Floats]:
+    def step(self, handles: Sequence[PagedText], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
+        return self.head(np.concatenate([x if each else x[-1:] for x in self._decode(handles, tokens)]))
+
+    def head(self, x: Floats) -> Floats:
+        """[rows, width] -> [rows, outputs]"""
+        return self._run("head", self._work_array("head", x))
+
+    def _new_texts(self, part: str, inputs: Sequence[Ids]) -> list[PagedText]:
+        return [PagedText(self._parts[part].slots) for _ in inputs]
+
+    def _pooled(self, ids: Ids) -> int:
+        words = [at for at, token in enumerate(ids) if token != self._program.pad_token]
+        return words[-1] if words and self._program.pooling == "last" else 0
+
+    def _decode(self, texts: Sequence[PagedText], tokens: Sequence[Ids]) -> list[Floats]:
         """Add tokens to texts. Returns the decoder's output for each text's new tokens."""
         # A full piece has a pass to itself, so no pass holds two pieces of one text.
         pieces = [
@@ -93,77 +94,45 @@ class FastEngine:
         outputs: list[list[Floats]] = [[] for _ in tokens]
         for batch in batches([len(ids) for _, ids in pieces], PASS_ROWS):
             rows, ids = zip(*pieces[batch], strict=True)
-            cross = [(memories[row], len(new)) for row, new in pieces[batch]] if memories else []
-            for row, x in zip(rows, self._run_stack("decoder", ids, [texts[row] for row in rows], cross), strict=True):
+            for row, x in zip(rows, self._run_stack("decoder", [texts[row] for row in rows], ids), strict=True):
                 outputs[row].append(x)
         return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in outputs]
 
-    def head(self, x: Floats) -> Floats:
-        """[rows, width] -> [rows, outputs]"""
-        program = self._program("head")
-        return self._run(program, _work_array(program, x))
-
-    def _program(self, part: Part) -> Program:
-        """A part's weights are packed when it first runs, so an embedding never pays for the head."""
-        with self._packing:
-            if part not in self._programs:
-                write = partial(write_program, part, self.spec, self._weights, self.packed)
-                if self._files:
-                    name, stamp = f"{self._files.folder} {part}", f"{self._files.stamps} {self.spec}"
-                    write = partial(kept_program, name, stamp, self.packed, write)
-                self._programs[part] = write()
-            return self._programs[part]
-
-    def _encode(self, inputs: Sequence[Ids]) -> list[Floats]:
-        return self._run_stack("encoder", inputs, [PagedText(self.spec, layers=1) for _ in inputs], [])
-
-    def _run_stack(
-        self, name: StackName, tokens: Sequence[Ids], texts: Sequence[PagedText], cross: Sequence[Span]
-    ) -> list[Floats]:
-        program, embedding = self._program(name), self._embeddings[name]
-        spans = _extend(texts, tokens)
-        ids = np.array([token for new in tokens for token in new])
+    def _run_stack(self, part: str, texts: Sequence[PagedText], tokens: Sequence[Ids]) -> list[Floats]:
+        spans, ids = _extend(texts, tokens), np.array([token for new in tokens for token in new])
         positions = np.array([position for text, rows in spans for position in range(text.length - rows, text.length)])
-        work = _work_array(program, embedding.vectors(ids, positions))
-        if self.spec.positions == "rotary":
-            work[:, program.angles] = embedding.cosines_and_sines(positions)
-        return _split(self._run(program, work, spans, cross).copy(), [len(new) for new in tokens])
+        work = _floats(len(ids), self._assembled(part).columns)
+        of_rows = {"token": ids, "position": positions, "segment": np.zeros(1, int)}
+        for instruction in self._embedding[part]:
+            embedding.embed(instruction, self._weights, of_rows, work)
+        return _split(self._run(part, work, spans).copy(), [len(new) for new in tokens])
 
-    def _run(self, program: Program, work: Floats, own: Sequence[Span] = (), cross: Sequence[Span] = ()) -> Floats:
+    def _run(self, part: str, work: Floats, own: Sequence[Span] = ()) -> Floats:
         # The beams of one source attend to it together.
-        cross = [(text, sum(rows for _, rows in spans)) for text, spans in groupby(cross, key=lambda span: span[0])]
+        by_source = groupby(own, key=lambda span: span[0].source)
+        cross = [(source, sum(rows for _, rows in spans)) for source, spans in by_source if source]
         pages: list[int] = []
         own_runs, cross_runs = _runs(own, pages), _runs(cross, pages)
         keys = max((text.length for text, _ in (*own, *cross)), default=0)
-        room = max(scratch_floats(spec.heads // spec.kv_heads, spec.head_size, keys) for spec in self._specs.values())
-        scratch = _floats(torch.get_num_threads(), room + -room % 16)
-        step.run(program.instructions, work, own_runs, cross_runs, np.array(pages, np.int64), scratch)
-        return work[:, program.output]
+        room = max(scratch_floats(group, size, keys) for group, size in self._head_shapes)
+        scratch, (records, weights, _) = _floats(torch.get_num_threads(), room + -room % 16), self._assembled(part)
+        step.run(records, weights, work, own_runs, cross_runs, np.array(pages, np.int64), scratch)
+        return work[:, slice(*self._parts[part].output)]
 
+    def _work_array(self, part: str, x: Floats) -> Floats:
+        work = _floats(len(x), self._assembled(part).columns)
+        work[:, : x.shape[1]] = x
+        return work
 
-class _Session:
-    def __init__(self, engine: FastEngine, rows: int, sources: Sequence[Ids] | None) -> None:
-        self._engine = engine
-        self._texts = [engine.new_text() for _ in range(rows)]
-        self._memories = engine.memories(sources) if sources else None
-
-    def feed(self, tokens: Sequence[Ids]) -> Floats:
-        outputs = self._engine.decode(tokens, self._texts, self._memories)
-        return self._engine.head(np.stack([x[-1] for x in outputs]))
-
-    def select(self, rows: Sequence[int]) -> None:
-        taken: set[int] = set()
-        dropped = (self._texts[row] for row in set(range(len(self._texts))) - set(rows))
-        texts = []
-        for row in rows:  # a row's first heir takes its pages as they are
-            text = self._texts[row]
-            texts.append(text.branch(text.length, next(dropped, None)) if row in taken else text)
-            taken.add(row)
-        self._texts = texts
-        self._memories = self._memories and [self._memories[row] for row in rows]
-
-    def rewind(self, length: int) -> None:
-        self._texts = [self._texts[0].branch(length)]
+    def _assembled(self, part: str) -> Assembled:
+        """A part's weights are packed when it first runs, so an embedding never pays for the head."""
+        with self._packing:
+            if part not in self.assembled:
+                make = partial(assemble, self._program, part, self._weights, self._storage)
+                if files := self._files:
+                    make = partial(kept, f"{files.folder} {part}", f"{files.stamps} {self._program}", make)
+                self.assembled[part] = make()
+            return self.assembled[part]
 
 
 def _extend(texts: Sequence[PagedText], tokens: Sequence[Ids]) -> list[Span]:
@@ -179,19 +148,13 @@ def _runs(spans: Sequence[Span], pages: list[int]) -> np.ndarray:
     for text, rows in spans:
         for first in range(0, rows, RUN_ROWS):
             runs.append((row + first, min(RUN_ROWS, rows - first), text.length - rows + first, len(pages), text.length))
-        pages += text.addresses
+        pages += [page.address for page in text.pages]
         row += rows
     return np.array(runs, RUN)
 
 
 def _floats(rows: int, columns: int) -> Floats:
     return aligned_bytes(rows * columns * FLOAT).view(np.float32).reshape(rows, columns)
-
-
-def _work_array(program: Program, x: Floats) -> Floats:
-    work = _floats(len(x), program.columns)
-    work[:, : x.shape[1]] = x
-    return work
 
 
 def _split(x: Floats, lengths: Sequence[int]) -> list[Floats]:

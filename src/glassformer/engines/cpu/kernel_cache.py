@@ -14,7 +14,7 @@ from glassformer.errors import log
 
 @cache
 def source_version() -> int:
-    """A number that changes with any file of the fast path."""
+    """A number that changes with any file of this folder."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     return int.from_bytes(hashlib.sha256(sources).digest()[:7])
 

@@ -4,9 +4,11 @@ from enum import IntEnum
 
 import numpy as np
 
+from glassformer.engines.program import ALIGNMENT
+
 # A matrix is stored in panels of this many outputs, [inputs, PANEL] each, so that a kernel reads straight
 # through memory. A page of the cache holds as many tokens, which makes its keys a panel too.
-PANEL = 64
+PANEL = ALIGNMENT
 FLOAT = 4  # bytes
 CACHE_LINE = 64
 STRIP = CACHE_LINE // FLOAT
@@ -39,7 +41,7 @@ class Op(IntEnum):
     QUANTISE = 6
 
 
-class Curve(IntEnum):
+class Activation(IntEnum):
     RELU = 0
     GELU = 1
     GELU_TANH = 2
@@ -56,27 +58,26 @@ INSTRUCTION = np.dtype(
         ("size", np.int64),  # columns read, for each head where there are heads
         ("heads", np.int64),
         ("quantised", np.int64),  # NORM, ACTIVATE, QUANTISE: the column where the target goes in int8 too, or 0
-        ("factors", np.int64),  # the address of what each channel is multiplied by on its way there
-        ("weight", np.int64),  # an address
-        ("bias", np.int64),  # an address, or 0
+        ("factors", np.int64),  # where in the weights lies what each channel is multiplied by on its way there
+        ("weight", np.int64),  # an offset into the packed weights, in bytes
+        ("bias", np.int64),  # an offset too
         ("scale", np.float32),  # ATTEND
         ("eps", np.float32),  # NORM
         ("centre", np.bool_),  # NORM: take the mean off
         ("storage", np.int64),  # MATMUL
         ("panels", np.int64),  # MATMUL
         ("add", np.bool_),  # MATMUL: add to the target, for a residual connection
-        ("curve", np.int64),  # ACTIVATE
+        ("activation", np.int64),  # ACTIVATE
         ("gated", np.bool_),  # ACTIVATE: multiply by the next `size` columns
-        ("angles", np.int64),  # ROTATE: the first column of the cosines, which the sines follow
+        ("angles", np.int64),  # ROTATE: the first column of the sines, which the cosines follow
         ("kv_heads", np.int64),  # STORE, ATTEND
-        ("layer", np.int64),  # STORE, ATTEND: which part of a page
+        ("slot", np.int64),  # STORE, ATTEND: an offset into each page, in bytes
         ("cross", np.bool_),  # ATTEND: to the encoder's pages
         ("causal", np.bool_),  # ATTEND
-        ("reach", np.int64),  # ATTEND: `bias` holds [heads, distances from -reach to reach]
+        ("reach", np.int64),  # ATTEND: if not 0, `bias` holds [heads, distances from -reach to reach]
     ],
     align=True,
 )
-ADDRESS_FIELDS = ("factors", "weight", "bias")
 
 # Attention works on runs of neighbouring rows that see the same pages.
 RUN = np.dtype(

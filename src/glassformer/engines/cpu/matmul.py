@@ -27,16 +27,16 @@ def matmul_tasks(step: Any, rows: int) -> int:
 
 
 @kernel
-def matmul(step: Any, work: Floats, task: int) -> None:
+def matmul(step: Any, weights: int, work: Floats, task: int) -> None:
     """target = source @ weight + bias, or target += that, for some rows and one panel."""
     first_row, panel = task // step.panels * TASK_ROWS, task % step.panels
     rows, row_step = min(TASK_ROWS, len(work) - first_row), work.strides[0]
     start = address_of(work) + first_row * row_step
     out = start + (step.target + panel * PANEL) * FLOAT
-    bias = floats(step.bias + panel * PANEL * FLOAT, PANEL)
+    bias = floats(weights + step.bias + panel * PANEL * FLOAT, PANEL)
     for row in range(rows):
         values = floats(out + row * row_step, PANEL)
         for column in range(PANEL):
             values[column] = values[column] + bias[column] if step.add else bias[column]
-    x, weights = start + step.source * FLOAT, step.weight + panel * panel_bytes(step.storage, step.size)
-    multiply(step.storage, rows, x, row_step, weights, step.size, out, row_step)
+    x, own = start + step.source * FLOAT, weights + step.weight + panel * panel_bytes(step.storage, step.size)
+    multiply(step.storage, rows, x, row_step, own, step.size, out, row_step)

@@ -1,6 +1,7 @@
 """Copying weights into the layout that the kernels read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,7 +20,6 @@ from glassformer.engines.cpu.layout import (
     panel_bytes,
 )
 
-_SLAB_BYTES = 64 << 20  # large enough for the system to back it with huge pages
 _CHUNK_WEIGHTS = 1 << 18  # packed at a time, so that the temporary copies stay small
 
 # In int8, a group of weights and its activations are both multiplied by this matrix of ±1. Their dot product only
@@ -33,42 +33,45 @@ def aligned_bytes(count: int) -> np.ndarray:
     return raw[-raw.ctypes.data % CACHE_LINE :][:count]
 
 
-class PackedWeights:
-    """Owns the memory whose addresses instructions hold."""
+class Packer:
+    """Lays weights out one after another, and then copies them all into one block. Each method returns an offset."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
-        self.blocks: list[np.ndarray] = []
-        self._free = np.empty(0, np.uint8)
-
-    def take(self, count: int) -> np.ndarray:
-        """A new block of so many bytes."""
-        if count > len(self._free):
-            self._free = aligned_bytes(max(count, _SLAB_BYTES))
-        self.blocks.append(self._free[:count])
-        self._free = self._free[count:]
-        return self.blocks[-1]
+    def __init__(self) -> None:
+        self._bytes = 0
+        self._copies: list[tuple[slice, Callable[[Tensor], object]]] = []
 
     def vector(self, values: Tensor) -> int:
-        """Keep numbers in fp32, followed by zeros up to a whole panel. Returns their address."""
-        room = torch.from_numpy(self.take(padded(values.numel()) * FLOAT)).view(torch.float32)
-        room.zero_()[: values.numel()] = values.flatten()
-        return room.data_ptr()
+        """Numbers in fp32, followed by zeros up to a whole panel."""
+        whole = F.pad(values.flatten().float(), (0, -values.numel() % PANEL))
+        return self._place(len(whole) * FLOAT, lambda room: room.view(torch.float32).copy_(whole))
 
     def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: float | Tensor = 1.0) -> int:
-        """Pack matrices [outputs, inputs] as one, times `factor`. Returns its address."""
-        outputs, inputs = sum(len(part) for part in parts), parts[0].shape[1]
-        room = torch.from_numpy(self.take(padded(outputs) // PANEL * panel_bytes(storage, inputs)))
-        panels = room.view(-1, panel_bytes(storage, inputs))
-        chunk = padded(max(1, _CHUNK_WEIGHTS // inputs))
-        for first in range(0, outputs, chunk):
-            rows = _rows(parts, first, first + chunk)
-            if isinstance(factor, Tensor) or factor != 1:  # a copy that is not needed would double the wait
-                rows = rows.float() * factor
-            if len(rows) % PANEL:
-                rows = F.pad(rows, (0, 0, 0, -len(rows) % PANEL))
-            _pack(rows.unflatten(0, (-1, PANEL)).mT, storage, panels[first // PANEL :][: len(rows) // PANEL])
-        return room.data_ptr()
+        """Matrices [outputs, inputs] as one, times `factor`."""
+        count = padded(sum(map(len, parts))) // PANEL * panel_bytes(storage, parts[0].shape[1])
+        return self._place(count, partial(_pack_matrix, parts, storage, factor))
+
+    def pack(self) -> np.ndarray:
+        block = aligned_bytes(self._bytes)
+        for place, copy in self._copies:
+            copy(torch.from_numpy(block[place]))
+        return block
+
+    def _place(self, count: int, copy: Callable[[Tensor], object]) -> int:
+        first, self._bytes = self._bytes, self._bytes + count
+        self._copies.append((slice(first, self._bytes), copy))
+        return first
+
+
+def _pack_matrix(parts: Sequence[Tensor], storage: Storage, factor: float | Tensor, room: Tensor) -> None:
+    inputs = parts[0].shape[1]
+    panels, chunk = room.view(-1, panel_bytes(storage, inputs)), padded(max(1, _CHUNK_WEIGHTS // inputs))
+    for first in range(0, sum(map(len, parts)), chunk):
+        rows = _rows(parts, first, first + chunk)
+        if isinstance(factor, Tensor) or factor != 1:  # a copy that is not needed would double the wait
+            rows = rows.float() * factor
+        if len(rows) % PANEL:
+            rows = F.pad(rows, (0, 0, 0, -len(rows) % PANEL))
+        _pack(rows.unflatten(0, (-1, PANEL)).mT, storage, panels[first // PANEL :][: len(rows) // PANEL])
 
 
 def balancing_factors(parts: Sequence[Tensor]) -> Tensor:

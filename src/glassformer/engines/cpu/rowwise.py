@@ -10,7 +10,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from glassformer.engines.cpu.intrinsics import float_from_bits, floats, kernel, reduction
-from glassformer.engines.cpu.layout import Curve
+from glassformer.engines.cpu.layout import Activation
 from glassformer.engines.interface import Floats
 
 _ONE, _HALF, _ZERO = f32(1), f32(0.5), f32(0)
@@ -53,16 +53,16 @@ def _sigmoid(x: f32) -> f32:
 @kernel
 def activate(step: Any, row: Floats) -> None:
     x = row[step.target : step.target + step.size]
-    if step.curve == Curve.RELU:
+    if step.activation == Activation.RELU:
         for i in range(len(x)):
             x[i] = _ZERO if x[i] < _ZERO else x[i]
-    elif step.curve == Curve.GELU:
+    elif step.activation == Activation.GELU:
         for i in range(len(x)):
             x[i] = _gelu(x[i])
-    elif step.curve == Curve.GELU_TANH:  # (1 + tanh u) / 2 is sigmoid(2u)
+    elif step.activation == Activation.GELU_TANH:  # (1 + tanh u) / 2 is sigmoid(2u)
         for i in range(len(x)):
             x[i] *= _sigmoid(f32(math.sqrt(8 / math.pi)) * x[i] * (_ONE + f32(0.044715) * x[i] * x[i]))
-    elif step.curve == Curve.SILU:
+    elif step.activation == Activation.SILU:
         for i in range(len(x)):
             x[i] *= _sigmoid(x[i])
     else:
@@ -91,9 +91,9 @@ def _squared_distance(x: Floats, centre: f32) -> f32:
 
 
 @kernel
-def normalise(step: Any, row: Floats) -> None:
+def normalise(step: Any, weights: int, row: Floats) -> None:
     size = step.size
-    weight, bias = floats(step.weight, size), floats(step.bias, size)
+    weight, bias = floats(weights + step.weight, size), floats(weights + step.bias, size)
     for start in range(0, step.heads * size, size):
         x, out = row[step.source + start :][:size], row[step.target + start :]
         mean = total(x) / f32(size) if step.centre else _ZERO
@@ -109,7 +109,7 @@ def normalise(step: Any, row: Floats) -> None:
 @kernel
 def rotate(step: Any, row: Floats) -> None:
     half = step.size // 2
-    cos, sin = row[step.angles :], row[step.angles + half :]
+    sin, cos = row[step.angles :], row[step.angles + half :]
     for start in range(step.target, step.target + step.heads * step.size, step.size):
         first, second = row[start:], row[start + half :]
         for i in range(half):

@@ -20,15 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glassformer.engines.cpu.attention import attend, store
-from glassformer.engines.cpu.intrinsics import (
-    OPTIONS,
-    add_to_counter,
-    address_of,
-    borrow,
-    kernel,
-    pause,
-    read_counter,
-)
+from glassformer.engines.cpu.intrinsics import OPTIONS, add_to_counter, address_of, borrow, kernel, pause, read_counter
 from glassformer.engines.cpu.kernel_cache import compile_or_load, source_version
 from glassformer.engines.cpu.layout import CACHE_LINE, FLOAT, INSTRUCTION, RUN, Op
 from glassformer.engines.cpu.matmul import matmul, matmul_tasks
@@ -54,29 +46,30 @@ def _count_tasks(step: Any, rows: int, runs: Records) -> int:
 
 
 @kernel
-def _do_task(step: Any, task: int, work: Floats, runs: Records, pages: Integers, scratch: Floats) -> None:
+def _do_task(step: Any, weights: int, task: int, work: Floats, runs: Records, pages: Integers, scratch: Floats) -> None:
     if step.op == Op.MATMUL:
-        matmul(step, work, task)
+        matmul(step, weights, work, task)
     elif step.op == Op.STORE:
         store(step, work, runs[task % len(runs)], task // len(runs), pages)
     elif step.op == Op.ATTEND:
-        attend(step, work, runs[task % len(runs)], task // len(runs), pages, scratch)
+        attend(step, weights, work, runs[task % len(runs)], task // len(runs), pages, scratch)
     else:
         for row in range(task * _TASK_ROWS, min(len(work), (task + 1) * _TASK_ROWS)):
             if step.op == Op.NORM:
-                normalise(step, work[row])
+                normalise(step, weights, work[row])
             elif step.op == Op.ACTIVATE:
                 activate(step, work[row])
             elif step.op == Op.ROTATE:
                 rotate(step, work[row])
             if step.quantised:
-                start = address_of(work[row])
-                quantise(start + step.target * FLOAT, step.factors, step.size, start + step.quantised * FLOAT)
+                start, factors = address_of(work[row]), weights + step.factors
+                quantise(start + step.target * FLOAT, factors, step.size, start + step.quantised * FLOAT)
 
 
 @kernel
 def _work(
     program: Records,
+    weights: int,  # the address of the packed weights
     work: Floats,  # [rows, columns]
     own_runs: Records,  # the rows, with the pages of their own texts
     cross_runs: Records,  # the rows, with the pages of the encoder's output
@@ -97,7 +90,7 @@ def _work(
             while first + read_counter(claimed) < end:
                 task = first + add_to_counter(claimed, 1)
                 if task < end:
-                    _do_task(step, task, work, runs, pages, scratch[thread])
+                    _do_task(step, weights, task, work, runs, pages, scratch[thread])
                     done += 1
         finished = address_of(counters[index, threads])
         if done:
@@ -122,6 +115,7 @@ def compiled() -> Callable[..., object]:
 
     def entry(
         program: Any,
+        weights: Any,
         work: Any,
         own_runs: Any,
         cross_runs: Any,
@@ -134,15 +128,16 @@ def compiled() -> Callable[..., object]:
     ) -> int:
         if thread == 0:
             add_to_counter(address_of(started), 1)
-        runs = borrow(own_runs), borrow(cross_runs)
-        _work(borrow(program), borrow(work), *runs, borrow(pages), borrow(counters), borrow(scratch), thread)
+        rows = borrow(work), borrow(own_runs), borrow(cross_runs)
+        _work(borrow(program), address_of(weights), *rows, borrow(pages), borrow(counters), borrow(scratch), thread)
         if thread != 0:
             _linger(started, number)
         return version
 
     instructions, runs = numba.from_dtype(INSTRUCTION)[::1], numba.from_dtype(RUN)[::1]
     f32, i64 = numba.float32, numba.int64
-    signature = i64(instructions, f32[:, ::1], runs, runs, i64[::1], i64[:, :, ::1], f32[:, ::1], i64[::1], i64, i64)
+    inputs = instructions, numba.uint8[::1], f32[:, ::1], runs, runs, i64[::1]
+    signature = i64(*inputs, i64[:, :, ::1], f32[:, ::1], i64[::1], i64, i64)
     compile_or_load(dispatcher := numba.njit(nogil=True, **OPTIONS)(entry), signature)
     dispatcher.disable_compile()
     return dispatcher
@@ -163,15 +158,14 @@ def _pool(process: int) -> _Pool:
     return _Pool()
 
 
-def run(
-    program: Records, work: Floats, own_runs: Records, cross_runs: Records, pages: Integers, scratch: Floats
-) -> None:
-    """Run with one thread for each row of `scratch`."""
+def run(program: Records, *arrays: np.ndarray) -> None:
+    """Takes the arguments of `_work` up to `pages`, and then `scratch`. It runs a thread for each row of that."""
+    *inputs, scratch = arrays
     pool = _pool(os.getpid())
     counters = np.zeros((len(program), len(scratch) + 1, _COUNTER), np.int64)
     with pool.turn:
         step = compiled()
-        shared = (program, work, own_runs, cross_runs, pages, counters, scratch, pool.started, int(pool.started[0]) + 1)
+        shared = (program, *inputs, counters, scratch, pool.started, int(pool.started[0]) + 1)
         try:
             with suppress(RuntimeError):  # once the main thread has ended, Python lends no helpers
                 for thread in range(1, len(scratch)):

@@ -2,9 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-
-from glassformer.nn import Transformer
+from torch import Tensor
 
 _NOISE_PERIOD = 1_048_573  # a prime
 
@@ -36,18 +34,3 @@ class Noise:
             self._table = self._table[:_NOISE_PERIOD].repeat(2 + size // _NOISE_PERIOD)
         self._places = (self._places + self._strides) % _NOISE_PERIOD
         return x * self._table.unfold(0, size, 1).index_select(0, self._places).view(x.shape)
-
-    def serve(self, network: Transformer, wanted: bool) -> None:
-        """Take the place of the network's own dropout."""
-        for module in list(network.modules()):
-            if isinstance(getattr(module, "dropout", None), nn.Dropout):
-                module.dropout = _Dropout(self) if wanted else nn.Identity()
-
-
-class _Dropout(nn.Module):
-    def __init__(self, noise: Noise) -> None:
-        super().__init__()
-        self.noise = noise
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.noise.drop(x) if self.training else x

@@ -8,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from glassformer.nn.transformer import Transformer
+
 Numbers = NDArray[np.int32]
 NO_ANSWER = -1
 
@@ -37,7 +39,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Batch:
-    """Examples padded on the right. `real` is None where nothing is padded."""
+    """Examples padded on the right. `real`, the padding mask, is None where nothing is padded."""
 
     ids: Tensor  # [B, T]
     real: Tensor | None
@@ -64,6 +66,14 @@ class Batch:
             asked=tensor(asked if len(asked) < len(answers) else None),
             answers=torch.from_numpy(answers[asked]).to(device),
         )
+
+    def logits(self, network: Transformer) -> Tensor:
+        """[N, V]. The head runs only where an answer is wanted."""
+        # No real token of a decoder can see padding on the right, so only pooling needs to know of it.
+        real = None if network.plan.last_stack.causal and not network.plan.head.pooling else self.real
+        if self.source is None:
+            return network(self.ids, real=real, at=self.asked).flatten(0, -2)
+        return network(self.source, self.ids, real=self.source_real, target_real=real, at=self.asked).flatten(0, -2)
 
 
 def padded_tokens(examples: Sequence[Example]) -> int:

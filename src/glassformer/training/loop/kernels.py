@@ -1,12 +1,78 @@
-"""Operations with their backward pass written by hand, where PyTorch's own is slow on a CPU."""
+"""Faster leaf kernels for nn/'s formulas, in training on a CPU. Where PyTorch's backward pass is slow, it is ours."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from glassformer.engines.fused import fused_kernels
+from glassformer.nn.attention import attend_in_heads
+from glassformer.nn.kernels import Kernels
+from glassformer.nn.layers import linear, rms_norm
+from glassformer.nn.positions import rotate
+from glassformer.nn.taps import Taps
+
 _LOGITS_AT_ONCE = 1 << 18  # they stay in the cache
+# With fewer, compiling a matmul for each shape costs what it saves. With more, the tables take too much memory.
+_KEYS_IN_BF16 = range(48, 1025)
+
+
+def cpu_kernels(dtype: torch.dtype, head_weight: Tensor) -> Kernels:
+    """For one pass, with no taps. Matmuls run in `dtype`; norms and the residual stream stay in fp32."""
+    fused, waves = fused_kernels(), cache(_waves)
+    kernels = dict(fused)
+    kernels[rms_norm] = RMSNormalise.apply
+    kernels[rotate] = lambda x, angles: Rotate.apply(x, *waves(angles))
+    if dtype == torch.bfloat16:
+        kernels[linear] = partial(_bf16_linear, head_weight)
+        kernels[attend_in_heads] = partial(_bf16_attend, fused[attend_in_heads])
+    return kernels
+
+
+def _bf16_linear(head_weight: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Takes off what all logits share, which softmax ignores. GPT-2's lie near -100, where bf16 counts in halves."""
+    return Bf16Linear.apply(x, weight - weight.detach().mean(dim=0) if weight is head_weight else weight, bias)
+
+
+def _bf16_attend(
+    fused: Callable[..., Tensor], q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps
+) -> Tensor:
+    """In bf16, plain matmuls are twice as fast as PyTorch's fused kernel, which is faster in fp32 than in bf16."""
+    if k.shape[2] not in _KEYS_IN_BF16:
+        return fused(q.float(), k.float(), v.float(), scale, bias, taps)
+    if (group := q.shape[1] // k.shape[1]) > 1:
+        k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
+    scores = (q * scale).bfloat16() @ k.bfloat16().mT  # [B, H, Q, K]
+    return (scores if bias is None else scores.add_(bias.bfloat16())).softmax(dim=-1) @ v
+
+
+def _waves(angles: Tensor) -> tuple[Tensor, Tensor]:
+    """[B, 1, T, D] and [B, 1, T, D/2]"""
+    return angles.cos()[:, None].repeat(1, 1, 1, 2), angles.sin()[:, None]
+
+
+class Rotate(torch.autograd.Function):
+    """In place, with no pieces to join. A gradient turns back by the same angles."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        context.save_for_backward(cos, sin)
+        return _turn(x.float(), cos, sin, 1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        cos, sin = context.saved_tensors
+        return _turn(gradient, cos, sin, -1), None, None
+
+
+def _turn(x: Tensor, cos: Tensor, sin: Tensor, direction: int) -> Tensor:
+    turned, half = x * cos, sin.shape[-1]
+    turned[..., :half].addcmul_(x[..., half:], sin, value=-direction)
+    turned[..., half:].addcmul_(x[..., :half], sin, value=direction)
+    return turned
 
 
 class Bf16Linear(torch.autograd.Function):
@@ -50,6 +116,7 @@ class RMSNormalise(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, eps: float) -> Tensor:
+        x = x.float()
         shrink = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square_().div_(len(weight)).add_(eps).rsqrt_()
         unit = x * shrink
         context.save_for_backward(unit, shrink, weight)

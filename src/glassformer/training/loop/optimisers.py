@@ -78,11 +78,11 @@ def make_optimisers(network: Transformer, recipe: Recipe, dtype: torch.dtype) ->
 
 def _adam_rate(network: Transformer, recipe: Recipe, name: str, tensor: Tensor) -> float:
     """Adam moves each number by about its rate, so that should suit the size of the numbers."""
-    spec = network.spec
+    plan = network.plan
     if recipe.fine_tuning:
         rate = recipe.learning_rate / (20 if recipe.optimiser == "muon" else 1)
-        return rate * (10 if spec.labels and name.startswith("head.output") else 1)
+        return rate * (10 if plan.head.labels and name.startswith("head.output") else 1)
     rate = recipe.learning_rate * (1 / 3 if recipe.optimiser == "muon" else 1)
     is_table = name.endswith(("tokens.weight", "positions.weight", "segments.weight"))
-    has_unit_size = is_table and not (spec.scores_tokens and spec.tied_head) and spec.embedding_scale == 1
+    has_unit_size = is_table and "head.output.weight" not in plan.ties and plan.last_stack.embedding_scale == 1
     return rate * (10 if has_unit_size or "relative_bias" in name else 1)

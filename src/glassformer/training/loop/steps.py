@@ -52,7 +52,7 @@ def take_steps(
         tally.seconds += seconds
         tally.tokens += sum(sum(one.lengths) for one in examples)
         tally.padded_tokens += outcome.padded_tokens
-        _note_loss(tally, loss, outcome, stepper.network.spec.outputs)
+        _note_loss(tally, loss, outcome, stepper.network.plan.head.outputs)
         by_steps = tally.step / most_steps if most_steps else 0.0
         by_clock = tally.seconds / recipe.seconds if recipe.seconds else 0.0
         out_of_time = by_clock * (1 + 1.5 / tally.step) > 1  # another step might run over

@@ -4,46 +4,30 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from glassformer.nn.heads import summary_position
+from glassformer.engines.fused import fused_kernels
+from glassformer.nn.kernels import Kernels, using
+from glassformer.nn.layers import dropout
+from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.dropout import Noise
 from glassformer.training.loop.examples import Batch, Example, padded_tokens
-from glassformer.training.loop.fused import fuse
-from glassformer.training.loop.kernels import CrossEntropy
+from glassformer.training.loop.kernels import CrossEntropy, cpu_kernels
 from glassformer.training.loop.optimisers import make_optimisers
 from glassformer.training.recipe import Recipe
 
-# A Transformer, or a module with its parts: spec, head, last_stack and, to read a source, encoder and decoder.
-Network = Any
-
-
-def asked_logits(network: Network, batch: Batch) -> Tensor:
-    """Transformer.forward, but the head runs only where an answer is wanted: [N, V]."""
-    spec = network.spec
-    if batch.source is not None:
-        memory = network.encoder(batch.source, real=batch.source_real)
-        x = network.decoder(batch.ids, memory=memory, memory_real=batch.source_real)
-    else:  # a decoder needs no mask for padding on the right: no real token can see it
-        x = network.last_stack(batch.ids, real=None if spec.decoder_layers else batch.real)
-    if spec.head == "sentence-label":
-        x = x.take_along_dim(summary_position(spec, batch.ids, batch.real)[:, None, None], dim=1)
-    x = x.flatten(0, 1)  # [B·T, W]
-    return network.head(x if batch.asked is None else x.index_select(0, batch.asked))
-
 
 class SummedLoss(nn.Module):
-    def __init__(self, network: Network, label_smoothing: float) -> None:
+    def __init__(self, network: Transformer, label_smoothing: float) -> None:
         super().__init__()
         self.network, self.label_smoothing = network, label_smoothing
 
     def forward(self, batch: Batch) -> Tensor:
-        logits = asked_logits(self.network, batch)
+        logits = batch.logits(self.network)
         if logits.is_cpu:
             return CrossEntropy.apply(logits, batch.answers, self.label_smoothing)
         return F.cross_entropy(logits.float(), batch.answers, reduction="sum", label_smoothing=self.label_smoothing)
@@ -57,17 +41,16 @@ class Outcome:
 
 
 class Stepper:
-    def __init__(self, network: Network, recipe: Recipe, world: World, dtype: torch.dtype, micro_tokens: int) -> None:
+    def __init__(
+        self, network: Transformer, recipe: Recipe, world: World, dtype: torch.dtype, micro_tokens: int
+    ) -> None:
         self.network, self.world = network.train(), world
         for tensor in network.parameters():  # they may be views of a mapped file
             tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
         if recipe.frozen_layers:
             _freeze(network.last_stack, recipe.frozen_layers)
-        self._recipe, self._micro_tokens = recipe, micro_tokens
+        self._recipe, self._dtype, self._micro_tokens = recipe, dtype, micro_tokens
         self._noise = Noise(recipe.dropout, recipe.seed, world.device)
-        self._noise.serve(network, wanted=recipe.dropout > 0)
-        if world.device.type == "cpu":
-            fuse(network, dtype)
         self._autocast = dtype == torch.bfloat16 and world.device.type != "cpu"
         self._loss = world.share_gradients(SummedLoss(network, recipe.label_smoothing))
         self.optimisers = make_optimisers(network, recipe, dtype)
@@ -87,7 +70,8 @@ class Stepper:
         for part in parts:
             self._noise.begin(keys[part])
             with world.holding_gradients(self._loss, part != parts[-1]):
-                with torch.autocast(world.device.type, torch.bfloat16) if self._autocast else nullcontext():
+                autocast = torch.autocast(world.device.type, torch.bfloat16) if self._autocast else nullcontext()
+                with autocast, using(self._kernels()):
                     loss = self._loss(Batch.of(examples[part], world.device))
                 (loss * weight).backward()
             total += loss.detach() * (weight > 0)
@@ -100,6 +84,11 @@ class Stepper:
                 optimiser.step()
             optimiser.zero_grad()
         return Outcome(total.item() / answers, is_finite, padded)
+
+    def _kernels(self) -> Kernels:
+        is_cpu = self.world.device.type == "cpu"
+        fast = cpu_kernels(self._dtype, self.network.head.output.weight) if is_cpu else fused_kernels()
+        return {**fast, dropout: lambda x, _: self._noise.drop(x) if self._recipe.dropout else x}
 
 
 def _freeze(stack: nn.Module, layers: int) -> None:

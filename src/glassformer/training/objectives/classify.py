@@ -47,16 +47,16 @@ class Classify(Objective):
     def _number(self, label: str) -> int:
         if label_key(label) not in self._numbers:
             raise GlassformerError(
-                f"The data has the label {label[:30]!r}, but the model has {', '.join(self.spec.labels[:12])}. "
+                f"The data has the label {label[:30]!r}, but the model has {', '.join(self.plan.head.labels[:12])}. "
                 "Use those, or name the right column with --label-column."
             )
         number = self._numbers[label_key(label)]
-        if label_key(name := self.spec.labels[number]) != label_key(label):
+        if label_key(name := self.plan.head.labels[number]) != label_key(label):
             self.notes[f"labels {number} taken to mean {name}"] += 1
         return number
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
         """A file may give a label by its number, unless the labels are numbers themselves."""
-        named = {label_key(label): number for number, label in enumerate(self.spec.labels)}
+        named = {label_key(label): number for number, label in enumerate(self.plan.head.labels)}
         return named if any(map(str.isdecimal, named)) else named | {str(number): number for number in named.values()}

@@ -38,12 +38,12 @@ class Entities(Objective):
             read = [self._read(record) for record in chunk]
             results = predictions(model, (window for _, windows in read for window in windows))
             for record, (words, windows) in zip(chunk, read, strict=True):
-                rows = [np.empty((0, self.spec.outputs), np.float32)]
+                rows = [np.empty((0, self.plan.head.outputs), np.float32)]
                 for _ in windows:
                     example, logits = next(results)
                     meter.add(example, logits)
                     rows.append(logits)
-                tags = [self.spec.labels[tag] for tag in choose_tags(model.checkpoint, np.concatenate(rows))]
+                tags = [self.plan.head.labels[tag] for tag in choose_tags(model.checkpoint, np.concatenate(rows))]
                 ours = {(words[run[0]].start, words[run[-1]].end, kind.casefold()) for kind, run in tag_runs(tags)}
                 right += len(ours & {(start, end, kind.casefold()) for start, end, kind in record.spans})
                 found, wanted = found + len(ours), wanted + len(record.spans)
@@ -94,7 +94,7 @@ class Entities(Objective):
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return {label.casefold(): number for number, label in enumerate(self.spec.labels)}
+        return {label.casefold(): number for number, label in enumerate(self.plan.head.labels)}
 
 
 def _windows(tokens: int, size: int) -> Iterator[tuple[slice, slice]]:

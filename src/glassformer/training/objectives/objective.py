@@ -13,7 +13,8 @@ from glassformer.data.records import Record
 from glassformer.engines.interface import Floats
 from glassformer.errors import GlassformerError, log
 from glassformer.model import Model
-from glassformer.nn.spec import HeadKind, Kind
+from glassformer.nn.spec import HeadKind
+from glassformer.plan import Kind
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.training.loop.examples import NO_ANSWER, Example, Numbers, numbers
 
@@ -33,7 +34,7 @@ class Objective(ABC):
     def __init__(self, checkpoint: Checkpoint, length: int, each_line: bool = False) -> None:
         """`length` is the most tokens that a stack reads. `each_line`: a corpus's lines are texts of their own."""
         self.checkpoint, self.length, self.each_line = checkpoint, length, each_line
-        self.spec, self.tokenizer = checkpoint.spec, checkpoint.tokenizers.source
+        self.plan, self.tokenizer = checkpoint.plan, checkpoint.tokenizers.source
         self.notes: Counter[str] = Counter()  # what befell how many records, such as being cut
 
     @staticmethod
@@ -68,7 +69,7 @@ class Objective(ABC):
         return rows
 
     def check_known(self, token: int) -> None:
-        if token >= max(self.spec.vocabulary, self.spec.decoder_vocabulary):
+        if token >= max(stack.tokens.rows for stack in self.plan.stacks.values()):
             raise GlassformerError(
                 f"The data holds token {token}, for which the model has no vector. "
                 "Check that the tokenizer belongs to this model."

@@ -118,7 +118,7 @@ class MaskedTokens(TextObjective):
 
     @cached_property
     def _is_ordinary(self) -> np.ndarray:
-        return ~np.isin(np.arange(self.spec.vocabulary), list(self.tokenizer.special_ids))
+        return ~np.isin(np.arange(self.plan.first_stack.tokens.rows), list(self.tokenizer.special_ids))
 
     @cached_property
     def _ordinary(self) -> np.ndarray:

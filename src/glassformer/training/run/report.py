@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from glassformer.checkpoints.files import json_bytes
-from glassformer.checkpoints.skeleton import count_parameters
 from glassformer.training.objectives.objective import Scores
 from glassformer.training.run.folder import CARD, CURVE, METRICS, RunFolder, State, fingerprint
 
@@ -40,7 +39,7 @@ def write_report(
         "run": fingerprint(state.identity),
         "task": state.recipe.task,
         "from": state.identity.get("from_model"),
-        "parameters": count_parameters(spec),
+        "parameters": state.checkpoint.plan.parameters,
         "scores": scores,
         "best_step": tally.best["step"],
         "steps": tally.step,

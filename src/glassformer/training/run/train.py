@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from glassformer.checkpoints import files
-from glassformer.checkpoints.skeleton import count_parameters
 from glassformer.data.datasets import Layout, read_alike, read_dataset
 from glassformer.data.records import TASKS, Dataset, Task
 from glassformer.data.splitting import Split, evenly, for_validation, split_off
@@ -148,7 +147,7 @@ class _Run:
                 raise GlassformerError(f"No line of {self.file} has a token to learn from. Give more text.")
             return LineSampler(lines, recipe.batch_tokens, recipe.seed, objective.example)
 
-        dtype: np.dtype[np.integer] = np.dtype("<u2" if objective.spec.vocabulary <= 1 << 16 else "<u4")
+        dtype: np.dtype[np.integer] = np.dtype("<u2" if objective.plan.first_stack.tokens.rows <= 1 << 16 else "<u4")
         companions = sorted(state.checkpoint.companions.items())
         key = fingerprint([self.identity["file"], self.identity["valid"], state.layout, companions, dtype])
         if self.world.leads_machine:
@@ -162,11 +161,11 @@ class _Run:
         return WindowSampler(stream, recipe.batch_tokens, recipe.seed, *windows)
 
     def _announce(self, state: State) -> None:
-        spec, recipe = state.checkpoint.spec, state.recipe
-        layers = " + ".join(map(str, spec.stacks.values()))
+        plan, recipe = state.checkpoint.plan, state.recipe
+        layers = " + ".join(str(len(stack.blocks)) for stack in plan.stacks.values())
         self.display.say(
-            f"{spec.kind.capitalize()}: {count_parameters(spec):,} parameters, {layers} layers of width {spec.width}, "
-            f"{spec.vocabulary:,} tokens in the vocabulary"
+            f"{plan.kind.capitalize()}: {plan.parameters:,} parameters, {layers} layers of width {plan.width}, "
+            f"{plan.first_stack.tokens.rows:,} tokens in the vocabulary"
         )
         self.display.say(
             f"{recipe.optimiser} at {recipe.learning_rate:g}, {recipe.batch_tokens:,} tokens a step, "
@@ -194,8 +193,8 @@ class _Run:
 
 def _micro_tokens(state: State, device: torch.device) -> int:
     """The most in one forward pass, so that what the backward pass needs stays within a few gigabytes."""
-    spec = state.checkpoint.spec
-    numbers_a_token = 24 * spec.width * sum(spec.stacks.values()) + 3 * spec.outputs
+    plan = state.checkpoint.plan
+    numbers_a_token = 24 * plan.width * plan.layers + 3 * plan.head.outputs
     return max((1 << 29 if device.type == "cpu" else 1 << 31) // numbers_a_token, 1)
 
 

@@ -26,9 +26,9 @@ _EXAMPLES = {
 
 def check_suits(base: Checkpoint, task: Task) -> None:
     kinds = OBJECTIVES[task].kinds
-    if base.spec.kind not in kinds:
+    if base.plan.kind not in kinds:
         raise GlassformerError(
-            f"This {base.spec.kind} cannot learn {task}. Start from a model of the kind {kinds[0]}, such as "
+            f"This {base.plan.kind} cannot learn {task}. Start from a model of the kind {kinds[0]}, such as "
             f"{_EXAMPLES[kinds[0]]}, or leave out --from."
         )
 
@@ -36,8 +36,8 @@ def check_suits(base: Checkpoint, task: Task) -> None:
 def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int) -> Checkpoint:
     """A head that already has all the labels is kept."""
     head = OBJECTIVES[task].head
-    keeps_head = base.spec.head == head and {*map(label_key, labels)} <= {*map(label_key, base.spec.labels)}
-    config = with_head(base.config, head, base.spec.labels if keeps_head else labels)
+    keeps_head = base.plan.head.kind == head and {*map(label_key, labels)} <= {*map(label_key, base.plan.head.labels)}
+    config = with_head(base.config, head, base.plan.head.labels if keeps_head else labels)
     assert config is not None, "every family has the heads that suit its kind"
     companions = dict(base.companions)
     if task == "chat" and base.tokenizers.chat_template is None:
@@ -45,7 +45,7 @@ def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int) -> C
         config = _add_chatml(base, config, companions)
 
     def is_kept(name: str) -> bool:  # a classifier's hidden layer serves any labels
-        return keeps_head or not name.startswith("head." if base.spec.head != head else "head.output")
+        return keeps_head or not name.startswith("head." if base.plan.head.kind != head else "head.output")
 
     kept = {name: tensor for name, tensor in base.weights.items() if is_kept(name)}
     return Checkpoint.assemble(config, companions, _complete(kept, base.spare, described(config)[1], seed))
@@ -102,4 +102,4 @@ def _add_chatml(base: Checkpoint, config: dict[str, Any], companions: dict[Path,
         Path("generation_config.json"): json_bytes(generation),
         Path("chat_template.jinja"): (f"{{{{ {opening!r} }}}}" * bool(opening) + CHATML).encode(),
     }
-    return with_vocabulary(config, max(base.spec.vocabulary, start + 1, end + 1))
+    return with_vocabulary(config, max(base.plan.first_stack.tokens.rows, start + 1, end + 1))

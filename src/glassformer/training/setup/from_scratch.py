@@ -13,16 +13,15 @@ from tokenizers import Tokenizer
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import config_for
 from glassformer.checkpoints.files import json_bytes
-from glassformer.checkpoints.skeleton import count_parameters
 from glassformer.data.records import Task
 from glassformer.errors import GlassformerError, check_count
 from glassformer.nn import RotaryScaling, Spec, Transformer
-from glassformer.nn.positions import sinusoids
+from glassformer.nn.planning import make_plan
+from glassformer.nn.positions import fixed_sinusoids
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
 from glassformer.text.pipeline import UNSEEN_BYTES
 from glassformer.text.schemes import frame_texts
 from glassformer.text.tokenizer_training import END, PAD, ROLES, START, drop_opening_space, learn_tokenizer
-from glassformer.training.loop.update import Network
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import Options
 from glassformer.training.recipe import Budget, dropout_for
@@ -108,18 +107,18 @@ def _choose_spec(budget: Budget, vocabulary: int, labels: tuple[str, ...]) -> Sp
     specs = _possible_specs(budget, given, {"vocabulary": vocabulary, "labels": labels})
     fitting = [
         spec
-        for spec in specs
-        if (weights := count_parameters(spec) - vocabulary * spec.width) <= _WEIGHTS_A_DATA_TOKEN * budget.data_tokens
-        and budget.tokens(spec) >= _TOKENS_A_WEIGHT.get(budget.task, 6.0) * weights
+        for spec, plan in zip(specs, map(make_plan, specs), strict=True)
+        if (weights := plan.parameters - vocabulary * spec.width) <= _WEIGHTS_A_DATA_TOKEN * budget.data_tokens
+        and budget.tokens(plan) >= _TOKENS_A_WEIGHT.get(budget.task, 6.0) * weights
     ]
     spec = fitting[-1] if fitting else specs[0]
     if spec.kind not in (kinds := OBJECTIVES[budget.task].kinds):
         raise GlassformerError(
             f"{budget.task} needs {' or '.join(kinds)} layers, but this Spec is of the kind {spec.kind}."
         )
-    if (parameters := count_parameters(spec)) > MOST_PARAMETERS:
+    if (parameters := (plan := make_plan(spec)).parameters) > MOST_PARAMETERS:
         raise GlassformerError(f"This Spec has {parameters:,} weights; the limit is {MOST_PARAMETERS:,}. Shrink it.")
-    return spec if "dropout" in given or budget.options.preset else replace(spec, dropout=dropout_for(budget, spec))
+    return spec if "dropout" in given or budget.options.preset else replace(spec, dropout=dropout_for(budget, plan))
 
 
 def _possible_specs(budget: Budget, given: dict[str, Any], from_data: dict[str, Any]) -> list[Spec]:
@@ -164,7 +163,7 @@ def _given_fields(options: Options) -> dict[str, Any]:
             raise GlassformerError(f"A Spec has no field {name!r}. {_suggestion(name, names)}")
         if name in ("head", "labels", "pad_token", "decoder_vocabulary"):
             raise GlassformerError(f"{name} follows from the task and the data. Leave it out.")
-        if name.endswith(("layers", "width", "context")):
+        if name.endswith(("layers", "width", "context", "head_size", "distance")):
             check_count(name, value, least=int(name in ("layers", "width")), most=1000 if "layers" in name else 1 << 20)
     if isinstance(scaling := given.get("rotary_scaling"), dict):
         try:
@@ -182,18 +181,17 @@ def _suggestion(name: str, names: Sequence[str]) -> str:
 
 
 @torch.no_grad()
-def initialise(network: Network) -> Network:
+def initialise(network: Transformer) -> Transformer:
     """Vectors keep their size from layer to layer, and each block begins by adding nothing."""
-    spec = network.spec
-    is_head_too = spec.scores_tokens and spec.tied_head
-    table_size = 0.5 / spec.width**0.5 if is_head_too else 1 / spec.embedding_scale
+    plan, scale = network.plan, network.plan.last_stack.embedding_scale
+    table_size = 0.5 / plan.width**0.5 if "head.output.weight" in plan.ties else 1 / scale
     for name, tensor in network.named_parameters():
         if name.endswith(("output.weight", "down.weight", "segments.weight")):
             tensor.zero_()
         elif name.endswith("tokens.weight"):
             tensor.normal_(std=table_size)
         elif name.endswith("positions.weight"):  # neighbours look alike from the start
-            tensor.copy_(sinusoids(torch.arange(len(tensor)), spec.width) * table_size * spec.embedding_scale * 2**0.5)
+            tensor.copy_(fixed_sinusoids(*tensor.shape) * table_size * scale * 2**0.5)
         elif tensor.dim() == 2 and "relative_bias" not in name:
             tensor.normal_(std=(3 * tensor.shape[1]) ** -0.5)
     return network

@@ -11,6 +11,7 @@ from glassformer.checkpoints.hub import locate
 from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Dataset, Record, Task, label_key
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
+from glassformer.nn.planning import make_plan
 from glassformer.text.tags import BEGINS_WITH_B
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.hardware import matmul_rate
@@ -63,16 +64,16 @@ def plan_run(
 
     dropout = options.spec_fields().get("dropout", checkpoint.spec.dropout)
     check_number("dropout", dropout, least=0, most=0.95)
-    check_count("context", checkpoint.spec.context, least=4)
-    if options.length and options.length > checkpoint.spec.context:
-        raise GlassformerError(f"The model takes {checkpoint.spec.context} tokens. Give a --length of at most that.")
+    check_count("context", checkpoint.plan.context, least=4)
+    if options.length and options.length > checkpoint.plan.context:
+        raise GlassformerError(f"The model takes {checkpoint.plan.context} tokens. Give a --length of at most that.")
     if options.freeze is not None:
         if task not in LABEL_TASKS or options.from_model is None:
             raise GlassformerError("--freeze is for classify and entities with --from. Leave it out.")
-        check_count("freeze", options.freeze, least=0, most=sum(checkpoint.spec.stacks.values()))
+        check_count("freeze", options.freeze, least=0, most=checkpoint.plan.layers)
     recipe = write_recipe(
         budget,
-        replace(checkpoint.spec, dropout=dropout),
+        make_plan(replace(checkpoint.spec, dropout=dropout)),
         weight_size=from_checkpoint.weight_size(checkpoint),
         label_smoothing=objective.label_smoothing,
         characters_a_token=dataset.characters / budget.data_tokens,
