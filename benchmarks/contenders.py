@@ -8,7 +8,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +28,7 @@ def with_glassformer(workload: Workload, precision: str) -> Run:
     torch.set_num_threads(THREADS)
     model = gf.load(workload.model, precision=precision.removesuffix(WIDENED), device="cpu")
     if precision.endswith(WIDENED):
-        checkpoint = model.checkpoint
-        model.checkpoint = replace(checkpoint, weights={name: x.float() for name, x in checkpoint.weights.items()})
+        model.checkpoint.weights.update({name: x.float() for name, x in model.checkpoint.weights.items()})
     texts, new = workload.inputs(lambda text: len(model.tokenize(text).ids)), workload.tokens_out
     if not new:
         return lambda _: model.embed(texts)

@@ -271,4 +271,4 @@ def test_inference_leaves_the_reference_weights_mapped(tiny):
     lines = [line for line in Path("/proc/self/maps").read_text().splitlines() if str(folder) in line]
     spans = [range(*(int(end, 16) for end in line.split()[0].split("-"))) for line in lines]
     assert all(any(tensor.data_ptr() in span for span in spans) for tensor in model.checkpoint.weights.values())
-    assert "network" not in model._parts
+    assert model.runtime._runner is None

@@ -96,7 +96,7 @@ def test_a_rule_that_is_not_implemented_is_refused(tiny):
 def test_the_reference_path_writes_what_the_fast_path_does(tiny, family, options):
     model = gf.load(tiny.usual(family))
     expected = written(model, MIXED, max_tokens=8, **options)
-    assert written(model, MIXED, TorchEngine(model._network()), max_tokens=8, **options) == expected
+    assert written(model, MIXED, TorchEngine(model.origin.run), max_tokens=8, **options) == expected
     assert written(model, MIXED, model.engine({"logits": lambda x: x}), max_tokens=8, **options) == expected
 
 

@@ -30,15 +30,27 @@ def test_ranking_needs_the_weights(tiny):
         gf.rank_heads(gf.load(tiny.usual("bert")).trace("我把苹果", keep="*.q"), "苹果")
 
 
-def test_plain_patterns_are_named():
-    eye, focus = torch.eye(6), Focus("", "encoder", "self", 0, (0,))
-    heads = [eye, eye.roll(-1, 1), eye.roll(1, 1), eye[[0] * 6], eye[[5] * 6], torch.full((6, 6), 1 / 6)]
-
+def patterns_of(heads, ids):
     class Kept(dict):
         plan = make_plan(SMALL)
 
     trace = Kept({"encoder.0.self.weights": torch.stack(heads)})
-    assert plain_patterns(trace, focus) == [["itself", "previous", "next", "first", "last", None]]
+    trace.tokens = {"encoder": gf.Tokens(ids)}
+    return plain_patterns(trace, Focus("", "encoder", "self", 0, (0,)))[0]
+
+
+def test_plain_patterns_are_named():
+    eye = torch.eye(6)
+    heads = [eye, eye.roll(-1, 1), eye.roll(1, 1), eye[[0] * 6], eye[[5] * 6], torch.full((6, 6), 1 / 6)]
+    assert patterns_of(heads, range(6)) == ["itself", "previous", "next", "first", "last", None]
+
+
+def test_induction_is_named_where_a_text_repeats_and_an_even_spread_is_not():
+    eye = torch.eye(12)
+    induction, duplicate, even = eye[[0] * 8 + [1, 2, 3, 4]], eye[[0] * 8 + [0, 1, 2, 3]], torch.full((12, 12), 1 / 12)
+    assert patterns_of([induction, duplicate, even], [*range(8), *range(4)]) == ["induction", "first", None]
+    assert patterns_of([induction], range(12)) == ["first"]
+    assert patterns_of([even, eye.roll(-1, 1)], [7] * 12) == [None, "previous"]
 
 
 @pytest.mark.parametrize("family", ["bert", "t5", "marian"])

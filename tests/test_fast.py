@@ -15,6 +15,7 @@ from glassformer.engines.cpu.engine import PASS_ROWS, CompiledEngine
 from glassformer.engines.cpu.layout import GROUP, INSTRUCTION, RUN, Activation, Op
 from glassformer.engines.program import write_program
 from glassformer.engines.pytorch import TorchEngine
+from glassformer.engines.runner import Runner
 from glassformer.nn.feed_forward import ACTIVATIONS
 from support.compare import largest_gap
 from support.networks import DECODER, SMALL, TRANSLATOR, compiled, random_network, specs, texts
@@ -26,7 +27,7 @@ PRECISIONS = ["fp32", "bf16", "int8"]
 
 def engines(spec, precision="fp32"):
     network = random_network(spec)
-    return compiled(network, precision), TorchEngine(network)
+    return compiled(network, precision), TorchEngine(Runner(network))
 
 
 def test_bf16_only_rounds_the_weights():

@@ -6,12 +6,22 @@ import pytest
 import torch
 
 from glassformer.engines.cpu.engine import PASS_ROWS
+from glassformer.engines.edited import EditedEngine
 from glassformer.engines.pytorch import TorchEngine
+from glassformer.engines.runner import Runner
 from glassformer.engines.whole_text import WholeTextEngine
+from glassformer.nn import Taps
 from support.compare import largest_gap
 from support.networks import DECODER, TRANSLATOR, compiled, random_network, texts
 
-every_engine = pytest.mark.parametrize("make_engine", [compiled, TorchEngine, WholeTextEngine])
+ENGINES = {
+    "compiled": compiled,
+    "fused": lambda network: TorchEngine(Runner(network)),
+    "readable": lambda network: TorchEngine(Runner(network, readable=True)),
+    "whole text": lambda network: WholeTextEngine(Runner(network)),
+    "edited": lambda network: EditedEngine(Runner(network), Taps(edits={"*.weights": torch.clone})),
+}
+every_engine = pytest.mark.parametrize("make_engine", ENGINES.values(), ids=ENGINES)
 both_kinds = pytest.mark.parametrize("spec", [DECODER, TRANSLATOR], ids=lambda spec: spec.kind)
 
 

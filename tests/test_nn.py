@@ -80,7 +80,7 @@ def test_the_fused_kernel_runs_only_if_asked_for_and_not_in_a_watched_layer(monk
     network = random_network(replace(SMALL, encoder_layers=3))
     plain = network(IDS)
     assert not calls
-    with using(fused_kernels()):
+    with gf.fused():
         assert largest_gap(network(IDS), plain) < 1e-5
         assert calls == [None] * 3
         network(IDS, taps=Taps(["encoder.1.self.weights"]))
@@ -141,3 +141,8 @@ def test_the_stack_alone_decides_the_causal_mask(kernels):
 def test_more_tokens_than_positions_is_refused():
     with pytest.raises(gf.GlassformerError, match=r"8 tokens.* 7"):
         gf.Transformer(replace(SMALL, context=7))(IDS)
+
+
+def test_torch_compile_takes_the_network_as_one_graph():
+    network = random_network(replace(SMALL, decoder_layers=1, positions="rotary"))
+    assert torch.equal(torch.compile(network, backend="eager", fullgraph=True)(IDS, IDS), network(IDS, IDS))

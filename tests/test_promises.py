@@ -16,14 +16,17 @@ from glassformer import cli
 from glassformer.data.records import TASKS
 from glassformer.decoding.settings import Options as DecodingOptions
 from glassformer.explain.effects import HeadEffect, WordEffect
+from glassformer.explain.lens import Lens
+from glassformer.explain.patching import Patching
 from glassformer.explain.tap_names import tap_shapes
 from glassformer.tasks.labels import Entity, Label
+from glassformer.tasks.scoring import Score
 from glassformer.training.options import Options as TrainingOptions
 from support.compare import largest_gap
 from support.training_files import write_file
 
 STORED = Path(__file__).with_name("stored")
-NOT_PUBLIC = ("origin", "engine", "plan")  # for the layers above, as their docstrings say
+NOT_PUBLIC = ("origin", "engine", "grid")  # for the layers above, as their docstrings say
 KEYED_BY_DATA = ("labels", "reasons", "sides", "samples")
 
 
@@ -44,7 +47,7 @@ def fields(name, kind):
 def interface():
     """A line for each thing that a program may rely on."""
     yield from (f"gf.{name}" for name in gf.__all__)
-    for name in ("attend", "draw", "evaluate", "load", "rank_heads", "train", "Spec", "Transformer"):
+    for name in ("attend", "draw", "evaluate", "fused", "load", "rank_heads", "train", "Spec", "Tokens", "Transformer"):
         yield from parameters(f"gf.{name}", getattr(gf, name))
     for kind in (gf.Model, gf.Trace, gf.Transformer):
         for name, member in vars(kind).items():
@@ -62,8 +65,8 @@ def interface():
         gf.attend([1], [[1]]),
     ]
     results += gf.rank_heads(reader.trace("我爱你"), "爱")[:1]
-    for kind in (*map(type, results), HeadEffect, WordEffect, Label, Entity):
-        yield from fields(kind.__name__, kind)
+    for kind in (*map(type, results), HeadEffect, WordEffect, Label, Entity, Score, Lens, Patching):
+        yield from (line for line in fields(kind.__name__, kind) if line.partition(".")[2] not in NOT_PUBLIC)
     for positions in ("learned", "relative", "rotary"):
         spec = gf.Spec(vocabulary=9, width=8, heads=2, encoder_layers=1, decoder_layers=1, positions=positions)
         yield from (f"tap {name}" for name in tap_shapes(gf.Transformer(spec).plan, {"encoder": 1, "decoder": 1}))

@@ -36,7 +36,7 @@ def test_the_taps_have_the_names_and_shapes_of_the_manual(tiny):
     vectors, table = (tokens, 24), (4, tokens, tokens)
     layer = {"self.q": (4, tokens, 6), "self.k": (2, tokens, 6), "self.v": (2, tokens, 6), "self.products": table}
     layer |= {"self.scores": table, "self.weights": table, "self.mixed": (4, tokens, 6), "self.output": vectors}
-    layer |= {"ffn.hidden": (tokens, 40), "ffn.output": vectors, "output": vectors}
+    layer |= {"ffn.hidden": (tokens, 40), "ffn.output": vectors, "output": vectors, "self.residual": vectors}
     expected = {"tokens": vectors, "input": vectors, "mask": (tokens, tokens), "angles": (tokens, 3), "output": vectors}
     expected |= {f"1.{name}": shape for name, shape in layer.items()}
     assert {name.removeprefix("decoder."): value.shape for name, value in trace.items()} == expected

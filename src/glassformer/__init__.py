@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 from glassformer.errors import GlassformerError
 
 if TYPE_CHECKING:
+    from glassformer.engines.fused import fused
     from glassformer.explain.by_hand import attend
     from glassformer.explain.drawing import draw
     from glassformer.explain.ranking import rank_heads
     from glassformer.explain.trace import Trace
     from glassformer.model import Model, load
-    from glassformer.nn import Spec, Transformer
+    from glassformer.nn.spec import Spec
+    from glassformer.nn.transformer import Transformer
+    from glassformer.text.tokenizer import Tokens
     from glassformer.training.evaluation import evaluate
     from glassformer.training.run.train import train
 
@@ -19,11 +22,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "Model": "model",
     "Spec": "nn",
+    "Tokens": "text.tokenizer",
     "Trace": "explain.trace",
     "Transformer": "nn",
     "attend": "explain.by_hand",
     "draw": "explain.drawing",
     "evaluate": "training.evaluation",
+    "fused": "engines.fused",
     "load": "model",
     "rank_heads": "explain.ranking",
     "train": "training.run.train",

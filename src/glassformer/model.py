@@ -1,80 +1,83 @@
 """load() and Model: the face of the library. The arithmetic is elsewhere."""
 
 import os
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.files import FileStamps, stamp_files
+from glassformer.checkpoints.files import stamp_files
 from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.saving import save
 from glassformer.decoding.settings import Options
-from glassformer.engines.interface import Engine
-from glassformer.engines.program import write_program
-from glassformer.engines.pytorch import TorchEngine
-from glassformer.engines.whole_text import WholeTextEngine
+from glassformer.engines.interface import ENGINES, Engine
+from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.explain.drawing import notebook_frame
 from glassformer.explain.edits import Edits, for_batch_of_one
 from glassformer.explain.effects import HeadEffect, WordEffect, head_effects, word_effects
+from glassformer.explain.gradients import Metric, gradients
+from glassformer.explain.lens import Lens, lens
+from glassformer.explain.patching import Patching, patch
 from glassformer.explain.switches import Head, Link, switch_off
 from glassformer.explain.trace import Origin, Trace, record
-from glassformer.nn import Spec, Taps, Transformer
-from glassformer.plan import Kind, Plan
+from glassformer.nn.spec import Spec
+from glassformer.nn.taps import Taps
+from glassformer.nn.transformer import Transformer
+from glassformer.plan import Kind
 from glassformer.tasks.chat import ChatMemory, conversation_ids
 from glassformer.tasks.embeddings import Match, embed, search
 from glassformer.tasks.generation import Writer
-from glassformer.tasks.inputs import check_text, text_ids
+from glassformer.tasks.inputs import text_ids, tokenize
 from glassformer.tasks.labels import Entity, Label, classify, entities
-from glassformer.tasks.lists import as_list, one_or_many
+from glassformer.tasks.lists import Text, as_list, is_conversation, is_one, one_or_many
 from glassformer.tasks.prediction import Candidate, fill, predict
-from glassformer.tasks.teacher_forcing import readings
-from glassformer.text.chat_template import Message
+from glassformer.tasks.scoring import score
+from glassformer.tasks.teacher_forcing import Reading, readings
 from glassformer.text.tokenizer import Tokens
 
 PRECISIONS = ("fp32", "bf16", "int8")
 
-Text = str | Sequence[str]
-Result = TypeVar("Result")
+Texts = Text | Sequence[Text]
+Patterns = str | Sequence[str]
 
 
-def load(name: str | os.PathLike[str], *, precision: str = "fp32", device: str | torch.device = "auto") -> "Model":
+def load(
+    name: str | os.PathLike[str], *, engine: str = "auto", precision: str = "fp32", device: str | torch.device = "auto"
+) -> "Model":
     """Open a checkpoint by its folder, its name on the hub, or the name of a built-in model.
 
+    `engine` "auto" takes the fastest; "readable" runs the formulas of nn/ as they are written.
     `precision` is how weights are kept for inference: "fp32", "bf16" or "int8".
     `device` "auto" means CUDA if there is one, else the CPU; int8 always runs on the CPU.
     """
+    check_choice("engine", engine, ENGINES)
     check_choice("precision", precision, PRECISIONS)
     chosen = choose_device(device, precision)
+    if engine == "readable" and precision != "fp32" and chosen.type == "cpu":
+        raise GlassformerError(f"On a CPU the readable engine runs in fp32. Leave out that engine, or {precision}.")
     folder = locate(name)
     # Only int8 is kept on disk. Its files are stamped first, in case they are replaced while being read.
     files = stamp_files(folder) if precision == "int8" else None
-    return Model(Checkpoint.read(folder), os.fspath(name), precision, chosen, files)
+    return Model(os.fspath(name), Runtime(Checkpoint.read(folder), chosen, precision, engine == "readable", files))
 
 
 class Model:
     """A loaded checkpoint. Threads may share one.
 
-    Where a method takes `text`, a list gives a list of results. `edits` maps a tap's name or pattern to
-    a function from tensor to tensor; a call with edits runs on the reference path.
+    Where a method takes `text`, Tokens do as well, and a list gives a list of results. `edits` maps a tap's name or
+    pattern to a function from tensor to tensor; a call with edits runs nn/.
     """
 
-    def __init__(
-        self, checkpoint: Checkpoint, name: str, precision: str, device: torch.device, files: FileStamps | None = None
-    ) -> None:
-        self.name = name
-        self.precision = precision
-        self.device = device
-        self.checkpoint = checkpoint  # for the layers above; not part of the public interface
-        self._files = files
+    def __init__(self, name: str, runtime: Runtime) -> None:
+        self.name, self.precision = name, runtime.precision
+        # For the layers above; not part of the public interface.
+        self.runtime, self.checkpoint, self.plan = runtime, runtime.checkpoint, runtime.checkpoint.plan
         self._chat_memory = ChatMemory()
-        self._parts: dict[str, Any] = {}
-        self._lock = threading.RLock()
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, kind={self.kind!r}, precision={self.precision!r}, device='{self.device}')"
@@ -84,46 +87,58 @@ class Model:
         return self.checkpoint.spec
 
     @property
-    def plan(self) -> Plan:
-        """For the layers above; not part of the public interface."""
-        return self.checkpoint.plan
-
-    @property
     def kind(self) -> Kind:
         return self.plan.kind
 
     @property
-    def origin(self) -> Origin:
-        """For the layers above; not part of the public interface."""
-        return Origin(self.name, self.checkpoint, self._network(), notebook_frame)
+    def device(self) -> torch.device:
+        return self.runtime.device
+
+    @property
+    def network(self) -> Transformer:
+        """This model's weights as a PyTorch module, in fp32. Change it in any way, and the model follows."""
+        return self.runtime.lend()
+
+    def with_network(self, network: Transformer) -> "Model":
+        """A model with this one's tokenizer and settings, which runs and saves `network`, as it is at each call."""
+        if not isinstance(network, Transformer):
+            raise GlassformerError(f"with_network takes a gf.Transformer, not a {type(network).__name__}.")
+        if network is self.runtime.lent:
+            log.warning("Both models now run this one network. To compare them, change copy.deepcopy(model.network).")
+        checkpoint = self.checkpoint.with_spec(network.spec)
+        return Model(self.name, Runtime(checkpoint, self.device, self.precision, self.runtime.readable, lent=network))
 
     @one_or_many
-    def tokenize(self, text: list[str]) -> list[Tokens]:
+    def tokenize(self, text: list[Text]) -> list[Tokens]:
         """The tokens: `.ids`, readable `.labels`, and `.offsets` into the text."""
-        return [self.checkpoint.tokenizers.source.tokenize(check_text(one, blank=True)) for one in text]
+        return [tokenize(self.checkpoint, one) for one in text]
 
     @one_or_many
-    def logits(self, text: list[str], *, target: Text | None = None, edits: Edits | None = None) -> list[Tensor]:
+    def logits(self, text: list[Text], *, target: Texts | None = None, edits: Edits | None = None) -> list[Tensor]:
         """A tensor [tokens, vocabulary or labels]. An encoder-decoder with no `target` writes its own."""
         if self.plan.head.kind == "none":
             raise GlassformerError("This model has no head, so it gives no logits. Use embed or trace.")
-        engine = self.engine(edits)
-        read = readings(self.checkpoint, engine, text, None if target is None else as_list(target))
+        read = self._read(text, target, edits)
         inputs, *targets = ([tokens[stack].ids for _, tokens in read] for stack in self.plan.stacks)
-        return [torch.from_numpy(rows.copy()) for rows in engine.logits(inputs, *targets)]
+        return [torch.from_numpy(rows.copy()) for rows in self.engine(edits).logits(inputs, *targets)]
+
+    def score(self, text: Texts, continuation: Texts, *, edits: Edits | None = None) -> Any:
+        """How likely the continuation is: its `.tokens`, their `.log_probabilities`, and the `.total` of those."""
+        scores = score(self.checkpoint, self.engine(edits), as_list(text), as_list(continuation))
+        return scores[0] if is_one(text) and is_one(continuation) else scores
 
     @one_or_many
-    def predict(self, text: list[str], *, top: int = 5, edits: Edits | None = None) -> list[list[Candidate]]:
+    def predict(self, text: list[Text], *, top: int = 5, edits: Edits | None = None) -> list[list[Candidate]]:
         """The likeliest next tokens, each with `.token` and `.probability`."""
         return predict(self.checkpoint, self.engine(edits), text, top)
 
     @one_or_many
-    def fill(self, text: list[str], *, top: int = 5, edits: Edits | None = None) -> list[list[list[Candidate]]]:
+    def fill(self, text: list[Text], *, top: int = 5, edits: Edits | None = None) -> list[list[list[Candidate]]]:
         """For each [MASK], a list like that of `predict`."""
         return fill(self.checkpoint, self.engine(edits), text, top)
 
     @one_or_many
-    def generate(self, text: list[str], *, edits: Edits | None = None, **options: Unpack[Options]) -> list[str]:
+    def generate(self, text: list[Text], *, edits: Edits | None = None, **options: Unpack[Options]) -> list[str]:
         """The new text only.
 
         Options: max_tokens, min_tokens, beams, temperature, top_k, top_p, repetition_penalty, stop, seed.
@@ -132,46 +147,87 @@ class Model:
         writer = Writer(self.checkpoint, self.engine(edits), options)
         return [writer.text(new) for new in writer.write(text_ids(self.checkpoint, text))]
 
-    def stream(self, text: Text | Sequence[Message], *, edits: Edits | None = None, **options: Unpack[Options]) -> Any:
+    def stream(self, text: Texts, *, edits: Edits | None = None, **options: Unpack[Options]) -> Any:
         """Pieces that join to the result of `generate` or, for a list of messages, of `chat`."""
         items = as_list(text)
-        if any(isinstance(item, Mapping) for item in items):
-            return self._reply(items, edits, options)
+        if is_conversation(text) or is_conversation(items):
+            return self._reply(items[0] if is_one(text) else items, edits, options)
         writer = Writer(self.checkpoint, self.engine(edits), options)
         streams = [writer.stream(ids) for ids in text_ids(self.checkpoint, items)]
-        return streams[0] if isinstance(text, str) else streams
+        return streams[0] if is_one(text) else streams
 
-    def chat(self, messages: str | Sequence[Message], *, edits: Edits | None = None, **options: Unpack[Options]) -> str:
+    def chat(self, messages: Text, *, edits: Edits | None = None, **options: Unpack[Options]) -> str:
         """The reply to [{"role": "user", "content": ...}, ...]. Takes the options of `generate`."""
         return "".join(self._reply(messages, edits, options))
 
     @one_or_many
-    def classify(self, text: list[str], *, edits: Edits | None = None) -> list[list[Label]]:
+    def classify(self, text: list[Text], *, edits: Edits | None = None) -> list[list[Label]]:
         """Every label, best first, each with `.label` and `.score`."""
         return classify(self.checkpoint, self.engine(edits), text)
 
     @one_or_many
-    def entities(self, text: list[str], *, edits: Edits | None = None) -> list[list[Entity]]:
+    def entities(self, text: list[Text], *, edits: Edits | None = None) -> list[list[Entity]]:
         """The names in the text, each with `.text`, `.label`, `.start`, `.end` and `.score`."""
         return entities(self.checkpoint, self.engine(edits), text)
 
-    def embed(self, text: Text, *, edits: Edits | None = None) -> Tensor:
+    def embed(self, text: Texts, *, edits: Edits | None = None) -> Tensor:
         """[width], or [texts, width] for a list."""
         vectors = torch.from_numpy(embed(self.checkpoint, self.engine(edits), as_list(text)))
-        return vectors[0] if isinstance(text, str) else vectors
+        return vectors[0] if is_one(text) else vectors
 
-    def search(self, query: str, texts: Sequence[str], *, top: int = 5, edits: Edits | None = None) -> list[Match]:
+    def search(self, query: Text, texts: Sequence[Text], *, top: int = 5, edits: Edits | None = None) -> list[Match]:
         """The texts nearest in meaning, best first, each with `.index`, `.text` and `.score`."""
         return search(self.checkpoint, self.engine(edits), query, as_list(texts), top)
 
     @one_or_many
     def trace(
-        self, text: list[str], *, target: Text | None = None, keep: Text | None = None, edits: Edits | None = None
+        self, text: list[Text], *, target: Texts | None = None, keep: Patterns | None = None, edits: Edits | None = None
     ) -> list[Trace]:
         """Every value on the way to the answer, or those whose names match a pattern in `keep`."""
-        read = readings(self.checkpoint, self.engine(edits), text, None if target is None else as_list(target))
-        changes = for_batch_of_one(self.plan, edits or {})
-        return [record(self.origin, reading, keep, changes) for reading in read]
+        return [record(self.origin, one, keep, self._changes(edits)) for one in self._read(text, target, edits)]
+
+    @one_or_many
+    def gradients(
+        self,
+        text: list[Text],
+        metric: Metric,
+        *,
+        target: Texts | None = None,
+        keep: Patterns | None = None,
+        edits: Edits | None = None,
+    ) -> list[Trace]:
+        """A trace of d metric / d tap. `metric` maps the logits, as `logits` gives them, to one number."""
+        read = self._read(text, target, edits)
+        return [gradients(self.origin, one, metric, keep, self._changes(edits)) for one in read]
+
+    @one_or_many
+    def lens(
+        self,
+        text: list[Text],
+        *,
+        top: int = 5,
+        position: int | None = None,
+        target: Texts | None = None,
+        edits: Edits | None = None,
+    ) -> list[Lens]:
+        """For each layer, a list like that of `predict`: the answer, were that layer the last."""
+        return [lens(self.origin, one, top, position, self._changes(edits)) for one in self._read(text, target, edits)]
+
+    def patch(
+        self,
+        text: Text,
+        source: Text,
+        metric: Metric,
+        *,
+        over: str = "heads",
+        attention: str | None = None,
+        target: Text | None = None,
+    ) -> Patching:
+        """`.values`: the metric on `text`, with each head in turn taken from the run of `source`, [layers, heads].
+        Over "layers", with each token's vector after each layer, [layers, tokens].
+        """
+        own, other = self._read([text, source], None if target is None else [target] * 2)
+        return patch(self.origin, own, other, metric, over, attention)
 
     def switch_off(
         self, *, heads: Sequence[Head] = (), links: Sequence[Link] = (), positions: bool = False, mask: bool = False
@@ -182,47 +238,39 @@ class Model:
         return switch_off(self.plan, heads, links, positions, mask)
 
     @one_or_many
-    def word_effects(self, text: list[str]) -> list[list[WordEffect]]:
+    def word_effects(self, text: list[Text]) -> list[list[WordEffect]]:
         """The words, by how much leaving each out changes the answer: `.text`, `.start`, `.end` and `.change`."""
-        return [word_effects(self.origin, one) for one in readings(self.checkpoint, self.engine(), text, None)]
+        return [word_effects(self.origin, one) for one in self._read(text)]
 
     @one_or_many
-    def head_effects(self, text: list[str]) -> list[list[HeadEffect]]:
+    def head_effects(self, text: list[Text]) -> list[list[HeadEffect]]:
         """The same for switching off each head: `.attention`, `.layer`, `.head` and `.change`."""
-        return [head_effects(self.origin, one) for one in readings(self.checkpoint, self.engine(), text, None)]
+        return [head_effects(self.origin, one) for one in self._read(text)]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model in fp32: in the layout of `transformers`, if it is of a known family."""
-        save(self.checkpoint, Path(folder).expanduser())
+        save(self.runtime.to_save(), Path(folder).expanduser())
 
-    def _reply(self, messages: str | Sequence[Message], edits: Edits | None, options: Options) -> Iterator[str]:
+    def _reply(self, messages: Text, edits: Edits | None, options: Options) -> Iterator[str]:
         ids = conversation_ids(self.checkpoint, messages)
         return self._chat_memory.reply(Writer(self.checkpoint, self.engine(edits), options, chat=True), ids)
 
-    def engine(self, edits: Edits | None = None) -> Engine:
-        """For the layers above; not part of the public interface."""
-        if edits:
-            return WholeTextEngine(self._network(), Taps(edits=for_batch_of_one(self.plan, edits)))
-        if self.device.type != "cpu":
-            return self._once("engine", lambda: TorchEngine(self._network()))
-        from glassformer.engines.cpu.engine import CompiledEngine  # Numba takes a while to import
-
-        return self._once(
-            "engine",
-            lambda: CompiledEngine(write_program(self.plan), self.checkpoint.weights, self.precision, self._files),
+    def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
+        return readings(
+            self.checkpoint, partial(self.engine, edits), texts, None if target is None else as_list(target)
         )
 
-    def _network(self) -> Transformer:
-        if self.precision != "fp32" and self.device.type == "cpu" and "network" not in self._parts:
-            log.warning("Traces and edits use the fp32 weights, so they differ a little from %s.", self.precision)
-        dtype = torch.bfloat16 if self.precision == "bf16" and self.device.type != "cpu" else torch.float32
-        return self._once("network", lambda: self.checkpoint.network(self.device, dtype))
+    def _changes(self, edits: Edits | None) -> Edits:
+        return for_batch_of_one(self.runtime.runner(), edits) if edits else {}
 
-    def _once(self, name: str, build: Callable[[], Result]) -> Result:
-        with self._lock:
-            if name not in self._parts:
-                self._parts[name] = build()
-            return self._parts[name]
+    def engine(self, edits: Edits | None = None) -> Engine:
+        """For the layers above; not part of the public interface."""
+        return self.runtime.engine(Taps(edits=self._changes(edits)) if edits else None)
+
+    @property
+    def origin(self) -> Origin:
+        """For the layers above; not part of the public interface."""
+        return Origin(self.name, self.checkpoint, self.runtime.runner(), notebook_frame)
 
 
 def choose_device(device: str | torch.device, precision: str = "fp32") -> torch.device:

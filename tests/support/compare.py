@@ -63,3 +63,29 @@ def oracle_text(oracle, text, **options):
         return oracle.tokenizer.decode(new, skip_special_tokens=True).replace("\ufffd", "")
     anchor = oracle.tokenizer("a", add_special_tokens=False).input_ids  # keeps a leading space
     return oracle.tokenizer.decode(anchor + new, skip_special_tokens=True)[1:].replace("\ufffd", "")
+
+
+@torch.no_grad()
+def score_gap(model, oracle, text, continuation):
+    """The largest difference in a token's log-probability, or in their total."""
+    ids = oracle.tokenizer(text).input_ids
+    if oracle.model.config.is_encoder_decoder:
+        scored = oracle.tokenizer(text_target=continuation).input_ids
+        logits = oracle.model(torch.tensor([ids]), labels=torch.tensor([scored])).logits[0]
+    else:
+        scored = oracle.tokenizer(text + continuation).input_ids[len(ids) :]
+        logits = oracle.model(torch.tensor([ids + scored])).logits[0, len(ids) - 1 : -1]
+    ours, theirs = model.score(text, continuation), logits.log_softmax(dim=1)[range(len(scored)), scored]
+    return max(largest_gap(ours.log_probabilities, theirs), abs(ours.total - float(theirs.sum())))
+
+
+def gradient_gaps(model, oracle, text, metric):
+    """Against autograd in `transformers`, for the residual stream and the attention weights of a single stack."""
+    ids = torch.tensor([oracle.tokenizer(text).input_ids])
+    run = oracle.model(ids, output_hidden_states=True, output_attentions=True)
+    theirs = {f"{model.kind}.{layer}.self.weights": x for layer, x in enumerate(run.attentions)}
+    theirs |= {f"{model.kind}.{layer}.output": x for layer, x in enumerate(run.hidden_states[1:-1])}
+    theirs |= {f"{model.kind}.input": run.hidden_states[0], f"{model.kind}.output": run.hidden_states[-1]}
+    expected = torch.autograd.grad(metric(run.logits[0]), list(theirs.values()))
+    ours = model.gradients(text, metric, keep=list(theirs))
+    return {name: largest_gap(ours[name], x[0]) for name, x in zip(theirs, expected, strict=True)}

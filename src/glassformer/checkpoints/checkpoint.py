@@ -9,15 +9,23 @@ from pathlib import Path
 import torch
 
 from glassformer.checkpoints import files
-from glassformer.checkpoints.configs import class_ending, described, spec_and_map
+from glassformer.checkpoints.configs import (
+    LABEL_SETTINGS,
+    class_ending,
+    config_for,
+    described,
+    same_model,
+    spec_and_map,
+)
 from glassformer.checkpoints.families import family_of
 from glassformer.checkpoints.families.family import Config, Family
 from glassformer.checkpoints.sentence_settings import SentenceSettings, read_sentence_settings
 from glassformer.checkpoints.skeleton import skeleton
 from glassformer.checkpoints.tokenizer_files import Tokenizers, read_tokenizers
 from glassformer.checkpoints.weights import WeightMap, Weights, standard_names
-from glassformer.nn import Spec, Transformer
 from glassformer.nn.planning import make_plan
+from glassformer.nn.spec import Spec
+from glassformer.nn.transformer import Transformer
 from glassformer.plan import Plan
 
 
@@ -79,12 +87,24 @@ class Checkpoint:
     def family(self) -> Family:
         return self.weight_map.family
 
-    def network(self, device: torch.device, dtype: torch.dtype = torch.float32) -> Transformer:
-        """Weights that are stored as `dtype` stay mapped on the CPU."""
+    def with_spec(self, spec: Spec) -> "Checkpoint":
+        """The same tokenizer and settings, for a network of this shape. It has no weights yet."""
+        if same_model(spec, self.spec):
+            return replace(self, spec=spec, weights={})
+        config = config_for(spec) | {"tokenizer_class": self.config.get("tokenizer_class") or self.family.tokenizer}
+        if spec.labels == self.spec.labels:
+            config |= {key: self.config[key] for key in LABEL_SETTINGS if key in self.config}
+        generation = {Path("generation_config.json"): files.json_bytes(self.generation)}  # it may be from config.json
+        return replace(self.assemble(config, generation | self.companions, {}), spec=spec)
+
+    def network(self, device: torch.device, dtype: torch.dtype = torch.float32, copy: bool = False) -> Transformer:
+        """Weights that are stored as `dtype` stay mapped on the CPU, unless they are to be a `copy` that may change."""
         network = skeleton(self.spec)
         for name, _ in list(network.named_parameters()):  # lists a tied tensor once
             module, _, kind = name.rpartition(".")
-            setattr(network.get_submodule(module), kind, torch.nn.Parameter(self.weights[name].to(device, dtype)))
+            layout = torch.contiguous_format if copy else torch.preserve_format
+            tensor = self.weights[name].to(device, dtype, copy=copy, memory_format=layout)
+            setattr(network.get_submodule(module), kind, torch.nn.Parameter(tensor))
         network.tie_weights()
         return network.eval()
 

@@ -8,15 +8,15 @@ from glassformer.checkpoints.families.family import Architecture, Config, Family
 from glassformer.checkpoints.families.own import OWN
 from glassformer.checkpoints.weights import WeightMap
 from glassformer.errors import GlassformerError, check_count
-from glassformer.nn import Spec
 from glassformer.nn.planning import make_plan
-from glassformer.nn.spec import HeadKind
+from glassformer.nn.spec import HeadKind, Spec
 from glassformer.text.tags import BEGINS_WITH_B
 
 # The plan makes tables of these sizes. Every other size must be that of a stored tensor.
 MOST_SIZES = {"context": 1 << 24, "relative_distance": 1 << 16, "width": 1 << 20, "head_size": 1 << 20}
 
-_HEAD_KEYS = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task", BEGINS_WITH_B)
+LABEL_SETTINGS = ("problem_type", BEGINS_WITH_B)  # how labels are read from the logits
+_HEAD_KEYS = ("id2label", "label2id", "num_labels", "_num_labels", "finetuning_task", *LABEL_SETTINGS)
 
 
 def config_for(spec: Spec) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def config_for(spec: Spec) -> dict[str, Any]:
         try:
             stated = {"model_type": model_type, "tie_word_embeddings": spec.tied_head, **family.config(spec)}
             config = with_head(stated | {"pad_token_id": spec.pad_token}, spec.head or "none", spec.labels)
-            if config and replace(described(config)[0], dropout=0) == _untied(replace(spec, dropout=0)):
+            if config and same_model(described(config)[0], spec):
                 return config
         except GlassformerError:  # the family reads it as no possible model
             continue
@@ -99,5 +99,7 @@ def _own_config(spec: Spec) -> dict[str, Any]:
     return {"model_type": "glassformer", "architectures": ["GlassformerModel"], **OWN.config(spec)}
 
 
-def _untied(spec: Spec) -> Spec:
-    return replace(spec, shared_embeddings=False, tied_head=False)
+def same_model(first: Spec, second: Spec) -> bool:
+    """Whether one config serves both. Ties are found from the weights, and dropout changes no answer."""
+    one, other = (replace(spec, shared_embeddings=False, tied_head=False, dropout=0) for spec in (first, second))
+    return one == other

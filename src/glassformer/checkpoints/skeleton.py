@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from glassformer.nn import Spec, Transformer
+from glassformer.nn.spec import Spec
+from glassformer.nn.transformer import Transformer
 
 
 def skeleton(spec: Spec) -> Transformer:

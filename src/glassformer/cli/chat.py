@@ -28,7 +28,7 @@ def chat(
     seed: arg.Seed = None,
 ) -> None:
     """Talk with an assistant, a line for each turn."""
-    from glassformer.tasks.chat import require_template
+    from glassformer.tasks.inputs import require_template
 
     loaded = None  # the default depends on the language of the first line
     if flags.model is not None:

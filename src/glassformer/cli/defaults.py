@@ -6,7 +6,7 @@ from functools import wraps
 from inspect import Signature, signature
 from typing import TYPE_CHECKING, Any
 
-from glassformer.cli.options import Device, ModelName, Precision
+from glassformer.cli.options import Device, Engine, ModelName, Precision
 from glassformer.cli.output import notice
 from glassformer.errors import GlassformerError
 from glassformer.text.script import has_chinese
@@ -46,13 +46,14 @@ class ModelFlags:
     """The flags that say which model runs, and how."""
 
     model: ModelName = None
+    engine: Engine = "auto"
     precision: Precision = "fp32"
     device: Device = "auto"
 
     def load(self, name: str) -> "Model":
         from glassformer.model import load
 
-        return load(name, precision=self.precision, device=self.device)
+        return load(name, engine=self.engine, precision=self.precision, device=self.device)
 
     def open(self, verb: str, texts: Sequence[str]) -> "Model":
         from glassformer.tasks.inputs import check_text

@@ -26,6 +26,7 @@ def evaluate(
     header: arg.Header = None,
     separator: arg.Separator = None,
     precision: arg.Precision = "fp32",
+    engine: arg.Engine = "auto",
     device: arg.Device = "auto",
 ) -> None:
     """Score a model on a file of the kind that `train` takes."""
@@ -34,6 +35,6 @@ def evaluate(
     from glassformer.training.evaluation import evaluate as score
 
     layout = {field.name: context.params[field.name] for field in fields(Layout)}
-    loaded = load(model, precision=precision, device=device)
+    loaded = load(model, engine=engine, precision=precision, device=device)
     kind: Any = task
     print_facts(score(loaded, file, task=kind, beams=beams, length=length, each_line=each_line, **layout), json)

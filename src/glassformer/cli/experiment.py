@@ -34,6 +34,7 @@ def experiment(
     target_column: arg.Column = None,
     header: arg.Header = None,
     separator: arg.Separator = None,
+    engine: arg.Engine = "auto",
     device: arg.Device = "auto",
 ) -> None:
     """Put a claim about Transformers to the test, by training small models side by side."""
@@ -54,6 +55,7 @@ def experiment(
         raise GlassformerError(f"{name} reads no file. Leave out --file and the flags for its columns.")
     bench = Bench(
         device=choose_device(device),
+        engine=engine,
         minutes=minutes,
         steps=steps,
         seeds=seeds,

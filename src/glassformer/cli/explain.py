@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from glassformer.cli.defaults import ModelFlags
-from glassformer.cli.options import Device, Json, ModelName, Text, read_texts
+from glassformer.cli.options import Device, Engine, Json, ModelName, Text, read_texts
 from glassformer.cli.output import bar, notice, print_json, print_table, printable, token
 from glassformer.errors import GlassformerError
 
@@ -41,6 +41,7 @@ def explain(
         list[str] | None, Option(metavar="PATTERN", help="Only these taps go into a page. May be repeated.")
     ] = None,
     json: Json = False,
+    engine: Engine = "auto",
     device: Device = "auto",
 ) -> None:
     """Show where a word looks, and the arithmetic behind it."""
@@ -55,7 +56,7 @@ def explain(
         raise GlassformerError("Give -o or --json, not both.")
     wanted = _taps_for(output, keep)
     texts = read_texts(text, None)
-    loaded = ModelFlags(model, device=device).open("explain", texts)
+    loaded = ModelFlags(model, engine, device=device).open("explain", texts)
     typed = standard_masks if loaded.plan.head.kind == "masked-token" else str
     taps = [*wanted, *["logits"] * (loaded.plan.head.kind != "none")]
     trace = loaded.trace(typed(texts[0]), target=target, keep=taps)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from glassformer.cli.options import Engine
 from glassformer.cli.output import notice
 from glassformer.errors import GlassformerError
 from glassformer.lessons import TEXTS
@@ -18,11 +19,12 @@ def lessons(
     ] = None,
     texts: Annotated[Path | None, Option("--lessons", metavar="DIR", help="Your own lessons.")] = None,
     copy: Annotated[Path | None, Option(metavar="DIR", help="Copy the lessons to a new folder, to edit.")] = None,
+    engine: Engine = "auto",
 ) -> None:
     """Write the course as one file that works offline."""
     if copy is not None:
-        if output or texts:
-            raise GlassformerError("--copy only copies the lessons. Leave out -o and --lessons.")
+        if output or texts or engine != "auto":
+            raise GlassformerError("--copy only copies the lessons. Leave out -o, --lessons and --engine.")
         _copy(copy.expanduser())
         return
     output = (output or Path("course.html")).expanduser()
@@ -34,7 +36,8 @@ def lessons(
     from glassformer.lessons.markdown import read_lessons
     from glassformer.page.document import document
 
-    write_whole(output, document("course", offline(read_lessons((texts or TEXTS).expanduser()))).encode())
+    course = offline(read_lessons((texts or TEXTS).expanduser()), engine)
+    write_whole(output, document("course", course).encode())
     notice(f"Wrote {output}. Open it in a browser.")
 
 

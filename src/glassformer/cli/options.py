@@ -24,6 +24,7 @@ ModelName = Annotated[
     Option("--model", "-m", metavar="MODEL", help=f"{MODEL_HELP} `glassformer info` lists the defaults."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Engine = Annotated[str, Option(metavar="auto|readable", help="readable runs the formulas as they are written.")]
 Precision = Annotated[str, Option(metavar="fp32|bf16|int8", help="How the weights are kept.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:1, ...")]
 Top = Annotated[int, Option(metavar="N", help="How many to show.")]

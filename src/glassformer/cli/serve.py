@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from glassformer.cli.options import MODEL_HELP, Device
+from glassformer.cli.options import MODEL_HELP, Device, Engine
 from glassformer.cli.output import notice
 from glassformer.errors import log
 from glassformer.lessons import TEXTS
@@ -23,6 +23,7 @@ def serve(
         str, Option(metavar="ADDRESS", help="This machine's address opens the page to others who have the link.")
     ] = "127.0.0.1",
     lessons: Annotated[Path | None, Option(metavar="DIR", help="Your own lessons.")] = None,
+    engine: Engine = "auto",
     device: Device = "auto",
 ) -> None:
     """Open the explorer, a page with every number behind a model's answer, and the lessons."""
@@ -36,6 +37,6 @@ def serve(
 
     course = read_lessons((lessons or TEXTS).expanduser())
     with hosting.listen(host, port) as listener, suppress(KeyboardInterrupt):
-        models = open_models(model or [], device)
+        models = open_models(model or [], device, engine)
         log.setLevel(logging.ERROR)  # notices about a visitor's text belong on the page
         hosting.serve(models, course, listener, announce)

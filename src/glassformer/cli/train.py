@@ -62,6 +62,7 @@ def train(
     optimiser: Annotated[str | None, Option(metavar="muon|adamw", help="Fine-tuning takes adamw.")] = None,
     save_every: Annotated[int | None, Option(metavar="N", help="Steps between saves, not two minutes.")] = None,
     precision: Annotated[str, Option(metavar="auto|fp32|bf16", help="Of the matmuls.")] = "auto",
+    engine: arg.Engine = "auto",
     device: arg.Device = "auto",
 ) -> None:
     """Train a new model on a file, or fine-tune one. No flag but --out is needed."""

@@ -1,6 +1,7 @@
 """PyTorch's fused kernels, in the place of nn/'s formulas."""
 
-from functools import cache
+from contextlib import AbstractContextManager
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -12,12 +13,17 @@ from glassformer.nn.layers import layer_norm, linear, rms_norm
 from glassformer.nn.taps import Taps
 
 
+def fused() -> AbstractContextManager[None]:
+    """Within `with gf.fused():`, a Transformer that you call takes these kernels, and not its formulas."""
+    return using(fused_kernels())
+
+
 def fused_kernels() -> Kernels:
-    """For one pass of a network: its layers share their masks, so each is looked at once."""
-    as_flags = cache(_as_flags)
+    as_flags = lru_cache(maxsize=2)(_as_flags)  # a stack's layers share their masks, so each is looked at once
 
     def attend(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps) -> Tensor:
-        if taps.watch("products", "scores", "weights"):  # the kernel never holds the whole Q × K table
+        # The kernel never holds the whole Q × K table, and with a scale of 0 it gives NaN.
+        if taps.watch("products", "scores", "weights") or scale <= 0:
             with using({}):
                 return attend_in_heads(q, k, v, scale, bias, taps)
         (mask, causal), shared = as_flags(bias), q.shape[1] > k.shape[1]

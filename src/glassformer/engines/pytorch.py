@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from glassformer.engines.fused import fused_kernels
 from glassformer.engines.interface import Floats, Handle, Ids, batches
+from glassformer.engines.runner import Runner
 from glassformer.nn.cache import Cache, LayerCache
-from glassformer.nn.kernels import using
 from glassformer.nn.taps import NO_TAPS, Taps
-from glassformer.nn.transformer import Transformer
 
 
 @dataclass(frozen=True)
@@ -43,17 +41,11 @@ class _Row:
 class TorchEngine:
     batch_tokens = 8192
 
-    def __init__(self, network: Transformer, taps: Taps = NO_TAPS) -> None:
-        self.network, self.taps = network, taps
-        self.device = next(network.parameters()).device
-
-    def run(self, module: nn.Module, *inputs: Tensor | None, **options: Any) -> Tensor:
-        """Call the network or a part of it."""
-        with torch.no_grad(), using(fused_kernels()):
-            return module(*inputs, **options)
+    def __init__(self, run: Runner, taps: Taps = NO_TAPS) -> None:
+        self.run, self.network, self.device, self.taps = run, run.network, run.device, taps
 
     def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
-        return map(to_numpy, self._encode(inputs))
+        return map(to_numpy, self.encode(inputs))
 
     def logits(
         self, inputs: Sequence[Ids], targets: Sequence[Ids] | None = None, at: Sequence[Ids] | None = None
@@ -62,14 +54,14 @@ class TorchEngine:
         lengths = [max(len(source), len(target)) for source, target in zip(inputs, scored, strict=True)]
         for batch in batches(lengths, self.batch_tokens, padded=True):
             ids, real = self.pad(inputs[batch])
-            target_ids, target_real = self.pad(targets[batch]) if targets else (None, None)
-            logits = self.run(self.network, ids, target_ids, real=real, target_real=target_real, taps=self.taps)
+            others, others_real = self.pad(targets[batch]) if targets else (None, None)
+            logits = self.run(self.network, ids, target_ids=others, real=real, target_real=others_real, taps=self.taps)
             for index, row in enumerate(logits, start=batch.start):
                 row = row[-len(scored[index]) :]
                 yield to_numpy(row if at is None else row[list(at[index])])
 
     def start(self, sources: Sequence[Ids]) -> list[Handle]:
-        outputs = self._encode(sources) if any(sources) else [None] * len(sources)
+        outputs = self.encode(sources) if any(sources) else [None] * len(sources)
         return [_Row(output, _Batch(Cache(), [], None, None)) for output in outputs]
 
     def step(self, handles: Sequence[_Row], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
@@ -79,8 +71,8 @@ class TorchEngine:
             row.batch, row.index, row.length = batch, index, row.length + len(new)
             batch.lengths.append(row.length)
         ids, real = self.pad(tokens)
-        memory = {"memory": batch.memory, "memory_real": batch.memory_real}
-        x = self.run(self.network.decoder, ids, real=real, cache=batch.cache, **memory)
+        past: dict[str, Any] = {"cache": batch.cache, "memory": batch.memory, "memory_real": batch.memory_real}
+        x = self.run(self.network.decoder, ids, real=real, **past)
         wanted = x[:, -1] if not each else x.flatten(0, 1) if real is None else x[real]
         return to_numpy(self.run(self.network.head, wanted))
 
@@ -90,7 +82,8 @@ class TorchEngine:
         ids = torch.tensor([[0] * (longest - len(row)) + list(row) for row in rows], device=self.device)
         return ids, None if min(map(len, rows)) == longest else _real([*map(len, rows)], self.device)
 
-    def _encode(self, inputs: Sequence[Ids]) -> Iterator[Tensor]:
+    def encode(self, inputs: Sequence[Ids]) -> Iterator[Tensor]:
+        """The first stack's output for each input, [tokens, width]."""
         stack = self.network.get_submodule(self.network.plan.first_stack.name)
         for batch in batches([len(ids) for ids in inputs], self.batch_tokens, padded=True):
             ids, real = self.pad(inputs[batch])

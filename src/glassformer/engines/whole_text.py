@@ -1,11 +1,10 @@
-"""The engine for a call with edits: one whole text at a time, with no padding and no cache.
+"""The engine that takes nothing for granted: one whole text at a time, with no padding and no cache.
 
-An edit then meets the shapes that a trace shows, and may change what a cache takes for granted, such as that a
-token cannot see ahead.
+A module of the user's own may let a token see ahead, or know nothing of masks.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,28 +14,32 @@ from glassformer.engines.pytorch import TorchEngine
 
 
 @dataclass
-class _Text:
+class Text:
     source: Ids
     ids: Ids = ()
+    past: Any = None  # what edited.py keeps of the last step
 
     @property
     def length(self) -> int:
         return len(self.ids)
 
-    def fork(self, length: int) -> "_Text":
-        return _Text(self.source, self.ids[:length])
+    def fork(self, length: int) -> "Text":
+        return replace(self) if length == self.length else Text(self.source, self.ids[:length])
 
 
 class WholeTextEngine(TorchEngine):
     batch_tokens = 0
 
     def start(self, sources: Sequence[Ids]) -> list[Handle]:
-        return [_Text(source) for source in sources]
+        return [Text(source) for source in sources]
 
     def step(self, handles: Sequence[Any], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
         rows = []
         for text, new in zip(handles, tokens, strict=True):
             text.ids = (*text.ids, *new)
-            (logits,) = self.logits([text.source], [text.ids]) if text.source else self.logits([text.ids])
-            rows.append(logits[-len(new) if each else -1 :])
+            rows.append(self.last_logits(text, len(new) if each else 1))
         return np.concatenate(rows)
+
+    def last_logits(self, text: Text, count: int) -> Floats:
+        (logits,) = self.logits([text.source], [text.ids]) if text.source else self.logits([text.ids])
+        return logits[-count:]

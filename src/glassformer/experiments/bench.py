@@ -7,7 +7,8 @@ from time import monotonic
 import torch
 
 from glassformer.data.datasets import Layout
-from glassformer.errors import check_count
+from glassformer.engines.interface import ENGINES
+from glassformer.errors import check_choice, check_count
 from glassformer.experiments import USUAL_MINUTES, USUAL_SEEDS
 from glassformer.training.options import check_duration
 from glassformer.training.run.display import Display
@@ -18,6 +19,7 @@ _TRAINING_SHARE = 0.75  # of the time; the rest is for scoring, and for a machin
 @dataclass(frozen=True, kw_only=True)
 class Bench:
     device: torch.device
+    engine: str = "auto"
     minutes: float | None = None
     steps: int | None = None  # of each run, instead of the clock
     seeds: int = USUAL_SEEDS
@@ -27,8 +29,13 @@ class Bench:
     began: float = field(default_factory=monotonic)
 
     def __post_init__(self) -> None:
+        check_choice("engine", self.engine, ENGINES)
         check_duration(self.minutes, self.steps)
         check_count("seeds", self.seeds, most=100)
+
+    @property
+    def readable(self) -> bool:
+        return self.engine == "readable"
 
     @property
     def generosity(self) -> float:

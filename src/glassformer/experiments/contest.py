@@ -8,10 +8,12 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
+from glassformer.engines.fused import fused_kernels
 from glassformer.errors import GlassformerError
 from glassformer.experiments.bench import Bench
 from glassformer.experiments.small import count_weights, mean_loss, new_stepper
-from glassformer.nn import Transformer
+from glassformer.nn.kernels import using
+from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.examples import Example
 from glassformer.training.loop.samplers import Sampler
 from glassformer.training.loop.steps import Diverged, Tally, take_steps
@@ -69,10 +71,11 @@ def compare(bench: Bench, sides: Sequence[Side], course: Course[Score]) -> dict[
         done += 1
         return stepper.network.eval(), tally
 
-    standings = {}
+    standings, kernels = {}, {} if bench.readable else fused_kernels()
     for side in sides:
         tried = {rate: train(side, rate, 0) for rate in (float(f"{side.rate * by:.2g}") for by in RATE_FACTORS)}
-        losses = {rate: mean_loss(network, course.valid) for rate, (network, _) in tried.items()}
+        with using(kernels):
+            losses = {rate: mean_loss(network, course.valid) for rate, (network, _) in tried.items()}
         if not (losses := {rate: loss for rate, loss in losses.items() if math.isfinite(loss)}):
             raise GlassformerError(f"{side.name} diverged at every rate. Try other data, or more --steps.")
         best = min(losses, key=losses.__getitem__)
@@ -84,14 +87,14 @@ def compare(bench: Bench, sides: Sequence[Side], course: Course[Score]) -> dict[
             "steps": [tally.step for _, tally in trained],
             "seconds": [round(tally.seconds, 1) for _, tally in trained],
         }
-        with torch.no_grad():
+        with torch.no_grad(), using(kernels):
             standings[side.name] = Standing(facts, [course.score(network) for network, _ in trained])
     return standings
 
 
 def _begin(bench: Bench, side: Side, course: Course[Any], **changes: Any) -> tuple[Stepper, Recipe]:
     recipe = replace(course.recipe, **changes)
-    return new_stepper(side.build, recipe, bench.device, course.dtype), recipe
+    return new_stepper(side.build, recipe, bench.device, course.dtype, bench.readable), recipe
 
 
 def _steps(bench: Bench, sides: Sequence[Side], course: Course[Any]) -> int:

@@ -10,7 +10,7 @@ from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_size
 from glassformer.experiments.results import Measure, Result, Spread, facts_of
 from glassformer.experiments.small import accuracy, new_transformer, plain_recipe, small_spec
-from glassformer.nn import Transformer
+from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.examples import NO_ANSWER, Example
 
 DISTANCES = (10, 20, 50, 100, 200, 500)

@@ -12,8 +12,8 @@ from glassformer.experiments.bench import Bench
 from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.results import Result, facts_of, measure
 from glassformer.experiments.small import accuracy, device_of, new_transformer, plain_recipe, small_spec
-from glassformer.nn import Transformer
 from glassformer.nn.spec import Positions
+from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.examples import Example, Numbers, numbers
 from glassformer.training.loop.samplers import SortedSampler
 

@@ -13,7 +13,8 @@ from glassformer.experiments.bench import Bench
 from glassformer.experiments.recurrent import CELLS, new_recurrent, of_equal_size
 from glassformer.experiments.results import Measure, Result, Spread
 from glassformer.experiments.small import count_weights, new_stepper, new_transformer, plain_recipe, small_spec
-from glassformer.nn import Spec, Transformer
+from glassformer.nn.spec import Spec
+from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.examples import Example, numbers
 from glassformer.training.loop.hardware import matmul_type
 from glassformer.training.loop.samplers import SortedSampler
@@ -57,9 +58,9 @@ def _speeds(
     bench: Bench, builders: dict[str, Builder], device: torch.device, turn: int, turns: int
 ) -> dict[str, list[Spread]]:
     """The sides take turns, so that a machine that slows down slows them all."""
-    dtypes = dict.fromkeys([torch.float32, matmul_type("auto", device)])
+    dtypes = dict.fromkeys([torch.float32, matmul_type("auto", device, bench.readable)])
     steppers = {
-        side: [new_stepper(partial(build, dtype), _RECIPE, device, dtype) for dtype in dtypes]
+        side: [new_stepper(partial(build, dtype), _RECIPE, device, dtype, bench.readable) for dtype in dtypes]
         for side, build in builders.items()
     }
     timings = list(product(range(bench.seeds), LENGTHS, builders))

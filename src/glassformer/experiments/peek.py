@@ -11,7 +11,8 @@ from glassformer.experiments.contest import Course, Side, compare
 from glassformer.experiments.prose import WINDOW, Prose, words_of
 from glassformer.experiments.results import Result, facts_of, measure
 from glassformer.experiments.small import device_of, mean_loss, new_transformer, plain_recipe, small_spec
-from glassformer.nn import Spec, Transformer
+from glassformer.nn.spec import Spec
+from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.examples import NO_ANSWER, Example, numbers
 
 PROMPT = "The value of "

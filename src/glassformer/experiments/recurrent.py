@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from glassformer.checkpoints.skeleton import skeleton
 from glassformer.experiments.small import count_weights
-from glassformer.nn import Spec, Transformer
 from glassformer.nn.attention import Attention, make_mask
 from glassformer.nn.heads import Head
 from glassformer.nn.layers import Dropout, make_norm
 from glassformer.nn.planning import make_plan
+from glassformer.nn.spec import Spec
+from glassformer.nn.transformer import Transformer
 from glassformer.plan import BlockPlan, StackPlan
 from glassformer.training.setup.from_scratch import initialise
 

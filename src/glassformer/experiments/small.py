@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from glassformer.engines.fused import fused_kernels
-from glassformer.nn import Spec, Transformer
-from glassformer.nn.kernels import using
+from glassformer.nn.spec import Spec
+from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.examples import Batch, Example
 from glassformer.training.loop.update import Stepper
@@ -56,10 +55,12 @@ def new_transformer(spec: Spec) -> Transformer:
     return initialise(Transformer(spec))
 
 
-def new_stepper(build: Callable[[], Transformer], recipe: Recipe, device: torch.device, dtype: torch.dtype) -> Stepper:
+def new_stepper(
+    build: Callable[[], Transformer], recipe: Recipe, device: torch.device, dtype: torch.dtype, readable: bool
+) -> Stepper:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
-        return Stepper(build().to(device), recipe, World(device), dtype, micro_tokens=2**31)
+        return Stepper(build().to(device), recipe, World(device), dtype, 2**31, readable)
 
 
 def count_weights(network: Transformer) -> int:
@@ -76,7 +77,7 @@ def answered(network: Transformer, examples: Sequence[Example]) -> Iterator[tupl
     while ordered:
         rows = max(_SCORED_TOKENS // sum(ordered[-1].lengths), 1)
         batch, ordered = Batch.of(ordered[-rows:], device_of(network)), ordered[:-rows]
-        with torch.no_grad(), using(fused_kernels()):
+        with torch.no_grad():
             logits = batch.logits(network)
         yield logits, batch.answers
 

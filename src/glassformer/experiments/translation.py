@@ -14,7 +14,7 @@ from glassformer.experiments.contest import Course, Side, compare, runs_a_side
 from glassformer.experiments.recurrent import new_recurrent, of_equal_size
 from glassformer.experiments.results import Result, facts_of, measure
 from glassformer.experiments.small import device_of, new_transformer
-from glassformer.nn import Transformer
+from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.examples import Batch, Example
 from glassformer.training.loop.hardware import matmul_type
@@ -46,7 +46,8 @@ def run(bench: Bench) -> Result:
 
     # The Transformer is the one that `train` would make for a run of this length.
     minutes = None if bench.steps else bench.seconds_to_train() / (2 * runs_a_side(bench)) / 60
-    dtype, options = matmul_type("auto", bench.device), Options(minutes=minutes, steps=bench.steps, length=LENGTH)
+    options = Options(minutes=minutes, steps=bench.steps, length=LENGTH)
+    dtype = matmul_type("auto", bench.device, bench.readable)
     checkpoint, recipe = plan_run("translate", options, dataset, Split(split.train, valid), World(bench.device), dtype)
     spec, objective, tokenizer = checkpoint.spec, Translate(checkpoint, LENGTH), checkpoint.tokenizers.target
     train, valid_examples, test_examples = (list(objective.examples(some)) for some in (split.train, valid, test))

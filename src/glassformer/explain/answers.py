@@ -1,14 +1,15 @@
 """What the model made of a text, read from the traced run itself: at the end, and after each layer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best
 from glassformer.engines.interface import Floats
+from glassformer.engines.pytorch import to_numpy
 from glassformer.explain.trace import Trace
 from glassformer.nn.heads import pooled_position
 from glassformer.tasks.labels import Entity, join_tags, rank_labels
@@ -73,9 +74,9 @@ def read_answer(trace: Trace, top: int = SHOWN) -> Answer:
 
 def read_step(trace: Trace, position: int) -> Step:
     checkpoint, logits = trace.origin.checkpoint, logits_at(trace, position)
-    by_layer = [_likeliest(checkpoint, row, 3) for row in _early_logits(trace, position).numpy()]
+    early = [choices for (choices,) in by_layer(trace, [position], 3)]
     sampling = _sampling(logits) if trace.plan.head.kind == "next-token" else None
-    return Step(_likeliest(checkpoint, logits, SHOWN), by_layer, sampling)
+    return Step(_likeliest(checkpoint, logits, SHOWN), early, sampling)
 
 
 def logits_at(trace: Trace, position: int) -> Floats:
@@ -88,15 +89,15 @@ def _likeliest(checkpoint: Checkpoint, logits: Floats, top: int) -> list[Candida
     return [Candidate(one.label, one.score) for one in rank_labels(checkpoint, logits)[:top]]
 
 
-@torch.no_grad()
-def _early_logits(trace: Trace, position: int) -> Tensor:
-    """[layers, outputs]: each block's output, put straight through the last norm and the head ("logit lens")."""
-    network, stack = trace.origin.network, trace.plan.last_stack
-    names = [f"{stack.name}.{layer}.output" for layer in range(len(stack.blocks))]
+def by_layer(trace: Trace, positions: Sequence[int], top: int) -> list[list[list[Candidate]]]:
+    """[layers][positions][top]: each block's output, put straight through the last norm and the head."""
+    run, network, checkpoint = trace.origin.run, trace.origin.network, trace.origin.checkpoint
+    names = [f"{trace.plan.last_stack.name}.{layer}.output" for layer in range(len(network.last_stack.blocks))]
     if not all(name in trace for name in names):
-        return torch.empty(0, 0)
-    vectors = torch.stack([trace[name][position] for name in names]).to(next(network.parameters()))
-    return network.head(network.last_stack.output_norm(vectors)).float().cpu()
+        return []
+    vectors = torch.stack([trace[name][list(positions)] for name in names]).to(next(network.parameters()))
+    logits = to_numpy(run(network.head, run(network.last_stack.output_norm, vectors)))
+    return [[_likeliest(checkpoint, row, top) for row in layer] for layer in logits]
 
 
 def _sampling(logits: Floats) -> Sampling:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from glassformer.errors import GlassformerError, check_number
-from glassformer.nn import Taps
 from glassformer.nn.attention import attention
+from glassformer.nn.taps import Taps
 
 
 @dataclass(frozen=True)

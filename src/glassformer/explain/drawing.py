@@ -7,6 +7,9 @@ from pathlib import Path
 from glassformer.atomic import write_whole
 from glassformer.errors import GlassformerError, check_choice
 from glassformer.explain import page_data
+from glassformer.explain.grid import Grid
+from glassformer.explain.lens import Lens
+from glassformer.explain.patching import Patching
 from glassformer.explain.query_token import asking_stack, attentions, choose_focus, find_tokens, views_of
 from glassformer.explain.selection import Selection, select
 from glassformer.explain.trace import Trace
@@ -15,12 +18,12 @@ from glassformer.page.document import document
 MOST_PAGE_BYTES = 50 * 10**6
 MOST_FRAME_BYTES = 20 * 10**6  # a notebook holds several
 
-# The page has no use for the mask and the whole logits, and the feed-forward layers' insides would double its size.
-_LEFT_OUT = (".mask", "logits", ".ffn.hidden")
+# The page has no use for the first three, and the feed-forward layers' insides would double its size.
+_LEFT_OUT = (".mask", "logits", ".residual", ".ffn.hidden")
 
 
 def draw(
-    trace: Trace,
+    trace: Trace | Lens | Patching,
     path: str | os.PathLike[str],
     *,
     word: str | None = None,
@@ -35,9 +38,17 @@ def draw(
     """Write a page (.html) or a figure (.svg, .png), which shows "lines" or a "heat" map.
 
     The other options choose what is shown first, as for `glassformer explain`. `compare` goes beside it.
+    A lens or a patching result is drawn as a table of colours, and takes no options.
     """
     suffix = check_format(path := Path(path).expanduser())
     check_choice("The figure", figure, ("lines", "heat"))
+    if isinstance(trace, Lens | Patching):
+        if any(option is not None for option in (word, position, to, layer, head, attention, compare)):
+            raise GlassformerError("A lens or a patching result is drawn whole. Give it no option but the path.")
+        write_whole(path, _grid_file(trace.grid, suffix))
+        return
+    if not isinstance(trace, Trace):
+        raise GlassformerError(f"draw takes the result of trace, lens or patch, not a {type(trace).__name__}.")
     chosen = select(trace, choose_focus(trace, word, position, attention), to, layer, head)
     panels = [(trace, chosen), *([] if compare is None else [(compare, _likewise(compare, chosen))])]
     if suffix == ".html":
@@ -64,6 +75,14 @@ def notebook_frame(trace: Trace) -> str:
         return f"<pre>{html.escape(repr(trace))}</pre><p>{html.escape(str(error))}</p>"
     look = "width: 100%; height: 680px; border: 1px solid #8884; border-radius: 8px"
     return f'<iframe title="Glassformer" sandbox="allow-scripts" style="{look}" srcdoc="{html.escape(page)}"></iframe>'
+
+
+def _grid_file(grid: Grid, suffix: str) -> bytes:
+    if suffix == ".html":
+        return grid.page().encode()
+    from glassformer.explain.figures import render_grid
+
+    return render_grid(grid, suffix[1:])
 
 
 def _likewise(trace: Trace, chosen: Selection) -> Selection:

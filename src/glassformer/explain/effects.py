@@ -16,7 +16,7 @@ from glassformer.explain.answers import answer_positions
 from glassformer.explain.edits import Edits, for_batch_of_one
 from glassformer.explain.query_token import attentions, tap_name, views_of
 from glassformer.explain.trace import Origin
-from glassformer.nn import Taps
+from glassformer.nn.taps import Taps
 from glassformer.plan import StackName
 from glassformer.tasks.teacher_forcing import Reading
 from glassformer.text.words import group_words
@@ -73,7 +73,7 @@ def head_effects(origin: Origin, reading: Reading) -> list[HeadEffect]:
 
 
 def edit_effect(origin: Origin, reading: Reading, edits: Edits) -> float:
-    plain, taps = _Baseline(origin, reading), Taps(edits=for_batch_of_one(origin.network.plan, edits))
+    plain, taps = _Baseline(origin, reading), Taps(edits=for_batch_of_one(origin.run, edits))
     return _change(origin, plain.outcome, _outcome(origin, plain.ids, plain.asked, taps)).item()
 
 
@@ -90,17 +90,17 @@ def _asked(origin: Origin, ids: Ids) -> list[int]:
     return answer_positions(origin.checkpoint, last) or list(range(len(last)))
 
 
-@torch.no_grad()
 def _outcome(origin: Origin, ids: Ids, asked: Sequence[int], taps: Taps, copies: int = 1) -> Tensor:
     """[copies, asked, outputs]: probabilities or, with no head, vectors."""
-    network, x = origin.network, None
-    for stack, own in ids.items():
-        batch = torch.tensor([own] * copies, device=origin.device)
-        x = network.get_submodule(stack)(batch, memory=x, taps=taps)
-    assert x is not None
-    if network.plan.head.kind == "none":
-        return x[:, asked].float()
-    logits = network.head(x[:, asked]).float()
+    run, head = origin.run, origin.network.plan.head
+    inputs = [torch.tensor([own] * copies, device=run.device) for own in ids.values()]
+    if run.is_custom or head.pooling:
+        logits = run(run.network, *inputs, taps=taps)[:, [0] if head.pooling else asked].float()
+    else:  # the head, which is costly, runs only where it is asked
+        at = torch.arange(inputs[-1].numel(), device=run.device).view(copies, -1)[:, asked]
+        logits = run(run.network, *inputs, taps=taps, at=at.flatten()).unflatten(0, at.shape).float()
+    if not head.output:
+        return logits
     return (logits if logits.shape[-1] > 1 else F.pad(logits, (0, 1))).softmax(dim=-1)  # a lone score is a yes or no
 
 

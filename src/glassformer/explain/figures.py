@@ -1,8 +1,9 @@
-"""One head's attention as a figure for slides."""
+"""Figures for slides: one head's attention, or a grid."""
 
 import io
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib
@@ -11,9 +12,11 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from rich.cells import cell_len
 
 from glassformer.engines.interface import Floats
 from glassformer.errors import GlassformerError, log
+from glassformer.explain.grid import Grid
 from glassformer.explain.page_data import short_name, side_of, written_side
 from glassformer.explain.selection import Selection
 from glassformer.explain.trace import Trace
@@ -34,19 +37,46 @@ def render(panels: Sequence[tuple[Trace, Selection]], kind: str, file_format: st
         f"{short_name(trace.origin.name)}\n{one.focus.view} attention, layer {one.layer}, head {one.head}"
         for trace, one in panels
     ]
-    fonts = _fonts_for("".join([*titles, *(label for pair in labels for side in pair for label in side)]))
     height = max(longest, 6 if kind == "lines" else 11) * _INCHES_A_TOKEN + 1.4
-    with matplotlib.rc_context({"font.family": fonts, "font.size": 13, "text.parse_math": False}):
+    with _lettering([*titles, *(label for pair in labels for side in pair for label in side)], size=13):
         figure = Figure((len(panels) * (5.5 if kind == "lines" else height + 1.2), height), layout="constrained")
         for at, (trace, chosen) in enumerate(panels):
             axes = figure.add_subplot(1, len(panels), at + 1)
             weights = trace[chosen.focus.tap(chosen.layer, "weights")][chosen.head].numpy()
             (_draw_lines if kind == "lines" else _draw_heat)(axes, weights, *labels[at], chosen.focus.positions)
             axes.set_title(titles[at], fontsize="small")
-        with warnings.catch_warnings(), io.BytesIO() as content:
-            warnings.filterwarnings("ignore", "Glyph")  # _fonts_for has said so, once
-            figure.savefig(content, format=file_format, dpi=160)
-            return content.getvalue()
+        return _saved(figure, file_format)
+
+
+def render_grid(grid: Grid, file_format: str) -> bytes:
+    if (columns := len(grid.columns)) > MOST_TOKENS:
+        raise GlassformerError(f"A figure takes {MOST_TOKENS} columns, and this has {columns}. Write a page instead.")
+    texts = [*grid.columns, *(cell for row in grid.cells for cell in row)]
+    widest = max(cell_len(line) for text in texts for line in text.split("\n"))
+    size = max(1.2 + columns * (0.2 + 0.08 * min(widest, 14)), 7), 1.1 + 0.42 * len(grid.rows)
+    with _lettering([grid.title, grid.note, *texts], size=9):
+        axes = (figure := Figure(size, layout="constrained")).add_subplot()
+        axes.imshow(grid.backgrounds, aspect="auto")
+        for row, column in np.ndindex(grid.strengths.shape):
+            axes.text(column, row, grid.cells[row][column], ha="center", va="center", color=grid.ink(row, column))
+        axes.set_xticks(range(columns), grid.columns, color=_QUERY)
+        axes.set_yticks(range(len(grid.rows)), grid.rows)
+        axes.tick_params(length=0, labeltop=True, labelbottom=False)
+        axes.set_frame_on(False)
+        figure.suptitle(f"{grid.title}\n{grid.note}", fontsize="large")
+        return _saved(figure, file_format)
+
+
+def _lettering(texts: Sequence[str], size: int) -> AbstractContextManager[None]:
+    fonts = _fonts_for("".join(texts))
+    return matplotlib.rc_context({"font.family": fonts, "font.size": size, "text.parse_math": False})
+
+
+def _saved(figure: Figure, file_format: str) -> bytes:
+    with warnings.catch_warnings(), io.BytesIO() as content:
+        warnings.filterwarnings("ignore", "Glyph")  # _fonts_for has said so, once
+        figure.savefig(content, format=file_format, dpi=160)
+        return content.getvalue()
 
 
 def _labels(trace: Trace, chosen: Selection) -> tuple[list[str], list[str]]:

@@ -96,7 +96,7 @@ def written_side(trace: Trace) -> Plain:
     """The decoder's steps, each named for the token that it writes. The last, for the one that it finds likeliest."""
     side, last = side_of(trace, "decoder"), "…"
     if "logits" in trace:
-        last = _readable(candidates(trace.origin.checkpoint.tokenizers.target, logits_at(trace, -1), 1)[0].token)
+        last = readable_label(candidates(trace.origin.checkpoint.tokenizers.target, logits_at(trace, -1), 1)[0].token)
     return side | {"labels": [*side["labels"][1:], last], "offsets": [*side["offsets"][1:], (0, 0)]}
 
 
@@ -106,10 +106,10 @@ def side_of(trace: Trace, stack: StackName) -> Plain:
 
 
 def readable(tokens: Tokens) -> list[str]:
-    return [_readable(label) for label in tokens.labels]
+    return [readable_label(label) for label in tokens.labels]
 
 
-def _readable(label: str) -> str:
+def readable_label(label: str) -> str:
     return printable(label.replace("\n", "↵"))
 
 

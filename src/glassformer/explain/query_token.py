@@ -57,6 +57,8 @@ def views_of(plan: Plan) -> list[str]:
 
 def choose_focus(trace: Trace, word: str | None, position: int | None, view: str | None) -> Focus:
     """`view` is "encoder", "decoder" or "cross". Left out, cross-attention explains a word of the output."""
+    if trace.of_gradients:
+        raise GlassformerError("This trace holds gradients, which are not drawn or ranked. Read its taps by name.")
     views = views_of(trace.plan)
     if view is not None:
         check_choice("The attention of this model", view, views)

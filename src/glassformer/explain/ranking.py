@@ -12,6 +12,7 @@ from glassformer.explain.trace import Trace
 Scored = tuple[int, int, float]  # layer, head, score
 
 _PLAIN_SHARE = 0.5  # of its weight, on average, that a head gives to one place to count as following a pattern
+_FEWEST_REPEATS = 3  # of tokens, in a text that is to show induction
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def by_score(trace: Trace, focus: Focus, keys: Sequence[int] | None) -> list[Sco
 
 
 def plain_patterns(trace: Trace, focus: Focus) -> list[list[str | None]]:
-    """[layers][heads]: "first", "last", "itself", "previous" or "next" where that token gets most weight."""
+    """[layers][heads]: "induction", "first", "last", "itself", "previous" or "next" where that gets most weight."""
+    followers = _followers(trace.tokens[focus.stack].ids) if focus.attention == "self" else None
 
     def patterns(weights: Tensor) -> list[str | None]:  # [H, Q, K]
         start = 1 if focus.key_stack == "decoder" else 0  # a decoder's first token has no choice
@@ -54,9 +56,23 @@ def plain_patterns(trace: Trace, focus: Focus) -> list[list[str | None]]:
             places |= {"previous": weights.diagonal(-1, 1, 2), "next": weights.diagonal(1, 1, 2)}
         shares, best = torch.stack([place.mean(dim=1) for place in places.values()]).max(dim=0)
         is_plain = (shares > _PLAIN_SHARE) & (min(weights.shape[1:]) > 3)  # fewer tokens show no habit
-        return [list(places)[at] if plain else None for at, plain in zip(best.tolist(), is_plain, strict=True)]
+        found = [list(places)[at] if plain else None for at, plain in zip(best.tolist(), is_plain, strict=True)]
+        if followers is None or (repeats := int(followers.any(dim=1).sum())) < _FEWEST_REPEATS:
+            return found
+        # It comes before the others: where nothing repeats, an induction head rests on the first token.
+        is_induction = weights[:, followers].sum(dim=1) / repeats > _PLAIN_SHARE
+        return ["induction" if induces else other for induces, other in zip(is_induction, found, strict=True)]
 
     return [patterns(weights) for weights in focus.weights(trace)]
+
+
+def _followers(ids: list[int]) -> Tensor:
+    """[Q, K]: True where a key came after an earlier copy of the query's token, as B does for the last A of A B … A."""
+    tokens = torch.tensor(ids)
+    followers = (tokens[:, None] == tokens.roll(1)).tril(-2)  # not its neighbour or itself, which have other names
+    followers[:, 0] = False
+    # In a run such as "a a a a", an even spread of weight would pass for the pattern.
+    return followers & (3 * followers.sum(dim=1) <= torch.arange(1, len(ids) + 1))[:, None]
 
 
 def _score_link(trace: Trace, focus: Focus, keys: Sequence[int]) -> Tensor:

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.engines.runner import Runner
 from glassformer.errors import GlassformerError
 from glassformer.explain.edits import Edits
 from glassformer.explain.tap_names import check_patterns, tap_shapes
-from glassformer.nn import Taps, Transformer
+from glassformer.nn.taps import Taps
+from glassformer.nn.transformer import Transformer
 from glassformer.plan import StackName
 from glassformer.tasks.teacher_forcing import Reading
 from glassformer.text.tokenizer import Tokens
@@ -27,25 +29,27 @@ class Origin:
 
     name: str
     checkpoint: Checkpoint
-    network: Transformer
+    run: Runner
     to_html: Callable[["Trace"], str]  # handed in, since drawing is built on traces
 
     @property
-    def device(self) -> torch.device:
-        return next(self.network.parameters()).device
+    def network(self) -> Transformer:
+        return self.run.network
+
+    def inputs(self, tokens: Mapping[StackName, Tokens], copies: int = 1) -> list[Tensor]:
+        """Each stack's ids, [copies, T]."""
+        return [torch.tensor([own.ids] * copies, device=self.run.device) for own in tokens.values()]
 
 
 class Trace(Mapping[str, Tensor]):
     """Tap name -> fp32 tensor on the CPU, with no batch axis, in the order they were computed."""
 
-    def __init__(
-        self, origin: Origin, values: dict[str, Tensor], texts: dict[StackName, str], tokens: dict[StackName, Tokens]
-    ) -> None:
+    def __init__(self, origin: Origin, values: dict[str, Tensor], reading: Reading, of_gradients: bool = False) -> None:
         self.origin = origin  # for the layers above; not part of the public interface
+        self.of_gradients = of_gradients
         self.spec, self.plan = origin.network.spec, origin.network.plan
-        self.texts = texts  # what each stack read
-        self.tokens = tokens
-        self._values = values
+        self.texts, self.tokens = reading  # what each stack read
+        self._values = {name: value[0].detach().to("cpu", torch.float32) for name, value in values.items()}
 
     @property
     def labels(self) -> dict[StackName, list[str]]:
@@ -76,9 +80,18 @@ class Trace(Mapping[str, Tensor]):
 
 
 def record(origin: Origin, reading: Reading, keep: str | Sequence[str] | None, edits: Edits) -> Trace:
-    network, plan, (texts, tokens) = origin.network, origin.network.plan, reading
+    taps = Taps(patterns_to_keep(origin, reading, keep), edits)
+    origin.run(origin.network, *origin.inputs(reading[1]), taps=taps)
+    if keep is None and not taps.recorded:
+        raise GlassformerError("This network's own forward passes no taps on, so there is nothing to trace.")
+    return Trace(origin, taps.recorded, reading)
+
+
+def patterns_to_keep(origin: Origin, reading: Reading, keep: str | Sequence[str] | None) -> list[str]:
+    """Provided that each names a tap, and that all fit in memory."""
+    plan, (_, tokens) = origin.network.plan, reading
     patterns = ["*"] if keep is None else [keep] if isinstance(keep, str) else list(keep)
-    check_patterns(plan, patterns)
+    check_patterns(origin.run, [] if keep is None else patterns)
     shapes = tap_shapes(plan, {stack: len(tokens[stack].ids) for stack in tokens})
     size = 4 * sum(math.prod(shapes[name]) for name in shapes if any(fnmatchcase(name, p) for p in patterns))
     if size > MOST_BYTES:
@@ -86,8 +99,4 @@ def record(origin: Origin, reading: Reading, keep: str | Sequence[str] | None, e
             f"This trace would take {size / 1e9:.0f} GB; the limit is {MOST_BYTES / 1e9:.0f}. "
             'Shorten the text, or in Python keep fewer taps, as with keep="*.0.self.weights".'
         )
-    taps, device = Taps(patterns, edits), origin.device
-    with torch.no_grad():
-        network(*(torch.tensor([tokens[stack].ids], device=device) for stack in plan.stacks), taps=taps)
-    values = {name: value[0].to("cpu", torch.float32) for name, value in taps.recorded.items()}
-    return Trace(origin, values, texts, tokens)
+    return patterns

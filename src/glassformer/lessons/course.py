@@ -3,10 +3,12 @@
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
+from glassformer.engines.interface import ENGINES
+from glassformer.errors import check_choice
 from glassformer.explain.page_data import Plain
 from glassformer.lessons import RECORDED
 from glassformer.lessons.jobs import Ask, do, fixed_code
@@ -30,11 +32,13 @@ def describe(lessons: Lessons) -> Plain:
     }
 
 
-def offline(lessons: Lessons) -> Plain:
+def offline(lessons: Lessons, engine: str = "auto") -> Plain:
     """With a recording for every figure. Those that the package lacks are made now."""
+    check_choice("engine", engine, ENGINES)
     course = describe(lessons)
     recorded = {Ask(**one["ask"]) for one in course["recordings"]}
-    course["recordings"] += record(ask for ask in asks_of(lessons) if ask not in recorded)
+    missing = (ask for ask in asks_of(lessons) if ask not in recorded)
+    course["recordings"] += record(missing, partial(open_named, engine=engine))
     return course
 
 
@@ -43,8 +47,8 @@ def asks_of(lessons: Lessons) -> list[Ask]:
     return list(dict.fromkeys(ask for page in pages if page.figure for ask in page.figure.asks()))
 
 
-def open_named(name: str) -> Model:
-    return load(BUILTIN_FOLDER / name if name in BUILTIN_NAMES else name)
+def open_named(name: str, engine: str = "auto") -> Model:
+    return load(BUILTIN_FOLDER / name if name in BUILTIN_NAMES else name, engine=engine)
 
 
 def record(asks: Iterable[Ask], open_model: Callable[[str], Model] = open_named) -> list[Plain]:

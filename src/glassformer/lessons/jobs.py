@@ -63,7 +63,7 @@ def _answer(model: Model, ask: Ask, text: str) -> Plain:
     else:
         found["choices"] = [[asdict(one) for one in row] for row in _choices(model, ask, text)]
     target = [found["written"]] if model.kind == "encoder-decoder" and found["written"] else None
-    ((_, tokens),) = readings(model.checkpoint, model.engine(), [text], target)
+    ((_, tokens),) = readings(model.checkpoint, model.engine, [text], target)
     return found | {"labels": {stack: page_data.readable(own) for stack, own in tokens.items()}}
 
 
@@ -73,7 +73,7 @@ def _choices(model: Model, ask: Ask, text: str) -> list[list[Candidate]]:
     if ask.job == "classify":
         return [[Candidate(one.label, one.score) for one in model.classify(text)]]
     if ask.job == "search":
-        return [[Candidate(one.text, one.score) for one in model.search(text, ask.among)]]
+        return [[Candidate(ask.among[one.index], one.score) for one in model.search(text, ask.among)]]
     return [model.predict(text)]
 
 

@@ -10,7 +10,8 @@ import torch
 from glassformer.experiments.prose import windows
 from glassformer.experiments.small import mean_loss, new_stepper, new_transformer, plain_recipe, small_spec
 from glassformer.explain.page_data import Plain, pack
-from glassformer.nn import Taps, Transformer
+from glassformer.nn.taps import Taps
+from glassformer.nn.transformer import Transformer
 from glassformer.text.printable import printable
 from glassformer.training.loop.examples import numbers
 from glassformer.training.loop.samplers import plain_windows
@@ -28,7 +29,9 @@ _LONGEST_GAP = 3  # seconds
 _TEMPERATURE = 0.6
 
 
-def learn(text: str, seconds: float = SECONDS, wants_stop: Callable[[], bool] = lambda: False) -> Iterator[Plain]:
+def learn(
+    text: str, seconds: float = SECONDS, wants_stop: Callable[[], bool] = lambda: False, readable: bool = False
+) -> Iterator[Plain]:
     """Snapshots, from before the first step to after the last. The text's last tenth is never trained on."""
     characters = sorted(set(text))
     number_of = {character: number for number, character in enumerate(characters)}
@@ -37,7 +40,7 @@ def learn(text: str, seconds: float = SECONDS, wants_stop: Callable[[], bool] = 
     parts = {"seen": windows(ids[:cut], _WINDOW)[:24], "unseen": windows(ids[cut:], _WINDOW)}
     spec = small_spec(vocabulary=len(characters), width=64, heads=2, decoder_layers=2, context=_WINDOW)
     recipe = replace(plain_recipe(steps=1), steps=None, seconds=seconds, learning_rate=0.004, warm_up_steps=20)
-    stepper = new_stepper(partial(new_transformer, spec), recipe, torch.device("cpu"), torch.float32)
+    stepper = new_stepper(partial(new_transformer, spec), recipe, torch.device("cpu"), torch.float32, readable)
     network, tally = stepper.network, Tally()
 
     @torch.no_grad()

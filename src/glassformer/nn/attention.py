@@ -70,8 +70,8 @@ class Attention(nn.Module):
         self,
         x: Tensor,  # [B, Q, W]
         *,
+        bias: Tensor | None,  # [B, H or 1, Q, K]. It has no default, so that a wrapper cannot lose the mask unnoticed
         memory: Tensor | None = None,  # [B, K, W]
-        bias: Tensor | None = None,  # [B, H or 1, Q, K]; with None, every query sees every key
         angles: Tensor | None = None,  # [B, Q, D/2]
         cache: LayerCache | None = None,
         taps: Taps = NO_TAPS,

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from glassformer.nn.attention import Attention
 from glassformer.nn.cache import LayerCache
+from glassformer.nn.calling import call
 from glassformer.nn.feed_forward import FeedForward
 from glassformer.nn.layers import Dropout, make_norm
 from glassformer.nn.taps import Taps
@@ -46,18 +47,16 @@ class Block(nn.Module):
     def forward(self, x: Tensor, shared: Shared, cache: LayerCache | None, taps: Taps) -> Tensor:
         """[B, T, W] -> [B, T, W]"""
         y = self.pre(self.self_norm, x)
-        y = self.self_attention(y, bias=shared.bias, angles=shared.angles, cache=cache, taps=taps.under("self"))
-        x = self.add(self.self_norm, x, taps("self.output", y))
+        y = call(self.self_attention, y, bias=shared.bias, angles=shared.angles, cache=cache, taps=taps.under("self"))
+        x = taps("self.residual", self.add(self.self_norm, x, taps("self.output", y)))
 
         if shared.memory is not None:
-            y = self.pre(self.cross_norm, x)
-            y = self.cross_attention(
-                y, memory=shared.memory, bias=shared.memory_bias, cache=cache, taps=taps.under("cross")
-            )
-            x = self.add(self.cross_norm, x, taps("cross.output", y))
+            y, memory, bias = self.pre(self.cross_norm, x), shared.memory, shared.memory_bias
+            y = call(self.cross_attention, y, bias=bias, memory=memory, cache=cache, taps=taps.under("cross"))
+            x = taps("cross.residual", self.add(self.cross_norm, x, taps("cross.output", y)))
 
-        y = self.ffn(self.pre(self.ffn_norm, x), taps=taps.under("ffn"))
-        return taps("output", self.add(self.ffn_norm, x, taps("ffn.output", y)))
+        y = call(self.ffn, self.pre(self.ffn_norm, x), taps=taps.under("ffn"))
+        return self.add(self.ffn_norm, x, taps("ffn.output", y))
 
     def pre(self, norm: nn.Module, x: Tensor) -> Tensor:
         return norm(x) if self.norm_place == "pre" else x

@@ -1,7 +1,6 @@
 """The feed-forward layer. Attention moves information between tokens; this works on each token alone."""
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -11,10 +10,15 @@ from glassformer.nn.layers import make_linear
 from glassformer.nn.taps import NO_TAPS, Taps
 from glassformer.plan import FeedForwardPlan
 
+
+def gelu_tanh(x: Tensor) -> Tensor:
+    return F.gelu(x, approximate="tanh")
+
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
-    "gelu-tanh": partial(F.gelu, approximate="tanh"),
+    "gelu-tanh": gelu_tanh,
     "silu": F.silu,
     "tanh": torch.tanh,
 }

@@ -7,6 +7,7 @@ from glassformer.errors import GlassformerError
 from glassformer.nn.attention import make_mask
 from glassformer.nn.block import Block, Shared
 from glassformer.nn.cache import Cache
+from glassformer.nn.calling import call
 from glassformer.nn.layers import Dropout, make_norm
 from glassformer.nn.positions import RelativeBias, position_angles, sinusoids
 from glassformer.nn.taps import NO_TAPS, Taps
@@ -62,7 +63,8 @@ class Stack(nn.Module):
         shared = Shared(bias, angles, memory, memory_bias)
 
         for layer, block in enumerate(self.blocks):
-            x = block(x, shared, cache and cache.layers[layer], taps.under(layer))
+            x = call(block, x, shared=shared, cache=cache and cache.layers[layer], taps=taps.under(layer))
+            x = taps(f"{layer}.output", x)
         return taps("output", self.output_norm(x))
 
     def _count_positions(self, real: Tensor) -> Tensor:

@@ -26,12 +26,12 @@ class _Training:
     stop: threading.Event = field(default_factory=threading.Event)
     state: str = "running"
 
-    def run(self, text: str) -> None:
+    def run(self, text: str, readable: bool) -> None:
         def wants_stop() -> bool:
             return self.stop.is_set() or not threading.main_thread().is_alive()
 
         try:
-            for snapshot in learn(text, wants_stop=wants_stop):
+            for snapshot in learn(text, wants_stop=wants_stop, readable=readable):
                 self.snapshots.append(snapshot)
             self.state = "ended"
         except Exception:
@@ -41,6 +41,7 @@ class _Training:
 
 def add_lessons(app: FastAPI, runs: Runs, lessons: Lessons) -> None:
     course, starting = to_json(describe(lessons)), threading.Lock()
+    readable = any(model.runtime.readable for model in runs.models.values())
     trainings: list[_Training] = []  # the one before the latest stays, so that its page can fetch the end
     app.post("/api/course")(lambda: Response(course, media_type="application/json"))
 
@@ -64,7 +65,7 @@ def add_lessons(app: FastAPI, runs: Runs, lessons: Lessons) -> None:
             if trainings and trainings[-1].state == "running":
                 raise Refusal("training", 503)
             trainings[:] = [*trainings[-1:], training := _Training()]
-            threading.Thread(target=training.run, args=(text,)).start()
+            threading.Thread(target=training.run, args=(text, readable)).start()
         return training.ticket
 
     @app.post("/api/learning")

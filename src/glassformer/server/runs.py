@@ -29,11 +29,11 @@ class Run(BaseModel, frozen=True):
     written: tuple[NonNegativeInt, ...] | None = None  # by the decoder so far. None: an encoder-decoder's own output
 
 
-def open_models(names: Sequence[str], device: str) -> dict[str, Model]:
+def open_models(names: Sequence[str], device: str, engine: str = "auto") -> dict[str, Model]:
     """By the names that the page shows."""
     models: dict[str, Model] = {}
     for place in [*names, *(str(BUILTIN_FOLDER / one) for one in BUILTIN_NAMES)]:
-        model = load(place, device=device)
+        model = load(place, engine=engine, device=device)
         if all(model.checkpoint.folder != other.checkpoint.folder for other in models.values()):
             name = short_name(model.name)
             models[f"{name} ({len(models) + 1})" if name in models else name] = model
@@ -78,8 +78,8 @@ class Runs:
             return trace
 
     def record(self, run: Run, keep: Sequence[str] | None, edits: Edits) -> Trace:
-        model = self.model(run)
-        return record(model.origin, self._reading(run, edits), keep, for_batch_of_one(model.plan, edits))
+        origin = self.model(run).origin
+        return record(origin, self._reading(run, edits), keep, for_batch_of_one(origin.run, edits))
 
     def _keeps_too_much(self) -> bool:
         count = len(self._kept)

@@ -2,43 +2,26 @@
 
 import operator
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.rules import Job
 from glassformer.engines.interface import Engine, Handle, Ids
-from glassformer.errors import GlassformerError
 from glassformer.tasks.generation import Writer
-from glassformer.tasks.inputs import check_ids, check_text, describe
-from glassformer.text.chat_template import ChatTemplate, Message
+from glassformer.tasks.inputs import require_template, split_conversation, text_ids
+from glassformer.tasks.lists import Text
+from glassformer.text.tokenizer import Tokens
 
 
-def require_template(checkpoint: Checkpoint) -> ChatTemplate:
-    template, plan = checkpoint.tokenizers.chat_template, checkpoint.plan
-    if template is None or plan.kind != "decoder" or plan.head.kind != "next-token":
-        raise GlassformerError(
-            f"This model is {describe(plan)}{'' if template else ' and no chat template'}, so it cannot chat. "
-            "Use a decoder that was tuned for it, such as HuggingFaceTB/SmolLM2-135M-Instruct."
-        )
-    return template
-
-
-def conversation_ids(checkpoint: Checkpoint, given: str | Sequence[Message]) -> list[int]:
-    template = require_template(checkpoint)
-    messages: Sequence[Message] = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    if not isinstance(messages, list | tuple) or not messages or not all(map(_is_message, messages)):
-        raise GlassformerError('Give the messages as a list such as [{"role": "user", "content": "Hello"}].')
-    check_text(messages[-1]["content"], "The last message")
-    check_text("".join(message["content"] for message in messages), "The conversation")
-    ids, _ = checkpoint.tokenizers.source.split_chat(check_text(template.render(messages), "The template's output"))
-    check_ids(checkpoint.plan, "decoder", ids, "The conversation")
-    return ids
-
-
-def _is_message(message: object) -> bool:
-    return isinstance(message, Mapping) and all(isinstance(message.get(key), str) for key in ("role", "content"))
+def conversation_ids(checkpoint: Checkpoint, given: Text) -> list[int]:
+    """A string is the user's first message, and Tokens are a conversation that has been through the template."""
+    if isinstance(given, Tokens):
+        require_template(checkpoint)
+        return text_ids(checkpoint, [given])[0]
+    messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    return split_conversation(checkpoint, messages, to_reply=True).ids
 
 
 class ChatMemory:

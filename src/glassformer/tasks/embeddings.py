@@ -10,6 +10,8 @@ from glassformer.decoding.scores import best
 from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError, check_count
 from glassformer.tasks.inputs import check_text, split_texts
+from glassformer.tasks.lists import Text
+from glassformer.text.tokenizer import Tokens
 
 # [tokens, width] -> [width]
 _POOLING: dict[str, Callable[[Floats], Floats]] = {
@@ -25,11 +27,11 @@ _POOLING: dict[str, Callable[[Floats], Floats]] = {
 @dataclass(frozen=True)
 class Match:
     index: int
-    text: str
+    text: Text  # as it was given
     score: float
 
 
-def embed(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> Floats:
+def embed(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text]) -> Floats:
     """[texts, width]"""
     settings = checkpoint.sentence
     if settings.unsupported:
@@ -38,20 +40,22 @@ def embed(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> Float
             "Choose another, such as sentence-transformers/all-MiniLM-L6-v2."
         )
     if settings.prompt:
-        texts = [settings.prompt + check_text(text) for text in texts]
-    inputs = [ids for ids, _ in split_texts(checkpoint, texts, cut_to=settings.max_tokens)]
+        texts = [text if isinstance(text, Tokens) else settings.prompt + check_text(text) for text in texts]
+    inputs = [split.ids for split in split_texts(checkpoint, texts, cut_to=settings.max_tokens)]
     pooled = np.empty((len(texts), checkpoint.plan.width * len(settings.pooling)), np.float32)
     for row, vectors in zip(pooled, engine.vectors(inputs), strict=True):
         row[:] = np.concatenate([_POOLING[mode](vectors) for mode in settings.pooling])
     return _unit_length(pooled) if settings.normalize else pooled
 
 
-def search(checkpoint: Checkpoint, engine: Engine, query: str, texts: Sequence[str], top: int) -> list[Match]:
+def search(checkpoint: Checkpoint, engine: Engine, query: Text, texts: Sequence[Text], top: int) -> list[Match]:
     """The score is the cosine of the angle between two vectors."""
     check_count("top", top)
     if not texts:
         raise GlassformerError("There is nothing to search in. Give a list of one text or more.")
-    (asked,) = _unit_length(embed(checkpoint, engine, [check_text(query, "The query")]))
+    (asked,) = _unit_length(
+        embed(checkpoint, engine, [query if isinstance(query, Tokens) else check_text(query, "The query")])
+    )
     scores = (_unit_length(embed(checkpoint, engine, texts)) * asked).sum(axis=1)
     return [Match(index, texts[index], float(scores[index])) for index in best(scores, top).tolist()]
 

@@ -1,13 +1,16 @@
 """Checking that a model can do what is asked, and that a text can go in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import GlassformerError, log
 from glassformer.nn.spec import HeadKind
 from glassformer.plan import Plan, StackName
+from glassformer.tasks.lists import Text, is_conversation
+from glassformer.text.chat_template import ChatTemplate
 from glassformer.text.printable import printable
-from glassformer.text.tokenizer import Span
+from glassformer.text.tokenizer import Span, Tokens
 
 MOST_CHARACTERS = 1_000_000  # longer texts are refused unread
 
@@ -21,6 +24,13 @@ _JOBS = {
     ),
     "token-label": ("find entities", "an encoder with a token-label head, such as dslim/bert-base-NER"),
 }
+_HINTS = {int: " Give ids as gf.Tokens(ids).", list: " Give ids as gf.Tokens(ids), and messages to chat."}
+
+
+class Split(NamedTuple):
+    text: str
+    ids: list[int]
+    offsets: list[Span]
 
 
 def describe(plan: Plan) -> str:
@@ -34,9 +44,19 @@ def require_head(plan: Plan, head: HeadKind) -> None:
         raise GlassformerError(f"This model is {describe(plan)}, so it cannot {job}. Use {remedy}.")
 
 
+def require_template(checkpoint: Checkpoint) -> ChatTemplate:
+    template, plan = checkpoint.tokenizers.chat_template, checkpoint.plan
+    if template is None or plan.kind != "decoder" or plan.head.kind != "next-token":
+        raise GlassformerError(
+            f"This model is {describe(plan)}{'' if template else ' and no chat template'}, so it cannot chat. "
+            "Use a decoder that was tuned for it, such as HuggingFaceTB/SmolLM2-135M-Instruct."
+        )
+    return template
+
+
 def check_text(text: object, name: str = "The text", *, blank: bool = False) -> str:
     if not isinstance(text, str):
-        raise GlassformerError(f"{name} must be a string, not {type(text).__name__}.")
+        raise GlassformerError(f"{name} must be a string, not {type(text).__name__}.{_HINTS.get(type(text), '')}")
     if not text and not blank:
         raise GlassformerError(f"{name} is empty. Give at least one word.")
     if len(text) > MOST_CHARACTERS:
@@ -51,6 +71,8 @@ def check_text(text: object, name: str = "The text", *, blank: bool = False) -> 
 
 
 def check_ids(plan: Plan, stack: StackName, ids: Sequence[int], name: str = "The text") -> None:
+    if not ids:
+        raise GlassformerError(f"{name} is empty. Give at least one token.")
     if len(ids) > plan.context:
         raise GlassformerError(
             f"{name} is too long: it has {len(ids)} tokens, and this model takes {plan.context}. Shorten or split it."
@@ -62,10 +84,32 @@ def check_ids(plan: Plan, stack: StackName, ids: Sequence[int], name: str = "The
         )
 
 
+def split_conversation(checkpoint: Checkpoint, messages: Any, *, to_reply: bool = False) -> Split:
+    """It ends where the assistant is to speak, unless the assistant spoke last and is not `to_reply` again."""
+    template = require_template(checkpoint)
+    if not isinstance(messages, list | tuple) or not messages or not all(map(_is_message, messages)):
+        raise GlassformerError('Give the messages as a list such as [{"role": "user", "content": "Hello"}].')
+    check_text(messages[-1]["content"], "The last message")
+    check_text("".join(message["content"] for message in messages), "The conversation")
+    text = template.render(messages, to_reply=to_reply or messages[-1]["role"] != "assistant")
+    ids, offsets = checkpoint.tokenizers.source.split_chat(check_text(text, "The template's output"))
+    check_ids(checkpoint.plan, "decoder", ids, "The conversation")
+    return Split(text, ids, offsets)
+
+
+def _is_message(message: object) -> bool:
+    return isinstance(message, Mapping) and all(isinstance(message.get(key), str) for key in ("role", "content"))
+
+
 def split_texts(
-    checkpoint: Checkpoint, texts: Sequence[str], *, target: bool = False, cut_to: int | None = None
-) -> list[tuple[list[int], list[Span]]]:
-    """Each text's ids and offsets, fit for the model's first stack or, as a `target`, for its decoder."""
+    checkpoint: Checkpoint,
+    texts: Sequence[Text],
+    *,
+    target: bool = False,
+    cut_to: int | None = None,
+    chats: bool = False,
+) -> list[Split]:
+    """Each text, for the model's first stack or, as a `target`, for its decoder. With `chats`, it may be messages."""
     plan = checkpoint.plan
     tokenizer = checkpoint.tokenizers.target if target else checkpoint.tokenizers.source
     stack: StackName = "decoder" if target else plan.first_stack.name
@@ -73,7 +117,14 @@ def split_texts(
     results, unknown, too_long = [], [], []
     for index, text in enumerate(texts):
         name = f"The {noun}" if len(texts) == 1 else f"The {noun} at index {index} ({str(text)[:20]!r})"
-        ids, offsets = tokenizer.split(check_text(text, name))
+        if chats and is_conversation(text):
+            results.append(split_conversation(checkpoint, text))
+            continue
+        if isinstance(text, Tokens):
+            check_ids(plan, stack, text.ids, name)
+            results.append(Split(*tokenizer.locate(text.ids)))
+            continue
+        ids, offsets = tokenizer.split(text := check_text(text, name))
         if all(start == end for start, end in offsets):
             raise GlassformerError(f"{name} is empty once the tokenizer has cleaned it. Give at least one word.")
         if cut_to is not None and len(ids) > cut_to:
@@ -83,7 +134,7 @@ def split_texts(
             del ids[removed], offsets[removed]
         check_ids(plan, stack, ids, name)
         unknown += [text[slice(*span)] for token, span in zip(ids, offsets, strict=True) if tokenizer.is_unknown(token)]
-        results.append((ids, offsets))
+        results.append(Split(text, ids, offsets))
     if unknown:
         shown = (piece if piece.strip() else repr(piece) for piece in dict.fromkeys(unknown))
         log.warning("The model does not know: %s", printable(" ".join(shown)[:80]))
@@ -95,5 +146,14 @@ def split_texts(
     return results
 
 
-def text_ids(checkpoint: Checkpoint, texts: Sequence[str], *, target: bool = False) -> list[list[int]]:
-    return [ids for ids, _ in split_texts(checkpoint, texts, target=target)]
+def text_ids(checkpoint: Checkpoint, texts: Sequence[Text], *, chats: bool = False) -> list[list[int]]:
+    return [split.ids for split in split_texts(checkpoint, texts, chats=chats)]
+
+
+def tokenize(checkpoint: Checkpoint, text: Text) -> Tokens:
+    """A string may be of any length, or blank."""
+    tokenizer = checkpoint.tokenizers.source
+    if isinstance(text, Tokens) or is_conversation(text):
+        ((_, ids, offsets),) = split_texts(checkpoint, [text], chats=True)
+        return Tokens(ids, tokenizer.labels(ids), offsets)
+    return tokenizer.tokenize(check_text(text, blank=True))

@@ -10,6 +10,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best, softmax
 from glassformer.engines.interface import Engine, Floats
 from glassformer.tasks.inputs import require_head, split_texts, text_ids
+from glassformer.tasks.lists import Text
 from glassformer.text.tags import BEGINS_WITH_B, best_tags, tag_runs
 from glassformer.text.tokenizer import Span
 from glassformer.text.words import group_words
@@ -30,7 +31,7 @@ class Entity:
     score: float
 
 
-def classify(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> list[list[Label]]:
+def classify(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text]) -> list[list[Label]]:
     require_head(checkpoint.plan, "sentence-label")
     return [rank_labels(checkpoint, logits[0]) for logits in engine.logits(text_ids(checkpoint, texts))]
 
@@ -46,14 +47,11 @@ def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
     return [Label(names[index], float(scores[index])) for index in best(scores, len(names))]
 
 
-def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str]) -> list[list[Entity]]:
+def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text]) -> list[list[Entity]]:
     require_head(checkpoint.plan, "token-label")
     splits = split_texts(checkpoint, texts)
-    logits = engine.logits([ids for ids, _ in splits])
-    return [
-        list(join_tags(checkpoint, text, offsets, rows))
-        for text, (_, offsets), rows in zip(texts, splits, logits, strict=True)
-    ]
+    logits = engine.logits([split.ids for split in splits])
+    return [[*join_tags(checkpoint, one.text, one.offsets, rows)] for one, rows in zip(splits, logits, strict=True)]
 
 
 def choose_tags(checkpoint: Checkpoint, logits: Floats) -> list[int]:

@@ -5,30 +5,43 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
 from glassformer.errors import GlassformerError
+from glassformer.text.chat_template import Message
+from glassformer.text.tokenizer import Tokens
 
+Text = str | Tokens | Sequence[Message]
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
 
 
 class OneOrMany(Protocol[Options, Result]):
     @overload
-    def __call__(self, text: str, *args: Options.args, **kwargs: Options.kwargs) -> Result: ...  # type: ignore[overload-overlap]
+    def __call__(self, text: Text, *args: Options.args, **kwargs: Options.kwargs) -> Result: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, text: Sequence[str], *args: Options.args, **kwargs: Options.kwargs) -> list[Result]: ...
+    def __call__(self, text: Sequence[Text], *args: Options.args, **kwargs: Options.kwargs) -> list[Result]: ...
 
 
-def one_or_many(method: Callable[Concatenate[Any, list[str], Options], list[Result]]) -> OneOrMany[Options, Result]:
+def one_or_many(method: Callable[Concatenate[Any, list[Text], Options], list[Result]]) -> OneOrMany[Options, Result]:
     """Let a method that is written for a list of texts take a single one too."""
 
     @wraps(method)
     def wrapper(self: Any, text: Any, *args: Options.args, **kwargs: Options.kwargs) -> Result | list[Result]:
         results = method(self, as_list(text), *args, **kwargs)
-        return results[0] if isinstance(text, str) else results
+        return results[0] if is_one(text) else results
 
     return cast("OneOrMany[Options, Result]", wrapper)
 
 
 def as_list(text: Any) -> list[Any]:
+    if is_one(text):
+        return [text]
     if isinstance(text, bytes | Mapping) or not hasattr(text, "__iter__"):
         raise GlassformerError(f"The text must be a string or a list of strings, not {type(text).__name__}.")
-    return [text] if isinstance(text, str) else list(text)
+    return list(text)
+
+
+def is_one(text: object) -> bool:
+    return isinstance(text, str | Tokens) or is_conversation(text)
+
+
+def is_conversation(text: object) -> bool:
+    return isinstance(text, list | tuple) and any(isinstance(item, Mapping) for item in text)

@@ -10,6 +10,7 @@ from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError, check_count
 from glassformer.tasks.generation import start_token
 from glassformer.tasks.inputs import check_text, require_head, text_ids
+from glassformer.tasks.lists import Text
 from glassformer.text.pipeline import MASK
 from glassformer.text.tokenizer import Tokenizer
 
@@ -23,11 +24,11 @@ class Candidate:
     probability: float
 
 
-def predict(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], top: int) -> list[list[Candidate]]:
+def predict(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], top: int) -> list[list[Candidate]]:
     """For an encoder-decoder, the candidates for the first token of its answer."""
     require_head(checkpoint.plan, "next-token")
     check_count("top", top)
-    inputs = text_ids(checkpoint, texts)
+    inputs = text_ids(checkpoint, texts, chats=True)
     targets = [[start_token(checkpoint)]] * len(inputs) if checkpoint.plan.kind == "encoder-decoder" else None
     logits = engine.logits(inputs, targets, at=[[-1]] * len(inputs))
     return [candidates(checkpoint.tokenizers.target, rows[0], top) for rows in logits]
@@ -37,15 +38,15 @@ def standard_masks(text: str) -> str:
     return _TYPED_MASK.sub(MASK, check_text(text))
 
 
-def fill(checkpoint: Checkpoint, engine: Engine, texts: Sequence[str], top: int) -> list[list[list[Candidate]]]:
+def fill(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], top: int) -> list[list[list[Candidate]]]:
     require_head(checkpoint.plan, "masked-token")
     check_count("top", top)
     tokenizer = checkpoint.tokenizers.source
-    inputs = text_ids(checkpoint, [standard_masks(text) for text in texts])
+    inputs = text_ids(checkpoint, [standard_masks(text) if isinstance(text, str) else text for text in texts])
     blanks = [[at for at, token in enumerate(ids) if token == tokenizer.mask_id] for ids in inputs]
     for text, positions in zip(texts, blanks, strict=True):
         if not positions:
-            raise GlassformerError(f"There is no [MASK] in {text[:40]!r}. Write [MASK] where a token is missing.")
+            raise GlassformerError(f"There is no [MASK] in {str(text)[:40]!r}. Write [MASK] where a token is missing.")
     return [[candidates(tokenizer, row, top) for row in rows] for rows in engine.logits(inputs, at=blanks)]
 
 

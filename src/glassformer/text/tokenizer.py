@@ -3,10 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, check_count
 from glassformer.text.labels import label_pieces
 
 Span = tuple[int, int]
@@ -19,9 +19,20 @@ _SETTLED = re.compile(r".*[^ ]{3}", re.DOTALL)
 
 @dataclass(frozen=True)
 class Tokens:
+    """Token ids, which go wherever a text goes. A model reads them as they are, and adds nothing around them."""
+
     ids: list[int]
-    labels: list[str]
-    offsets: list[Span]  # [start, end) in the text; (0, 0) for a token that the tokenizer added
+    labels: list[str] = field(default_factory=list)
+    offsets: list[Span] = field(default_factory=list)  # [start, end) in the text; (0, 0) for a token that was added
+
+    def __post_init__(self) -> None:
+        given = self.ids.tolist() if hasattr(self.ids, "tolist") else self.ids
+        if isinstance(given, str | bytes) or not isinstance(given, Sequence):
+            raise GlassformerError(f"Tokens takes a list of ids, such as [464, 3797], not {repr(given)[:40]}.")
+        for token in given:
+            if type(token) is not int or token < 0:  # the quick test first
+                check_count("A token's id", token, least=0)
+        object.__setattr__(self, "ids", [int(token) for token in given])
 
 
 class Tokenizer(ABC):
@@ -74,11 +85,15 @@ class Tokenizer(ABC):
 
     def locate(self, ids: Sequence[int]) -> tuple[str, list[int], list[Span]]:
         """The text that a model wrote as `ids`, the ids, and where each lies in the text."""
-        ends = [len(self.decode(ids[: count + 1])) for count in range(len(ids))]
-        offsets = [
-            (0, 0) if token in self.special_ids else (start, max(end, start + 1))  # part of a character
-            for token, start, end in zip(ids, [0, *ends], ends, strict=False)
-        ]
+        end, offsets = 0, []
+        recent: list[int] = []  # what a token adds to a text depends on the last few alone
+        for token in ids:
+            if token in self.special_ids:
+                offsets.append((0, 0))
+                continue
+            start, end = end, end + len(self.decode([*recent, token])) - len(self.decode(recent))
+            offsets.append((start, max(end, start + 1)))  # it may be a part of a character
+            recent = [*recent[-7:], token]
         return self.decode(ids), list(ids), offsets
 
     def decode(self, ids: Sequence[int], *, continues: bool = False, finished: bool = True) -> str:

@@ -7,8 +7,7 @@ from glassformer.data.datasets import Layout, holds_conversations, read_alike
 from glassformer.data.records import TASKS, Task
 from glassformer.errors import GlassformerError, check_choice, check_count, log
 from glassformer.model import Model, load
-from glassformer.tasks.chat import require_template
-from glassformer.tasks.inputs import describe
+from glassformer.tasks.inputs import describe, require_template
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import File, check_each_line
 from glassformer.training.recipe import USUAL_LENGTH

@@ -10,12 +10,13 @@ from typing import Any
 from glassformer.data.datasets import Layout
 from glassformer.data.records import CORPUS_TASKS, Task
 from glassformer.data.text_files import read_text
+from glassformer.engines.interface import ENGINES
 from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive
 
 File = str | os.PathLike[str]
 
 # These change how a run is carried out and not what it learns, so a resumed run may set them anew.
-_FREE_TO_CHANGE = ("resume", "overwrite", "device", "precision", "micro_tokens", "save_every", "progress")
+_FREE_TO_CHANGE = ("resume", "overwrite", "engine", "device", "precision", "micro_tokens", "save_every", "progress")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ class Options(Layout):
 
     resume: bool = False
     overwrite: bool = False
+    engine: str = "auto"
     device: str = "auto"
     precision: str = "auto"
     micro_tokens: int | None = None
@@ -59,7 +61,7 @@ class Options(Layout):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least, most=2**31 - 1)
         choices = {"preset": ("original",), "tokenizer": ("characters", "bpe"), "optimiser": ("muon", "adamw")}
-        for name, allowed in (choices | {"precision": ("auto", "fp32", "bf16")}).items():
+        for name, allowed in (choices | {"precision": ("auto", "fp32", "bf16"), "engine": ENGINES}).items():
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), allowed)
         if self.spec is not None and not isinstance(self.spec, Mapping):

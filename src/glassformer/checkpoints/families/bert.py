@@ -14,7 +14,7 @@ from glassformer.checkpoints.families.family import (
     label_head,
     within,
 )
-from glassformer.nn import Spec
+from glassformer.nn.spec import Spec
 
 
 def _fields(config: Config) -> Fields:

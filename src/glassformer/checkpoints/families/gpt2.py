@@ -12,7 +12,7 @@ from glassformer.checkpoints.families.family import (
     last_token_labels,
     within,
 )
-from glassformer.nn import Spec
+from glassformer.nn.spec import Spec
 
 
 def _fields(config: Config) -> Fields:

@@ -15,7 +15,7 @@ from glassformer.checkpoints.families.family import (
     unsupported,
     within,
 )
-from glassformer.nn import RotaryScaling, Spec
+from glassformer.nn.spec import RotaryScaling, Spec
 
 
 def _rotary(config: Config) -> Fields:

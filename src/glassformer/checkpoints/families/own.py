@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 from glassformer.checkpoints.families.family import Architecture, Config, Family, Fields, Names
 from glassformer.errors import GlassformerError
-from glassformer.nn import RotaryScaling, Spec
 from glassformer.nn.planning import make_plan
+from glassformer.nn.spec import RotaryScaling, Spec
 from glassformer.plan import Plan, tensor_shapes
 
 FORMAT_VERSION = 1

@@ -12,9 +12,9 @@ import torch.nn.functional as F
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # of glibc's mallopt
 
 
-def matmul_type(precision: str, device: torch.device) -> torch.dtype:
+def matmul_type(precision: str, device: torch.device, readable: bool = False) -> torch.dtype:
     """bf16 where it is the faster. That is not timed, so that a machine makes the same choice in every run."""
-    if precision != "auto":
+    if precision != "auto" or readable:
         in_bf16 = precision == "bf16"
     elif device.type == "cpu":
         # AVX-512's bf16 doubles the speed of fp32 on AMD, which alone has SSE4a, and halves it on Intel.

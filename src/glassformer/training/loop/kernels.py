@@ -25,7 +25,7 @@ def cpu_kernels(dtype: torch.dtype, head_weight: Tensor) -> Kernels:
     fused, waves = fused_kernels(), cache(_waves)
     kernels = dict(fused)
     kernels[rms_norm] = RMSNormalise.apply
-    kernels[rotate] = lambda x, angles: Rotate.apply(x, *waves(angles))
+    kernels[rotate] = lambda x, angles: Rotate.apply(x, *waves(angles, x.shape[1]))
     if dtype == torch.bfloat16:
         kernels[linear] = partial(_bf16_linear, head_weight)
         kernels[attend_in_heads] = partial(_bf16_attend, fused[attend_in_heads])
@@ -49,13 +49,14 @@ def _bf16_attend(
     return (scores if bias is None else scores.add_(bias.bfloat16())).softmax(dim=-1) @ v
 
 
-def _waves(angles: Tensor) -> tuple[Tensor, Tensor]:
-    """[B, 1, T, D] and [B, 1, T, D/2]"""
-    return angles.cos()[:, None].repeat(1, 1, 1, 2), angles.sin()[:, None]
+def _waves(angles: Tensor, heads: int) -> tuple[Tensor, Tensor]:
+    """For a token's heads side by side, [B, T, heads·D]: cosines, and sines in the first half of each head only."""
+    sin = angles.sin()
+    return angles.cos().repeat(1, 1, 2 * heads), torch.cat([sin, torch.zeros_like(sin)], dim=-1).repeat(1, 1, heads)
 
 
 class Rotate(torch.autograd.Function):
-    """In place, with no pieces to join. A gradient turns back by the same angles."""
+    """x [B, heads, T, D]. A gradient turns back by the same angles."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -69,10 +70,12 @@ class Rotate(torch.autograd.Function):
 
 
 def _turn(x: Tensor, cos: Tensor, sin: Tensor, direction: int) -> Tensor:
-    turned, half = x * cos, sin.shape[-1]
-    turned[..., :half].addcmul_(x[..., half:], sin, value=-direction)
-    turned[..., half:].addcmul_(x[..., :half], sin, value=direction)
-    return turned
+    """A channel's partner lies half a head away. Shifting whole rows to meet it is faster than many short halves."""
+    rows, half = x.transpose(1, 2).flatten(2), x.shape[-1] // 2  # [B, T, heads·D]
+    turned, sin = rows * cos, sin[..., :-half]
+    turned[..., :-half].addcmul_(rows[..., half:], sin, value=-direction)
+    turned[..., half:].addcmul_(rows[..., :-half], sin, value=direction)
+    return turned.unflatten(-1, (-1, 2 * half)).transpose(1, 2)
 
 
 class Bf16Linear(torch.autograd.Function):

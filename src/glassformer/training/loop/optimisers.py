@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from glassformer.nn import Transformer
+from glassformer.nn.transformer import Transformer
 from glassformer.training.recipe import Recipe
 
 _NEWTON_SCHULZ = ((3.4445, -4.7750, 2.0315),) * 5  # the steps of Jordan et al., "Muon" (2024)

@@ -22,13 +22,13 @@ from glassformer.training.recipe import Recipe
 
 
 class SummedLoss(nn.Module):
-    def __init__(self, network: Transformer, label_smoothing: float) -> None:
+    def __init__(self, network: Transformer, label_smoothing: float, readable: bool = False) -> None:
         super().__init__()
-        self.network, self.label_smoothing = network, label_smoothing
+        self.network, self.label_smoothing, self.readable = network, label_smoothing, readable
 
     def forward(self, batch: Batch) -> Tensor:
         logits = batch.logits(self.network)
-        if logits.is_cpu:
+        if logits.is_cpu and not self.readable:
             return CrossEntropy.apply(logits, batch.answers, self.label_smoothing)
         return F.cross_entropy(logits.float(), batch.answers, reduction="sum", label_smoothing=self.label_smoothing)
 
@@ -42,17 +42,17 @@ class Outcome:
 
 class Stepper:
     def __init__(
-        self, network: Transformer, recipe: Recipe, world: World, dtype: torch.dtype, micro_tokens: int
+        self, network: Transformer, recipe: Recipe, world: World, dtype: torch.dtype, micro_tokens: int, readable: bool
     ) -> None:
         self.network, self.world = network.train(), world
         for tensor in network.parameters():  # they may be views of a mapped file
             tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
         if recipe.frozen_layers:
             _freeze(network.last_stack, recipe.frozen_layers)
-        self._recipe, self._dtype, self._micro_tokens = recipe, dtype, micro_tokens
+        self._recipe, self._dtype, self._micro_tokens, self.readable = recipe, dtype, micro_tokens, readable
         self._noise = Noise(recipe.dropout, recipe.seed, world.device)
-        self._autocast = dtype == torch.bfloat16 and world.device.type != "cpu"
-        self._loss = world.share_gradients(SummedLoss(network, recipe.label_smoothing))
+        self._autocast = dtype == torch.bfloat16 and (readable or world.device.type != "cpu")
+        self._loss = world.share_gradients(SummedLoss(network, recipe.label_smoothing, readable))
         self.optimisers = make_optimisers(network, recipe, dtype)
 
     def update(self, examples: Sequence[Example], usual_answers: float | None, step: int, rate_share: float) -> Outcome:
@@ -86,9 +86,12 @@ class Stepper:
         return Outcome(total.item() / answers, is_finite, padded)
 
     def _kernels(self) -> Kernels:
+        """Dropout takes its masks from the noise under either engine, so that both learn the same."""
+        kernels: Kernels = {dropout: lambda x, _: self._noise.drop(x) if self._recipe.dropout else x}
+        if self.readable:
+            return kernels
         is_cpu = self.world.device.type == "cpu"
-        fast = cpu_kernels(self._dtype, self.network.head.output.weight) if is_cpu else fused_kernels()
-        return {**fast, dropout: lambda x, _: self._noise.drop(x) if self._recipe.dropout else x}
+        return {**kernels, **(cpu_kernels(self._dtype, self.network.head.output.weight) if is_cpu else fused_kernels())}
 
 
 def _freeze(stack: nn.Module, layers: int) -> None:

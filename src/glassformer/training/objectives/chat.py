@@ -8,7 +8,7 @@ import numpy as np
 from glassformer.data.records import Record
 from glassformer.errors import GlassformerError
 from glassformer.model import Model
-from glassformer.tasks.chat import require_template
+from glassformer.tasks.inputs import require_template
 from glassformer.text.chat_template import Message
 from glassformer.text.tokenizer import Span
 from glassformer.training.loop.examples import NO_ANSWER, Example, numbers

@@ -11,6 +11,7 @@ from time import monotonic
 from glassformer.checkpoints import files
 from glassformer.checkpoints.saving import save
 from glassformer.data.records import Record
+from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, log
 from glassformer.model import Model
 from glassformer.training.loop.distributed import World
@@ -72,7 +73,8 @@ class Supervisor:
             before = tally.progress
 
     def _check(self) -> None:
-        tally, model = self.tally, Model(self.state.checkpoint, str(self.folder.path), "fp32", self.world.device)
+        runtime = Runtime(self.state.checkpoint, self.world.device, readable=self.stepper.readable)
+        tally, model = self.tally, Model(str(self.folder.path), runtime)
         scores = self.objective.scores(model, self.valid)
         if not math.isfinite(scores["loss"]):
             raise Diverged(scores["loss"])

@@ -14,6 +14,7 @@ from glassformer.data.datasets import Layout, read_alike, read_dataset
 from glassformer.data.records import TASKS, Dataset, Task
 from glassformer.data.splitting import Split, evenly, for_validation, split_off
 from glassformer.data.text_files import accessing
+from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.model import Model, load
 from glassformer.training.loop.distributed import World, join_world
@@ -48,14 +49,15 @@ def train(task: Task, file: File, out: File, **options: Any) -> Model:
             log.warning("The run in %s has finished. To train its model further, name it with --from.", folder.path)
         elif (final := run.carry_out()) is not None:
             return final
-        return load(folder.path, device=world.device)
+        return load(folder.path, engine=chosen.engine, device=world.device)
 
 
 class _Run:
     def __init__(self, task: Task, file: Path, folder: RunFolder, options: Options, world: World) -> None:
         self.task, self.file, self.folder, self.options, self.world = task, file, folder, options, world
         self.valid_file = None if options.valid is None else Path(options.valid).expanduser()
-        self.dtype = matmul_type(options.precision, world.device)
+        self.readable = options.engine == "readable"
+        self.dtype = matmul_type(options.precision, world.device, self.readable)
         self.display = Display(options.progress and world.leads)
         digests = {"file": _digest(file), "valid": _digest(self.valid_file) if self.valid_file else "none"}
         self.identity: dict[str, str] = {"task": task, **digests, **options.decisive()}
@@ -82,7 +84,9 @@ class _Run:
                 "The validation data leaves no token to predict. Give a greater --length, or more data."
             )
         micro_tokens = self.options.micro_tokens or _micro_tokens(state, world.device)
-        stepper = Stepper(state.checkpoint.network(world.device), state.recipe, world, self.dtype, micro_tokens)
+        stepper = Stepper(
+            state.checkpoint.network(world.device), state.recipe, world, self.dtype, micro_tokens, self.readable
+        )
         self._announce(state)
         if (rows := len(sampler.batch(0, 1.0))) < world.size:
             log.warning(
@@ -102,7 +106,7 @@ class _Run:
             self.folder.forget_run()
         if self.folder.has(files.CONFIG):
             return None
-        return Model(state.checkpoint, str(self.folder.path), "fp32", world.device)
+        return Model(str(self.folder.path), Runtime(state.checkpoint, world.device, readable=self.readable))
 
     def _saved_state(self) -> dict[str, Any] | None:
         if not (self.options.resume and self.folder.has(STATE)):
@@ -177,11 +181,12 @@ class _Run:
     def _machine(self) -> dict[str, Any]:
         precision = "bf16" if self.dtype == torch.bfloat16 else "fp32"
         threads, device = torch.get_num_threads(), self.world.device.type
-        return {"device": device, "precision": precision, "processes": self.world.size, "threads": threads}
+        facts = {"device": device, "precision": precision, "processes": self.world.size, "threads": threads}
+        return facts | {"engine": self.options.engine}
 
     def _finish(self, state: State, objective: Objective, split: Split, data: dict[str, Any]) -> None:
         assert state.tally.best is not None
-        best = load(self.folder.path, device=self.world.device)
+        best = load(self.folder.path, engine=self.options.engine, device=self.world.device)
         scores = {name: value for name, value in state.tally.best.items() if name != "step"}
         sample = evenly(split.valid, _SLOWLY_SCORED_CHARACTERS)
         if written := objective.slow_scores(best, sample):

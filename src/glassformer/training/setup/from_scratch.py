@@ -15,9 +15,10 @@ from glassformer.checkpoints.configs import config_for
 from glassformer.checkpoints.files import json_bytes
 from glassformer.data.records import Task
 from glassformer.errors import GlassformerError, check_count
-from glassformer.nn import RotaryScaling, Spec, Transformer
 from glassformer.nn.planning import make_plan
 from glassformer.nn.positions import fixed_sinusoids
+from glassformer.nn.spec import RotaryScaling, Spec
+from glassformer.nn.transformer import Transformer
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
 from glassformer.text.pipeline import UNSEEN_BYTES
 from glassformer.text.schemes import frame_texts

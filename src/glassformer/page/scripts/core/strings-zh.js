@@ -86,7 +86,14 @@ export const zh = {
   heatNote: "每行是一个查询，每列是一个键。",
   pointAtCell: "把鼠标移到格子上查看权重，点击查看计算过程。",
 
-  patterns: { previous: "前一个词元", next: "后一个词元", itself: "自己", first: "第一个词元", last: "最后一个词元" },
+  patterns: {
+    previous: "前一个词元",
+    next: "后一个词元",
+    itself: "自己",
+    first: "第一个词元",
+    last: "最后一个词元",
+    induction: "同一个词元上次出现时后面跟着的词元（归纳头）",
+  },
   whichHeadsLink: (from, to) => `哪些头把“${from}”连到了“${to}”？`,
   whichHeadsSingle: (word) => `哪些头与“${word}”最相关？`,
   linkNote: "按各个头给出的权重排序。点一个头，看它的计算过程。",

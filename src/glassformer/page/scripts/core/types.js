@@ -12,7 +12,7 @@
  * @property {Range[]} offsets In code points; [0, 0] for a special token.
  */
 
-/** @typedef {"first" | "last" | "itself" | "previous" | "next"} Pattern */
+/** @typedef {"first" | "last" | "itself" | "previous" | "next" | "induction"} Pattern */
 /** @typedef {"encoder" | "decoder" | "cross"} AttentionName */
 /** @typedef {"encoder" | "decoder"} Stack */
 

@@ -11,7 +11,7 @@ import { headPicker, keyPicker, moveFocus, queryPicker } from "../widgets/picker
 const SHOWN_RANKS = 8;
 
 /** @type {Record<Pattern, string>} */
-const MARKS = { previous: "←", next: "→", itself: "●", first: "⇤", last: "⇥" };
+const MARKS = { previous: "←", next: "→", itself: "●", first: "⇤", last: "⇥", induction: "↻" };
 
 /** @param {Context} context */
 export async function headsView(context) {

@@ -1,0 +1,59 @@
+"""Where a network is no longer what its Spec says. Only its weights may differ, if it is to be compiled or saved."""
+
+from functools import lru_cache
+
+from torch import nn
+
+from glassformer.checkpoints.skeleton import skeleton
+from glassformer.nn import layers
+from glassformer.nn.transformer import Transformer
+
+# PyTorch's own modules compute what these spell out.
+_ALIKE = {
+    nn.Linear: layers.Linear,
+    nn.LayerNorm: layers.LayerNorm,
+    nn.RMSNorm: layers.RMSNorm,
+    nn.Dropout: layers.Dropout,
+}
+
+_as_planned = lru_cache(maxsize=4)(skeleton)
+
+
+def departures(network: Transformer) -> list[str]:
+    """Such as "decoder.blocks.0.ffn is a Sequential"."""
+    return _compare("", _as_planned(network.spec), network)
+
+
+def _compare(name: str, planned: nn.Module | None, actual: nn.Module | None) -> list[str]:
+    if planned is None or actual is None:
+        return [f"{name} has been removed" if actual is None else f"{name} is an added {type(actual).__name__}"]
+    if difference := _difference(planned, actual):
+        return [f"{name or 'the network'} {difference}"]
+    ours, theirs = (
+        {part: one for part, one in module._modules.items() if one is not None} for module in (planned, actual)
+    )
+    return [
+        found
+        for part in ours | theirs
+        for found in _compare(f"{name}.{part}".lstrip("."), ours.get(part), theirs.get(part))
+    ]
+
+
+def _difference(planned: nn.Module, actual: nn.Module) -> str | None:
+    if _ALIKE.get(type(actual), type(actual)) is not type(planned):
+        return f"is a {type(actual).__name__}"
+    if actual._forward_hooks or actual._forward_pre_hooks:  # PyTorch has no public way to ask
+        return "has a forward hook"
+    if _shapes(actual) != _shapes(planned):
+        return f"has the tensors {_shapes(actual)}, not {_shapes(planned)}"
+    settings = (
+        [] if isinstance(planned, nn.Dropout) else [key for key in vars(planned) if key[0] != "_" and key != "training"]
+    )
+    changed = [key for key in settings if getattr(actual, key, ...) != getattr(planned, key)]
+    changed += [key for key in vars(actual) if callable(getattr(type(actual), key, None))]
+    return f"has another {changed[0]}" if changed else None
+
+
+def _shapes(module: nn.Module) -> dict[str, list[int]]:
+    tensors = (*module.named_parameters(recurse=False), *module.named_buffers(recurse=False))
+    return {name: list(tensor.shape) for name, tensor in tensors}

@@ -1,0 +1,63 @@
+"""The logit lens: what the model would answer after each layer, were that its last."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from glassformer.errors import GlassformerError, check_count
+from glassformer.explain.answers import answer_positions, by_layer
+from glassformer.explain.edits import Edits
+from glassformer.explain.grid import Grid
+from glassformer.explain.page_data import readable, readable_label, short_name
+from glassformer.explain.query_token import choose_focus
+from glassformer.explain.trace import Origin, record
+from glassformer.tasks.prediction import Candidate
+from glassformer.tasks.teacher_forcing import Reading
+
+_DRAWN_TOKENS = 16  # around the position; each costs a pass of the head for every layer
+
+
+@dataclass(frozen=True)
+class Lens(Sequence[list[Candidate]]):
+    """For each layer, the likeliest answers at `position`."""
+
+    layers: list[list[Candidate]]
+    position: int
+    grid: Grid = field(repr=False, compare=False)  # not part of the public interface
+
+    def __getitem__(self, layer: Any) -> Any:
+        return self.layers[layer]
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def _repr_html_(self) -> str:
+        return self.grid.html()
+
+
+def lens(origin: Origin, reading: Reading, top: int, position: int | None, edits: Edits) -> Lens:
+    plan, stack = origin.network.plan, origin.network.plan.last_stack.name
+    if not plan.head.output:
+        raise GlassformerError("This model has no head, so it predicts nothing. Use trace.")
+    check_count("top", top)
+    trace, tokens = record(origin, reading, f"{stack}.*[0-9].output", edits), reading[1][stack]
+    if position is None:
+        asked = [] if plan.head.kind == "token-label" else answer_positions(origin.checkpoint, tokens.ids)
+        position = asked[0] if asked else choose_focus(trace, None, None, stack).position
+    check_count("The position", position, least=-len(tokens.ids), most=len(tokens.ids) - 1)
+    position %= len(tokens.ids)
+
+    first = max(position + 1 - _DRAWN_TOKENS, 0)
+    drawn = [position] if plan.head.pooling else range(first, min(first + _DRAWN_TOKENS, len(tokens.ids)))
+    best = [[choices[0] for choices in layer] for layer in by_layer(trace, drawn, 1)]  # [layers][tokens]
+    grid = Grid(
+        f"{short_name(origin.name)}: the answer after each layer",
+        "Under each token that was read: the likeliest answer there, and its probability.",
+        [f"layer {layer}" for layer in range(len(best))],
+        [readable(tokens)[at] for at in drawn],
+        [[f"{readable_label(one.token)}\n{one.probability:.2f}" for one in layer] for layer in best],
+        np.array([[one.probability for one in layer] for layer in best]).clip(0, 1),
+    )
+    return Lens([choices for (choices,) in by_layer(trace, [position], top)], position, grid)

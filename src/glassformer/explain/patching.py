@@ -1,0 +1,77 @@
+"""Activation patching: run a text with one part taken from the run of another, and see what the answer does."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from glassformer.errors import GlassformerError, check_choice
+from glassformer.explain.gradients import Metric, measure
+from glassformer.explain.grid import Grid
+from glassformer.explain.page_data import readable, short_name
+from glassformer.explain.query_token import asking_stack, attentions, tap_name, views_of
+from glassformer.explain.trace import Origin, record
+from glassformer.nn.taps import Taps
+from glassformer.tasks.teacher_forcing import Reading
+
+_TOKENS_AT_ONCE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Patching:
+    values: Tensor  # the metric: [layers, heads], or [layers, tokens]
+    baseline: float  # the metric on the text, with nothing patched
+    source: float  # and on the source
+    grid: Grid = field(repr=False)  # not part of the public interface
+
+    def _repr_html_(self) -> str:
+        return self.grid.html()
+
+
+def patch(origin: Origin, text: Reading, source: Reading, metric: Metric, over: str, view: str | None) -> Patching:
+    """A head's part is its `mixed` at every token. A layer's parts are the residual stream after it, token by token."""
+    plan, tokens = origin.network.plan, text[1]
+    check_choice("over", over, ("heads", "layers"))
+    check_choice("The attention of this model", view := view or views_of(plan)[0], views_of(plan))
+    stack, layers = asking_stack(view), range(len(attentions(plan, view)))
+    if plan.kind == "encoder-decoder":  # both runs read the same output, so that they differ in their input alone
+        source = source[0] | {"decoder": text[0]["decoder"]}, source[1] | {"decoder": tokens["decoder"]}
+    if (count := len(tokens[stack].ids)) != len(source[1][stack].ids):
+        raise GlassformerError(
+            f"The text has {count} tokens and the source has {len(source[1][stack].ids)}, so their parts do not "
+            "match. Choose words that make them equally long; tokenize shows how each is cut."
+        )
+    names = [tap_name(view, layer, "mixed") if over == "heads" else f"{stack}.{layer}.output" for layer in layers]
+    taken = record(origin, source, names, {})
+
+    def measured(reading: Reading, taps: Taps, copies: int = 1) -> list[float]:
+        logits = origin.run(origin.network, *origin.inputs(reading[1], copies), taps=taps)
+        return [float(measure(metric, one)) for one in logits]
+
+    (baseline,), (of_source,) = measured(text, Taps()), measured(source, Taps())
+    at_once, rows = max(_TOKENS_AT_ONCE // sum(len(own.ids) for own in tokens.values()), 1), []
+    for name in names:
+        row: list[float] = []
+        for parts in torch.arange(len(taken[name])).split(at_once):
+            row += measured(text, Taps(edits={name: partial(_take_one_in_each_row, taken[name], parts)}), len(parts))
+        rows.append(row)
+
+    values = torch.tensor(rows)
+    change = values - baseline
+    grid = Grid(
+        f"{short_name(origin.name)}: the metric, with one {'head' if over == 'heads' else 'vector'} from the source",
+        f"Unpatched, it is {baseline:.3g}; on the source, {of_source:.3g}. Purple marks a rise, and orange a fall.",
+        [f"layer {layer}" for layer in layers],
+        [f"head {head}" for head in range(values.shape[1])] if over == "heads" else readable(tokens[stack]),
+        [[f"{value:.3g}" for value in row] for row in rows],
+        (change / change.abs().max().clamp(min=1e-3 * (1 + abs(baseline)))).numpy(),  # rounding gets no colour
+    )
+    return Patching(values, baseline, of_source, grid)
+
+
+def _take_one_in_each_row(taken: Tensor, parts: Tensor, value: Tensor) -> Tensor:
+    """`value` is [B, H, Q, D] or [B, T, W]; `taken` is the same with no batch."""
+    value = value.clone()
+    value[torch.arange(len(parts)), parts] = taken[parts].to(value)
+    return value
