@@ -1,4 +1,4 @@
-"""The reference path on CUDA, against the fast path on the CPU."""
+"""nn/ on CUDA, against the compiled engine on the CPU."""
 
 import pytest
 import torch

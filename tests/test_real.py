@@ -12,7 +12,7 @@ from sentence_transformers import SentenceTransformer
 import glassformer as gf
 from glassformer.checkpoints.tokenizer_files import read_tokenizers
 from support.browser import Visit, chromium, serving
-from support.compare import largest_gap, measure_gaps, oracle_text, run_oracle
+from support.compare import gradient_gaps, largest_gap, measure_gaps, oracle_text, run_oracle, score_gap
 from support.consistency import assert_consistent
 from support.texts import AWKWARD, CHINESE, CORPUS, ENGLISH, LONG_CHINESE, LONG_ENGLISH, MIXED
 from support.tiny import Oracle
@@ -84,6 +84,25 @@ def test_greedy_and_beam_text_match(name):
         expected = [oracle_text(oracle, text, max_new_tokens=20, num_beams=beams) for text in texts]
         assert model.generate(texts, max_tokens=20, beams=beams) == expected
         assert [model.generate(text, max_tokens=20, beams=beams) for text in texts] == expected
+
+
+@pytest.mark.parametrize("name", cases(GPT2, SMOL, T5))
+def test_scores_match(name):
+    model, oracle = gf.load(name, device="cpu"), Oracle.open(name)
+    gap = max(score_gap(model, oracle, text, more) for text in MIXED for more in (" And so it was.", "。我爱北京"))
+    print(f"\n{name}: scores {gap:.1e}")
+    assert gap < 1e-3
+
+
+@pytest.mark.parametrize("engine", ["auto", "readable"])
+@pytest.mark.parametrize("name", cases(GPT2, SMOL, CHINESE_BERT))
+def test_gradients_match(name, engine):
+    model, oracle = gf.load(name, device="cpu", engine=engine), Oracle.open(name)
+    gap = max(
+        max(gradient_gaps(model, oracle, text, lambda x: x[-1].log_softmax(dim=0)[500]).values()) for text in MIXED
+    )
+    print(f"\n{name}, {engine}: gradients {gap:.1e}")
+    assert gap < 1e-3
 
 
 def test_bart_summarises_by_its_own_settings():

@@ -21,7 +21,7 @@ def run_oracle(oracle, text, target):
 
 
 def measure_gaps(model, oracle, texts):
-    """The largest differences in logits and attention weights: on both paths, alone and as one batch."""
+    """The largest differences in logits and attention weights: in both engines, alone and as one batch."""
     translates = model.kind == "encoder-decoder"
     targets = [" ".join(ENGLISH[: 1 + 2 * n]) if translates else None for n in range(len(texts))]
     batch = model.logits(texts, target=targets if translates else None)

@@ -1,5 +1,6 @@
 """Activation patching: run a text with one part taken from the run of another, and see what the answer does."""
 
+import math
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -58,16 +59,22 @@ def patch(origin: Origin, text: Reading, source: Reading, metric: Metric, over: 
         rows.append(row)
 
     values = torch.tensor(rows)
-    change = values - baseline
-    grid = Grid(
-        f"{short_name(origin.name)}: the metric, with one {'head' if over == 'heads' else 'vector'} from the source",
-        f"Unpatched, it is {baseline:.3g}; on the source, {of_source:.3g}. Purple marks a rise, and orange a fall.",
-        [f"layer {layer}" for layer in layers],
-        [f"head {head}" for head in range(values.shape[1])] if over == "heads" else readable(tokens[stack]),
-        [[f"{value:.3g}" for value in row] for row in rows],
-        (change / change.abs().max().clamp(min=1e-3 * (1 + abs(baseline)))).numpy(),  # rounding gets no colour
+    columns = [f"head {head}" for head in range(values.shape[1])] if over == "heads" else readable(tokens[stack])
+    title = f"{short_name(origin.name)}: the metric, with one {'head' if over == 'heads' else 'vector'} from the source"
+    return Patching(values, baseline, of_source, _grid(title, columns, values, baseline, of_source))
+
+
+def _grid(title: str, columns: list[str], values: Tensor, baseline: float, source: float) -> Grid:
+    change = (values - baseline).nan_to_num(0, 0, 0)
+    span = max(float(change.abs().max()), 1e-3 * abs(baseline), 1e-9)  # so that mere rounding gets no colour
+    digits = max(1 - math.floor(math.log10(min(span, 1))), 2)
+    note = (
+        f"Unpatched, it is {baseline:.{digits}f}; on the source, {source:.{digits}f}. Purple is a rise, orange a fall."
     )
-    return Patching(values, baseline, of_source, grid)
+    cells = [[f"{value:.{digits}f}" for value in row] for row in values.tolist()]
+    return Grid(
+        title, note, [f"layer {layer}" for layer in range(len(values))], columns, cells, (change / span).numpy()
+    )
 
 
 def _take_one_in_each_row(taken: Tensor, parts: Tensor, value: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ def write_report(
     with folder.writing(CURVE) as path:
         _draw_curve(metrics, path)
     with folder.writing(CARD) as path:
-        path.write_text(_card(metrics, state.checkpoint.family.name, spec.kind), encoding="utf-8")
+        path.write_text(_card(metrics, state.checkpoint.family.name, state.checkpoint.plan.kind), encoding="utf-8")
     with folder.writing(METRICS) as path:
         path.write_bytes(json_bytes(metrics))
 
