@@ -14,24 +14,30 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+import torch
+
+import glassformer as gf
 from contenders import timed, with_glassformer
 from workloads import GPT2, THREADS, WORDS, WORKLOADS
 
 BERT = "google-bert/bert-base-chinese"
 # A task, and its options. The sizes are given, so that both train the same model on the same batches.
 TRAININGS = {
-    "train-small-lm": ("lm", {"steps": 40, "spec": {"width": 96, "layers": 4}}),
-    "train-lm": ("lm", {"steps": 15, "spec": {"width": 256, "layers": 4}}),
-    "train-mlm": ("mlm", {"steps": 20, "spec": {"width": 192, "layers": 4}}),
-    "train-translate": ("translate", {"steps": 20, "spec": {"width": 192, "layers": 3}}),
+    "train-small-lm": ("lm", {"steps": 25, "spec": {"width": 96, "layers": 4}}),
+    "train-lm": ("lm", {"steps": 8, "spec": {"width": 256, "layers": 4}}),
+    "train-mlm": ("mlm", {"steps": 10, "spec": {"width": 192, "layers": 4}}),
+    "train-translate": ("translate", {"steps": 10, "spec": {"width": 192, "layers": 3}}),
     "fine-tune-bert": ("mlm", {"steps": 3, "from_model": BERT, "batch_tokens": 512}),
 }
-CASES = [*(f"{name} {precision}" for name in WORKLOADS for precision in ("fp32", "int8")), "trace", *TRAININGS]
+CASES = [
+    *(f"{name} {precision}" for name in WORKLOADS for precision in ("fp32", "int8")),
+    "trace",
+    "own-loop",
+    *TRAININGS,
+]
 
 
 def training(name: str, text: Path, folder: Path) -> Callable[[], float]:
-    import glassformer as gf
-
     (task, options), lines = TRAININGS[name], text.read_text(encoding="utf-8").splitlines()[:6000]
     records = [{"source": line, "target": line.upper()} if task == "translate" else {"text": line} for line in lines]
     (file := folder / "data.json").write_text(json.dumps([one for one in records if all(one.values())]), "utf-8")
@@ -48,9 +54,10 @@ def prepare(case: str, text: Path, folder: Path) -> Callable[[], float]:
     """A function that does the work once, and returns its cost."""
     if case in TRAININGS:
         return training(case, text, folder)
+    if case == "own-loop":
+        network = gf.Transformer(gf.Spec(vocabulary=500, width=128, heads=4, decoder_layers=4, positions="rotary"))
+        return lambda: timed(lambda _: network(torch.randint(500, (8, 512))).sum().backward(), False)["seconds"]
     if case == "trace":
-        import glassformer as gf
-
         model = gf.load(GPT2, device="cpu")
         return lambda: timed(lambda _: model.trace(" ".join(WORDS * 6)), False)["seconds"]
     name, precision = case.split()

@@ -28,7 +28,7 @@ ids = torch.nn.utils.rnn.pad_sequence([row[:-1] for row in rows], batch_first=Tr
 answers = torch.nn.utils.rnn.pad_sequence([row[1:] for row in rows], batch_first=True, padding_value=NO_ANSWER)
 
 spec = gf.Spec(vocabulary=poet.spec.vocabulary, width=64, heads=4, decoder_layers=2, context=32, tied_head=False)
-network = gf.Transformer(spec)
+network = gf.Transformer(spec, engine="readable")  # so a change to a formula in nn/ shows here
 optimiser = torch.optim.AdamW(network.parameters(), lr=0.004)
 scheduler = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, total_iters=STEPS)
 

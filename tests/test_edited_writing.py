@@ -5,7 +5,7 @@ import torch
 
 import glassformer as gf
 from glassformer.engines.whole_text import WholeTextEngine
-from glassformer.explain.tap_names import tap_shapes
+from glassformer.plan.taps import tap_shapes
 from support.compare import largest_gap
 from support.networks import texts
 
@@ -18,7 +18,7 @@ def write(model, edits):
     for seed, length in enumerate([3, 1, 2, 1]):
         cached, whole = (one.step(handles, texts(length, seed=seed), each=True) for one, handles in engines)
         assert largest_gap(cached, whole) < 1e-4, edits
-    return bool(engines[0][1][0].past)
+    return engines[0][1][0].may_cache
 
 
 def last_row(x):

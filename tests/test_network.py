@@ -9,6 +9,7 @@ from torch import nn
 
 import glassformer as gf
 from glassformer.engines.cpu.engine import CompiledEngine
+from glassformer.explain.answers import read_step
 from support.compare import largest_gap, run_oracle
 from support.tiny import FAMILIES, Oracle
 
@@ -90,7 +91,7 @@ REFUSED = {
     "self_attention has another scale": lambda network: setattr(network.decoder.blocks[0].self_attention, "scale", 0),
     "ffn has another activation": lambda network: setattr(network.decoder.blocks[0].ffn, "activation", torch.sin),
     "decoder has another causal": lambda network: setattr(network.decoder, "causal", False),
-    "output_norm has another forward": lambda network: setattr(network.decoder.output_norm, "forward", torch.tanh),
+    "ffn has another forward": lambda network: setattr(network.decoder.blocks[0].ffn, "forward", lambda x: -x),
     "the network has a forward hook": lambda network: network.register_forward_hook(lambda _, __, out: out.roll(1, -1)),
     "ffn.down has the tensors": lambda network: setattr(network.decoder.blocks[0].ffn.down, "bias", None),
 }
@@ -181,11 +182,74 @@ def test_a_tap_that_a_swapped_module_lacks_is_refused_and_its_own_is_offered(tin
     assert (trace["decoder.0.ffn.output"] == 1).all()
 
 
+def test_an_edit_that_would_miss_a_wrapped_layer_is_refused(tiny):
+    class Wrapper(nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+
+        def forward(self, x, bias, angles, memory, cache):
+            return self.inner(x, bias=bias, angles=angles, memory=memory, cache=cache)
+
+    model = gf.load(tiny.usual("llama"))
+    before, block = model.logits(TEXT), model.network.decoder.blocks[0]
+    block.self_attention = Wrapper(block.self_attention)
+    assert largest_gap(model.logits(TEXT), before) < 1e-4
+    with pytest.raises(gf.GlassformerError, match=r"decoder.0.self.mixed cannot be edited"):
+        model.predict(TEXT, edits={"*.mixed": torch.zeros_like})
+    with pytest.raises(gf.GlassformerError, match="No tap"):
+        model.head_effects(TEXT)
+    model.network.decoder.blocks.append(block)
+    with pytest.raises(gf.GlassformerError, match="has 3 blocks"):
+        model.patch(TEXT, TEXT, torch.sum, over="layers")
+
+
+def test_a_hook_sees_only_the_users_text_and_reaches_the_lens(tiny):
+    model, seen = gf.load(tiny.usual("bert")), []
+    model.network.encoder.segments.register_forward_hook(lambda _, __, out: seen.append(1) or -out)
+    model.network.register_forward_hook(lambda _, __, out: out / 2)
+    model.trace(TEXT, keep="logits")
+    assert seen == [1]
+    ours, expected = model.lens("a [mask] b")[-1][0], model.fill("a [mask] b")[0][0]
+    assert (ours.token, ours.probability) == (expected.token, pytest.approx(expected.probability, abs=1e-5))
+
+
+def test_a_weight_that_is_put_back_gives_the_answer_back(tiny):
+    model = gf.load(tiny.usual("gpt2"))
+    table = model.network.decoder.positions.weight
+    table.data *= 2
+    before, saved = model.logits(TEXT), table.data.clone()
+    table.data.zero_()
+    table.data = saved
+    assert torch.equal(model.logits(TEXT), before)
+
+
+def test_an_earlier_trace_is_not_read_with_a_later_head(tiny):
+    model = gf.load(tiny.usual("gpt2"))
+    network, trace = model.network, model.trace(TEXT)
+    assert len(read_step(trace, 0).by_layer) == 2
+    network.decoder.output_norm.weight.data.neg_()
+    assert read_step(trace, 0).by_layer == []
+
+
+def test_a_replaced_spec_is_pointed_out(tiny):
+    model = gf.load(tiny.usual("gpt2"))
+    model.network.spec = replace(model.spec, scale_scores=False)
+    with pytest.raises(gf.GlassformerError, match="not rebuilt"):
+        model.predict(TEXT)
+
+
+def test_the_readable_engine_goes_with_its_network(tiny):
+    auto, readable = (gf.load(tiny.usual("gpt2"), engine=engine) for engine in ("auto", "readable"))
+    assert (auto.network.readable, readable.network.readable) == (False, True)
+    assert auto.with_network(readable.network).runtime.readable
+
+
 def test_a_wrapper_that_would_lose_the_mask_fails_aloud(tiny):
     model = gf.load(tiny.usual("gpt2"))
     block = model.network.decoder.blocks[0]
     block.self_attention = nn.Sequential(block.self_attention, nn.Tanh())
-    with pytest.raises(TypeError, match="bias"):
+    with pytest.raises(TypeError, match=r"bias.*angles.*memory"):
         model.predict(TEXT)
 
 

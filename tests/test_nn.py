@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import glassformer as gf
-from glassformer.engines.fused import fused_kernels
 from glassformer.nn import Cache, Taps
 from glassformer.nn.feed_forward import ACTIVATIONS
 from glassformer.nn.kernels import using
@@ -62,29 +61,31 @@ def test_padding_on_either_side_changes_nothing(positions, layers, head):
     assert largest_gap(logits[:, 2:-3] if head == "token-label" else logits, network(IDS)) < 1e-5
 
 
-@pytest.mark.parametrize("kernels", [dict, fused_kernels])
+@pytest.mark.parametrize("readable", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_a_row_with_every_key_masked_gives_no_nan(dtype, kernels):
+def test_a_row_with_every_key_masked_gives_no_nan(dtype, readable):
     network = random_network(replace(SMALL, decoder_layers=1, positions="relative")).to(dtype)
     nothing = torch.zeros_like(IDS, dtype=torch.bool)
-    with using(kernels()):
+    with using(readable):
         assert network(IDS, IDS, real=nothing, target_real=nothing).isfinite().all()
         assert network(IDS, IDS, taps=Taps(edits={"*.mask": lambda mask: mask - torch.inf})).isfinite().all()
 
 
-def test_the_fused_kernel_runs_only_if_asked_for_and_not_in_a_watched_layer(monkeypatch):
+def test_the_fused_kernel_serves_all_but_a_watched_layer_and_the_readable_engine(monkeypatch):
     fused, calls = torch.nn.functional.scaled_dot_product_attention, []
-    monkeypatch.setattr(
-        torch.nn.functional, "scaled_dot_product_attention", lambda *a, **k: calls.append(a[3]) or fused(*a, **k)
-    )
-    network = random_network(replace(SMALL, encoder_layers=3))
-    plain = network(IDS)
-    assert not calls
-    with gf.fused():
-        assert largest_gap(network(IDS), plain) < 1e-5
-        assert calls == [None] * 3
-        network(IDS, taps=Taps(["encoder.1.self.weights"]))
-    assert len(calls) == 3 + 2
+
+    def spy(q, k, v, mask, **options):
+        calls.append((mask, options["is_causal"]))
+        return fused(q, k, v, mask, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", spy)
+    spec = replace(SMALL, encoder_layers=2, decoder_layers=1)
+    network, readable = random_network(spec), gf.Transformer(spec, engine="readable").requires_grad_(False)
+    readable.load_state_dict(network.state_dict())
+    assert largest_gap(network(IDS, IDS), readable(IDS, IDS)) < 1e-5
+    assert calls == [(None, False), (None, False), (None, True), (None, False)]
+    network(IDS, IDS, taps=Taps(["encoder.1.self.weights"]))
+    assert len(calls) == 4 + 3
 
 
 def test_a_new_model_learns_in_an_ordinary_loop():
@@ -130,11 +131,11 @@ def test_sizes_that_were_left_out_follow_a_replacement():
     assert replace(replace(spec, head_size=16), heads=8).head_size == 16
 
 
-@pytest.mark.parametrize("kernels", [dict, fused_kernels])
-def test_the_stack_alone_decides_the_causal_mask(kernels):
+@pytest.mark.parametrize("readable", [False, True])
+def test_the_stack_alone_decides_the_causal_mask(readable):
     decoder = random_network(replace(SMALL, encoder_layers=0, decoder_layers=1))
     decoder.decoder.causal = False
-    with using(kernels()):
+    with using(readable):
         assert largest_gap(decoder(IDS), random_network(SMALL)(IDS)) < 1e-5
 
 
@@ -145,4 +146,4 @@ def test_more_tokens_than_positions_is_refused():
 
 def test_torch_compile_takes_the_network_as_one_graph():
     network = random_network(replace(SMALL, decoder_layers=1, positions="rotary"))
-    assert torch.equal(torch.compile(network, backend="eager", fullgraph=True)(IDS, IDS), network(IDS, IDS))
+    assert largest_gap(torch.compile(network, backend="eager", fullgraph=True)(IDS, IDS), network(IDS, IDS)) < 1e-5

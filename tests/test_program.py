@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 import glassformer as gf
 from glassformer.engines.cpu.engine import CompiledEngine
 from glassformer.engines.program import Part, Program, write_program
-from glassformer.explain.tap_names import tap_shapes
 from glassformer.nn import Taps
+from glassformer.nn.kernels import using
 from glassformer.nn.planning import make_plan
 from glassformer.nn.stack import Stack
 from glassformer.plan import tensor_shapes
+from glassformer.plan.taps import tap_shapes
 from support.compare import largest_gap
 from support.networks import CHOICES, DECODER, TRANSLATOR, compiled, random_network, specs, texts
 from support.processes import in_another_process
@@ -44,7 +45,8 @@ def assert_agree(network, engine, lengths):
     else:
         ours, expected = engine.logits(*stacks), network
     for result, *ids in zip(ours, *stacks, strict=True):
-        wanted = expected(*(torch.tensor([one]) for one in ids))[0]
+        with using(readable=True):
+            wanted = expected(*(torch.tensor([one]) for one in ids))[0]
         assert largest_gap(result, wanted) < 1e-4 * max(float(wanted.std(correction=0)), 1)
 
 
@@ -107,6 +109,7 @@ def test_a_spec_becomes_a_program_without_pytorch():
     code = """
 import sys, glassformer as gf
 from glassformer.engines.program import write_program
+from glassformer.nn.kernels import using
 from glassformer.nn.planning import make_plan
 program = write_program(make_plan(gf.Spec(vocabulary=9, width=8, heads=2, decoder_layers=1, positions="rotary")))
 print(*program.parts, "torch" in sys.modules)

@@ -18,7 +18,7 @@ from glassformer.decoding.settings import Options as DecodingOptions
 from glassformer.explain.effects import HeadEffect, WordEffect
 from glassformer.explain.lens import Lens
 from glassformer.explain.patching import Patching
-from glassformer.explain.tap_names import tap_shapes
+from glassformer.plan.taps import tap_shapes
 from glassformer.tasks.labels import Entity, Label
 from glassformer.tasks.scoring import Score
 from glassformer.training.options import Options as TrainingOptions
@@ -47,7 +47,7 @@ def fields(name, kind):
 def interface():
     """A line for each thing that a program may rely on."""
     yield from (f"gf.{name}" for name in gf.__all__)
-    for name in ("attend", "draw", "evaluate", "fused", "load", "rank_heads", "train", "Spec", "Tokens", "Transformer"):
+    for name in ("attend", "draw", "evaluate", "load", "rank_heads", "train", "Spec", "Tokens", "Transformer"):
         yield from parameters(f"gf.{name}", getattr(gf, name))
     for kind in (gf.Model, gf.Trace, gf.Transformer):
         for name, member in vars(kind).items():

@@ -162,6 +162,18 @@ def test_the_lens_ends_in_the_models_own_answer(tiny, family, head, text, answer
         assert (ours.token, ours.probability) == (name, pytest.approx(probability, abs=1e-5))
 
 
+def test_the_lens_follows_an_edit_after_the_last_block(tiny):
+    model, edits = gf.load(tiny.usual("gpt2")), {"decoder.output": torch.neg}
+    assert model.lens(TEXT, edits=edits)[-1][0].token == model.predict(TEXT, edits=edits)[0].token
+    assert model.lens(TEXT, edits=edits)[0] != model.lens(TEXT)[0]
+
+
+def test_an_edit_of_all_an_attentions_taps_spares_the_residual_stream(tiny):
+    model = gf.load(tiny.usual("gpt2"))
+    every, output = (model.logits(TEXT, edits={f"decoder.1.self.{tap}": torch.zeros_like}) for tap in ("*", "output"))
+    assert torch.equal(every, output)
+
+
 def test_an_early_layers_lens_is_the_answer_without_the_later_ones(tiny):
     model = gf.load(tiny.usual("llama"))
     silent = dict.fromkeys(["decoder.1.self.output", "decoder.1.ffn.output"], torch.zeros_like)

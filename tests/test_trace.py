@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import glassformer as gf
-from glassformer.explain.tap_names import tap_shapes
+from glassformer.plan.taps import tap_shapes
 from support.compare import largest_gap
 from support.consistency import assert_consistent
 from support.tiny import FAMILIES

@@ -40,7 +40,7 @@ def uneven_examples(spec, longest):
 
 
 def tuned_loss(network, examples, smoothing, dtype):
-    with using(cpu_kernels(dtype, network.head.output.weight)):
+    with using(False, cpu_kernels(dtype, network.head.output.weight)):
         return SummedLoss(network, smoothing)(Batch.of(examples, torch.device("cpu")))
 
 
@@ -57,7 +57,8 @@ def plain_loss(network, example, smoothing):
 def test_a_padded_batch_has_the_gradients_of_its_examples_run_plainly(shape, dtype, longest, tolerance):
     plain = random_network(gf.Spec(vocabulary=50, width=32, heads=4, **SHAPES[shape])).requires_grad_()
     tuned, examples, smoothing = copy.deepcopy(plain), list(uneven_examples(plain.spec, longest)), 0.1 * (shape == "t5")
-    expected = sum(plain_loss(plain, example, smoothing) for example in examples)
+    with using(readable=True):
+        expected = sum(plain_loss(plain, example, smoothing) for example in examples)
     loss = tuned_loss(tuned, examples, smoothing, dtype)
     (expected + loss).backward()
     assert loss.item() == pytest.approx(expected.item(), rel=tolerance)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from glassformer.errors import GlassformerError
 
 if TYPE_CHECKING:
-    from glassformer.engines.fused import fused
     from glassformer.explain.by_hand import attend
     from glassformer.explain.drawing import draw
     from glassformer.explain.ranking import rank_heads
@@ -28,7 +27,6 @@ _HOMES = {
     "attend": "explain.by_hand",
     "draw": "explain.drawing",
     "evaluate": "training.evaluation",
-    "fused": "engines.fused",
     "load": "model",
     "rank_heads": "explain.ranking",
     "train": "training.run.train",

@@ -14,7 +14,7 @@ from glassformer.checkpoints.files import stamp_files
 from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.saving import save
 from glassformer.decoding.settings import Options
-from glassformer.engines.interface import ENGINES, Engine
+from glassformer.engines.interface import Engine
 from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.explain.drawing import notebook_frame
@@ -25,6 +25,7 @@ from glassformer.explain.lens import Lens, lens
 from glassformer.explain.patching import Patching, patch
 from glassformer.explain.switches import Head, Link, switch_off
 from glassformer.explain.trace import Origin, Trace, record
+from glassformer.nn.kernels import ENGINES
 from glassformer.nn.spec import Spec
 from glassformer.nn.taps import Taps
 from glassformer.nn.transformer import Transformer
@@ -35,7 +36,7 @@ from glassformer.tasks.generation import Writer
 from glassformer.tasks.inputs import text_ids, tokenize
 from glassformer.tasks.labels import Entity, Label, classify, entities
 from glassformer.tasks.lists import Text, as_list, is_conversation, is_one, one_or_many
-from glassformer.tasks.prediction import Candidate, fill, predict
+from glassformer.tasks.prediction import Candidate, fill, predict, standard_masks
 from glassformer.tasks.scoring import score
 from glassformer.tasks.teacher_forcing import Reading, readings
 from glassformer.text.tokenizer import Tokens
@@ -105,8 +106,8 @@ class Model:
             raise GlassformerError(f"with_network takes a gf.Transformer, not a {type(network).__name__}.")
         if network is self.runtime.lent:
             log.warning("Both models now run this one network. To compare them, change copy.deepcopy(model.network).")
-        checkpoint = self.checkpoint.with_spec(network.spec)
-        return Model(self.name, Runtime(checkpoint, self.device, self.precision, self.runtime.readable, lent=network))
+        checkpoint, readable = self.checkpoint.with_spec(network.spec), self.runtime.readable or network.readable
+        return Model(self.name, Runtime(checkpoint, self.device, self.precision, readable, lent=network))
 
     @one_or_many
     def tokenize(self, text: list[Text]) -> list[Tokens]:
@@ -211,6 +212,8 @@ class Model:
         edits: Edits | None = None,
     ) -> list[Lens]:
         """For each layer, a list like that of `predict`: the answer, were that layer the last."""
+        if self.plan.head.kind == "masked-token":  # as in `fill`
+            text = [standard_masks(one) if isinstance(one, str) else one for one in text]
         return [lens(self.origin, one, top, position, self._changes(edits)) for one in self._read(text, target, edits)]
 
     def patch(

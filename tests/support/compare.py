@@ -87,5 +87,6 @@ def gradient_gaps(model, oracle, text, metric):
     theirs |= {f"{model.kind}.{layer}.output": x for layer, x in enumerate(run.hidden_states[1:-1])}
     theirs |= {f"{model.kind}.input": run.hidden_states[0], f"{model.kind}.output": run.hidden_states[-1]}
     expected = torch.autograd.grad(metric(run.logits[0]), list(theirs.values()))
+    assert min(x.abs().max() for x in expected) > 1e-3
     ours = model.gradients(text, metric, keep=list(theirs))
     return {name: largest_gap(ours[name], x[0]) for name, x in zip(theirs, expected, strict=True)}

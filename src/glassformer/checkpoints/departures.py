@@ -5,6 +5,7 @@ from functools import lru_cache
 from torch import nn
 
 from glassformer.checkpoints.skeleton import skeleton
+from glassformer.errors import GlassformerError
 from glassformer.nn import layers
 from glassformer.nn.transformer import Transformer
 
@@ -16,12 +17,19 @@ _ALIKE = {
     nn.Dropout: layers.Dropout,
 }
 
+_MODES = ("training", "readable")  # they change no answer
+
 _as_planned = lru_cache(maxsize=4)(skeleton)
 
 
 def departures(network: Transformer) -> list[str]:
     """Such as "decoder.blocks.0.ffn is a Sequential"."""
-    return _compare("", _as_planned(network.spec), network)
+    if network.plan != (planned := _as_planned(network.spec)).plan:
+        raise GlassformerError(
+            "A network is not rebuilt when its spec is replaced. Make a gf.Transformer of the new Spec, "
+            "load the weights into it, and give that to with_network."
+        )
+    return _compare("", planned, network)
 
 
 def _compare(name: str, planned: nn.Module | None, actual: nn.Module | None) -> list[str]:
@@ -47,7 +55,7 @@ def _difference(planned: nn.Module, actual: nn.Module) -> str | None:
     if _shapes(actual) != _shapes(planned):
         return f"has the tensors {_shapes(actual)}, not {_shapes(planned)}"
     settings = (
-        [] if isinstance(planned, nn.Dropout) else [key for key in vars(planned) if key[0] != "_" and key != "training"]
+        [] if isinstance(planned, nn.Dropout) else [key for key in vars(planned) if key[0] != "_" and key not in _MODES]
     )
     changed = [key for key in settings if getattr(actual, key, ...) != getattr(planned, key)]
     changed += [key for key in vars(actual) if callable(getattr(type(actual), key, None))]

@@ -1,6 +1,6 @@
 """What runs a model. Tasks and decoding are written once, against interface.py.
 
-pytorch.py      runs nn/ itself, on any device; runner.py calls it, as it is written or with the kernels of fused.py
+pytorch.py      runs nn/ itself, on any device; runner.py calls it, with or without fused kernels
 whole_text.py   the same for a network with modules of the user's own; edited.py, for a call with edits
 program.py      the model's second statement: a flat list of instructions, as plain data
 cpu/            compiles that for the CPU at hand

@@ -38,10 +38,10 @@ class _Past:
 
 class EditedEngine(WholeTextEngine):
     def last_logits(self, text: Text, count: int) -> Floats:
-        if text.past is not False:
+        if text.may_cache:
             with suppress(_PastChanged):
                 return self._from_cache(text, count)
-        text.past = False
+        text.past, text.may_cache = None, False
         return super().last_logits(text, count)
 
     def _from_cache(self, text: Text, count: int) -> Floats:

@@ -6,8 +6,6 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-ENGINES = ("auto", "readable")  # that a user may ask for
-
 Ids = Sequence[int]
 Floats = NDArray[np.float32]
 

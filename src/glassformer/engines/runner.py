@@ -1,18 +1,22 @@
 """Calling a network to get an answer from it, not to train it."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from glassformer.engines.fused import fused_kernels
+from glassformer.errors import GlassformerError
 from glassformer.nn.calling import call
 from glassformer.nn.kernels import using
+from glassformer.nn.taps import NO_TAPS, Taps, is_edited
 from glassformer.nn.transformer import Transformer
+from glassformer.plan.taps import tap_shapes
 
 _SWITCHING_MODES = threading.RLock()
 
@@ -31,8 +35,38 @@ class Runner:
     def __call__(self, module: nn.Module, *inputs: Tensor, gradients: bool = False, **options: Any) -> Tensor:
         """`module` is the network or a part of it."""
         mode = _without_dropout(self.network) if self.is_lent else nullcontext()
-        with mode, torch.set_grad_enabled(gradients), using({} if self.readable else fused_kernels()):
-            return call(module, *inputs, **options)
+        with mode, torch.set_grad_enabled(gradients), using(self.readable):
+            result = call(module, *inputs, **options)
+        if self.is_custom:
+            self._check_passed(options.get("taps", NO_TAPS))
+        return result
+
+    def check(self, taps: Taps) -> None:
+        """Refuses a pattern that names no tap. Those of a custom network show only when it runs."""
+        if not self.is_custom:
+            _check_patterns(taps, self._planned_taps())
+
+    def _check_passed(self, taps: Taps) -> None:
+        _check_patterns(taps, taps.passed)
+        for name in self._planned_taps() if taps.edits else ():
+            has_block = ".".join([*name.split(".")[:2], "output"]) in taps.passed
+            if has_block and name not in taps.passed and any(is_edited(name, pattern) for pattern in taps.edits):
+                raise GlassformerError(
+                    f"The tap {name} cannot be edited, for a module of your own does not pass taps on. "
+                    "Give its forward that argument, or leave this tap out."
+                )
+
+    def _planned_taps(self) -> Collection[str]:
+        return tap_shapes(self.network.plan, dict.fromkeys(self.network.plan.stacks, 1))
+
+
+def _check_patterns(taps: Taps, names: Collection[str]) -> None:
+    for patterns, matches in ((taps.keep, fnmatchcase), (taps.edits, is_edited)):
+        for pattern in patterns:
+            if not isinstance(pattern, str) or not any(matches(name, pattern) for name in names):
+                nearest = ", ".join(get_close_matches(str(pattern), names, n=3, cutoff=0))
+                remedy = f"The nearest are {nearest}." if names else "Its own forward must take taps, and pass them on."
+                raise GlassformerError(f"No tap of this model matches {pattern!r}. {remedy}")
 
 
 @contextmanager

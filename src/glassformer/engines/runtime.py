@@ -51,6 +51,7 @@ class Runtime:
             if self.lent is None:
                 with torch.inference_mode(False):  # or it could never be trained
                     self.lent = self.checkpoint.network(self._device, copy=True)
+                self.lent.readable = self.readable
                 self._runner, self._digests = None, _digests(self.lent) if self._device.type == "cpu" else []
                 self._unchanged = self._digests
             return self.lent
@@ -64,7 +65,9 @@ class Runtime:
             if self.readable or self.device.type != "cpu":
                 if self._engine is None or self.lent is not None:  # a chat's cache belongs to one engine's weights
                     self._engine, self._digests = TorchEngine(self.runner()), []
-            elif (digests := _digests(self.lent)) != self._digests or self._engine is None:
+                return self._engine
+            digests = _digests(self.lent)
+            if self._engine is None or digests != self._digests:
                 self._engine, self._digests = self._compile(None if digests == self._unchanged else self.lent), digests
             return self._engine
 
@@ -102,7 +105,8 @@ class Runtime:
         if changed is None:
             checkpoint = self.checkpoint
             return CompiledEngine(write_program(checkpoint.plan), checkpoint.weights, self.precision, self._files)
-        return CompiledEngine(write_program(changed.plan), changed.state_dict(), self.precision)
+        weights = {name: x.clone() for name, x in changed.state_dict().items()}  # it reads some of them only later
+        return CompiledEngine(write_program(changed.plan), weights, self.precision)
 
 
 def _digests(network: Transformer | None) -> list[int]:

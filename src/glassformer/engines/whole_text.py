@@ -18,6 +18,7 @@ class Text:
     source: Ids
     ids: Ids = ()
     past: Any = None  # what edited.py keeps of the last step
+    may_cache: bool = True
 
     @property
     def length(self) -> int:

@@ -7,9 +7,9 @@ from time import monotonic
 import torch
 
 from glassformer.data.datasets import Layout
-from glassformer.engines.interface import ENGINES
 from glassformer.errors import check_choice, check_count
 from glassformer.experiments import USUAL_MINUTES, USUAL_SEEDS
+from glassformer.nn.kernels import ENGINES
 from glassformer.training.options import check_duration
 from glassformer.training.run.display import Display
 

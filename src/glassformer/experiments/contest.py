@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
-from glassformer.engines.fused import fused_kernels
 from glassformer.errors import GlassformerError
 from glassformer.experiments.bench import Bench
 from glassformer.experiments.small import count_weights, mean_loss, new_stepper
@@ -71,10 +70,10 @@ def compare(bench: Bench, sides: Sequence[Side], course: Course[Score]) -> dict[
         done += 1
         return stepper.network.eval(), tally
 
-    standings, kernels = {}, {} if bench.readable else fused_kernels()
+    standings = {}
     for side in sides:
         tried = {rate: train(side, rate, 0) for rate in (float(f"{side.rate * by:.2g}") for by in RATE_FACTORS)}
-        with using(kernels):
+        with using(bench.readable):
             losses = {rate: mean_loss(network, course.valid) for rate, (network, _) in tried.items()}
         if not (losses := {rate: loss for rate, loss in losses.items() if math.isfinite(loss)}):
             raise GlassformerError(f"{side.name} diverged at every rate. Try other data, or more --steps.")
@@ -87,7 +86,7 @@ def compare(bench: Bench, sides: Sequence[Side], course: Course[Score]) -> dict[
             "steps": [tally.step for _, tally in trained],
             "seconds": [round(tally.seconds, 1) for _, tally in trained],
         }
-        with torch.no_grad(), using(kernels):
+        with torch.no_grad(), using(bench.readable):
             standings[side.name] = Standing(facts, [course.score(network) for network, _ in trained])
     return standings
 

@@ -44,7 +44,8 @@ class RecurrentBlock(nn.Module):
             states = torch.cat([states, _reverse(self._states(self.backwards, _reverse(x, real)), real)], dim=-1)
         x = x + self.dropout(states)
         if memory is not None:
-            x = x + self.dropout(self.cross_attention(self.cross_norm(x), memory=memory, bias=memory_bias))
+            y = self.cross_attention(self.cross_norm(x), bias=memory_bias, angles=None, memory=memory, cache=None)
+            x = x + self.dropout(y)
         return x
 
     def _states(self, layer: nn.RNNBase, x: Tensor) -> Tensor:

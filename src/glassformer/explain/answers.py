@@ -10,7 +10,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best
 from glassformer.engines.interface import Floats
 from glassformer.engines.pytorch import to_numpy
-from glassformer.explain.trace import Trace
+from glassformer.explain.trace import Origin, Trace
 from glassformer.nn.heads import pooled_position
 from glassformer.tasks.labels import Entity, join_tags, rank_labels
 from glassformer.tasks.prediction import Candidate, candidates
@@ -69,35 +69,41 @@ def read_answer(trace: Trace, top: int = SHOWN) -> Answer:
         return Answer(positions, [])
     if trace.plan.head.kind == "token-label":
         return Answer(positions, [], entities=[*join_tags(checkpoint, text, tokens.offsets, trace["logits"].numpy())])
-    return Answer(positions, [_likeliest(checkpoint, logits_at(trace, at), top) for at in positions])
+    return Answer(positions, [likeliest(checkpoint, logits_at(trace, at), top) for at in positions])
 
 
 def read_step(trace: Trace, position: int) -> Step:
     checkpoint, logits = trace.origin.checkpoint, logits_at(trace, position)
-    early = [choices for (choices,) in by_layer(trace, [position], 3)]
+    early = []
+    if all(name in trace for name in block_outputs(trace.origin)):
+        rows = early_logits(trace, [position])[:, 0]
+        if np.allclose(rows[-1], logits, rtol=0.02, atol=0.02):  # or the head has changed since the trace was made
+            early = [likeliest(checkpoint, row, 3) for row in rows]
     sampling = _sampling(logits) if trace.plan.head.kind == "next-token" else None
-    return Step(_likeliest(checkpoint, logits, SHOWN), early, sampling)
+    return Step(likeliest(checkpoint, logits, SHOWN), early, sampling)
 
 
 def logits_at(trace: Trace, position: int) -> Floats:
     return trace["logits"][0 if trace.plan.head.kind == "sentence-label" else position].numpy()
 
 
-def _likeliest(checkpoint: Checkpoint, logits: Floats, top: int) -> list[Candidate]:
+def likeliest(checkpoint: Checkpoint, logits: Floats, top: int) -> list[Candidate]:
     if checkpoint.plan.head.scores_tokens:
         return candidates(checkpoint.tokenizers.target, logits, top)
     return [Candidate(one.label, one.score) for one in rank_labels(checkpoint, logits)[:top]]
 
 
-def by_layer(trace: Trace, positions: Sequence[int], top: int) -> list[list[list[Candidate]]]:
-    """[layers][positions][top]: each block's output, put straight through the last norm and the head."""
-    run, network, checkpoint = trace.origin.run, trace.origin.network, trace.origin.checkpoint
-    names = [f"{trace.plan.last_stack.name}.{layer}.output" for layer in range(len(network.last_stack.blocks))]
-    if not all(name in trace for name in names):
-        return []
-    vectors = torch.stack([trace[name][list(positions)] for name in names]).to(next(network.parameters()))
-    logits = to_numpy(run(network.head, run(network.last_stack.output_norm, vectors)))
-    return [[_likeliest(checkpoint, row, top) for row in layer] for layer in logits]
+def block_outputs(origin: Origin) -> list[str]:
+    """The taps after the last stack's blocks."""
+    stack = origin.network.last_stack
+    return [f"{stack.plan.name}.{layer}.output" for layer in range(len(stack.blocks))]
+
+
+def early_logits(trace: Trace, positions: Sequence[int]) -> Floats:
+    """[layers, positions, outputs]: each block's output, put straight through the last norm and the head."""
+    run, network = trace.origin.run, trace.origin.network
+    vectors = torch.stack([trace[name][list(positions)] for name in block_outputs(trace.origin)])
+    return to_numpy(run(network.head, run(network.last_stack.output_norm, vectors.to(next(network.parameters())))))
 
 
 def _sampling(logits: Floats) -> Sampling:

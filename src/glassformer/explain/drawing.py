@@ -47,8 +47,10 @@ def draw(
             raise GlassformerError("A lens or a patching result is drawn whole. Give it no option but the path.")
         write_whole(path, _grid_file(trace.grid, suffix))
         return
-    if not isinstance(trace, Trace):
-        raise GlassformerError(f"draw takes the result of trace, lens or patch, not a {type(trace).__name__}.")
+    if not isinstance(trace, Trace) or not isinstance(compare, Trace | None):
+        raise GlassformerError(
+            "draw takes the result of trace, lens or patch, and compares only one trace with another."
+        )
     chosen = select(trace, choose_focus(trace, word, position, attention), to, layer, head)
     panels = [(trace, chosen), *([] if compare is None else [(compare, _likewise(compare, chosen))])]
     if suffix == ".html":

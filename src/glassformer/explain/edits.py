@@ -7,8 +7,7 @@ from torch import Tensor
 
 from glassformer.engines.runner import Runner
 from glassformer.errors import GlassformerError
-from glassformer.explain.tap_names import check_patterns
-from glassformer.nn.taps import Edit
+from glassformer.nn.taps import Edit, Taps
 
 Edits = Mapping[str, Edit]
 
@@ -16,7 +15,7 @@ Edits = Mapping[str, Edit]
 def for_batch_of_one(run: Runner, edits: Edits) -> Edits:
     if not isinstance(edits, Mapping) or not all(map(callable, edits.values())):
         raise GlassformerError('edits maps tap names to functions, as in {"*.0.self.mixed": torch.zeros_like}.')
-    check_patterns(run, edits)
+    run.check(Taps(edits=edits))
     return {pattern: partial(_apply, pattern, edit) for pattern, edit in edits.items()}
 
 

@@ -60,6 +60,7 @@ def word_effects(origin: Origin, reading: Reading) -> list[WordEffect]:
 
 
 def head_effects(origin: Origin, reading: Reading) -> list[HeadEffect]:
+    origin.check_layers()
     plan, plain = origin.network.plan, _Baseline(origin, reading)
     effects: list[HeadEffect] = []
     rows = max(_TOKENS_AT_ONCE // sum(map(len, plain.ids.values())), 1)

@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
+from glassformer.engines.interface import Floats
+from glassformer.engines.pytorch import to_numpy
 from glassformer.errors import GlassformerError, check_count
-from glassformer.explain.answers import answer_positions, by_layer
+from glassformer.explain.answers import answer_positions, block_outputs, early_logits, likeliest
 from glassformer.explain.edits import Edits
 from glassformer.explain.grid import Grid
 from glassformer.explain.page_data import readable, readable_label, short_name
 from glassformer.explain.query_token import choose_focus
-from glassformer.explain.trace import Origin, record
+from glassformer.explain.trace import Origin, Trace, record
+from glassformer.nn.taps import Taps
 from glassformer.tasks.prediction import Candidate
 from glassformer.tasks.teacher_forcing import Reading
 
@@ -42,7 +46,7 @@ def lens(origin: Origin, reading: Reading, top: int, position: int | None, edits
     if not plan.head.output:
         raise GlassformerError("This model has no head, so it predicts nothing. Use trace.")
     check_count("top", top)
-    trace, tokens = record(origin, reading, f"{stack}.*[0-9].output", edits), reading[1][stack]
+    trace, tokens = record(origin, reading, block_outputs(origin), edits), reading[1][stack]
     if position is None:
         asked = [] if plan.head.kind == "token-label" else answer_positions(origin.checkpoint, tokens.ids)
         position = asked[0] if asked else choose_focus(trace, None, None, stack).position
@@ -51,7 +55,8 @@ def lens(origin: Origin, reading: Reading, top: int, position: int | None, edits
 
     first = max(position + 1 - _DRAWN_TOKENS, 0)
     drawn = [position] if plan.head.pooling else range(first, min(first + _DRAWN_TOKENS, len(tokens.ids)))
-    best = [[choices[0] for choices in layer] for layer in by_layer(trace, drawn, 1)]  # [layers][tokens]
+    logits = _whole_runs(trace, drawn, edits) if edits or origin.run.is_custom else early_logits(trace, drawn)
+    best = [[likeliest(origin.checkpoint, row, 1)[0] for row in layer] for layer in logits]  # [layers][tokens]
     grid = Grid(
         f"{short_name(origin.name)}: the answer after each layer",
         "Under each token that was read: the likeliest answer there, and its probability.",
@@ -60,4 +65,16 @@ def lens(origin: Origin, reading: Reading, top: int, position: int | None, edits
         [[f"{readable_label(one.token)}\n{one.probability:.2f}" for one in layer] for layer in best],
         np.array([[one.probability for one in layer] for layer in best]).clip(0, 1),
     )
-    return Lens([choices for (choices,) in by_layer(trace, [position], top)], position, grid)
+    return Lens([likeliest(origin.checkpoint, row, top) for row in logits[:, drawn.index(position)]], position, grid)
+
+
+def _whole_runs(trace: Trace, positions: Sequence[int], edits: Edits) -> Floats:
+    """As `early_logits`, where an edit or a hook may follow the last block besides its norm and the head."""
+    origin, names = trace.origin, block_outputs(trace.origin)
+
+    def logits(output: Tensor) -> Floats:
+        taps = Taps(edits={**edits, names[-1]: lambda last: output[None].to(last)})
+        rows = origin.run(origin.network, *origin.inputs(trace.tokens), taps=taps)[0]
+        return to_numpy(rows if trace.plan.head.pooling else rows[list(positions)])
+
+    return np.stack([logits(trace[name]) for name in names])

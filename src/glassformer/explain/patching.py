@@ -33,6 +33,7 @@ class Patching:
 def patch(origin: Origin, text: Reading, source: Reading, metric: Metric, over: str, view: str | None) -> Patching:
     """A head's part is its `mixed` at every token. A layer's parts are the residual stream after it, token by token."""
     plan, tokens = origin.network.plan, text[1]
+    origin.check_layers()
     check_choice("over", over, ("heads", "layers"))
     check_choice("The attention of this model", view := view or views_of(plan)[0], views_of(plan))
     stack, layers = asking_stack(view), range(len(attentions(plan, view)))

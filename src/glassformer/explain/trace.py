@@ -13,10 +13,10 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.engines.runner import Runner
 from glassformer.errors import GlassformerError
 from glassformer.explain.edits import Edits
-from glassformer.explain.tap_names import check_patterns, tap_shapes
 from glassformer.nn.taps import Taps
 from glassformer.nn.transformer import Transformer
 from glassformer.plan import StackName
+from glassformer.plan.taps import tap_shapes
 from glassformer.tasks.teacher_forcing import Reading
 from glassformer.text.tokenizer import Tokens
 
@@ -35,6 +35,15 @@ class Origin:
     @property
     def network(self) -> Transformer:
         return self.run.network
+
+    def check_layers(self) -> None:
+        """For what goes through every layer of the plan."""
+        for name, stack in self.network.plan.stacks.items():
+            if (count := len(getattr(self.network, name).blocks)) != len(stack.blocks):
+                raise GlassformerError(
+                    f"The {name} has {count} blocks, but its Spec says {len(stack.blocks)}. "
+                    "Load its weights into a gf.Transformer of that many layers."
+                )
 
     def inputs(self, tokens: Mapping[StackName, Tokens], copies: int = 1) -> list[Tensor]:
         """Each stack's ids, [copies, T]."""
@@ -82,8 +91,6 @@ class Trace(Mapping[str, Tensor]):
 def record(origin: Origin, reading: Reading, keep: str | Sequence[str] | None, edits: Edits) -> Trace:
     taps = Taps(patterns_to_keep(origin, reading, keep), edits)
     origin.run(origin.network, *origin.inputs(reading[1]), taps=taps)
-    if keep is None and not taps.recorded:
-        raise GlassformerError("This network's own forward passes no taps on, so there is nothing to trace.")
     return Trace(origin, taps.recorded, reading)
 
 
@@ -91,7 +98,7 @@ def patterns_to_keep(origin: Origin, reading: Reading, keep: str | Sequence[str]
     """Provided that each names a tap, and that all fit in memory."""
     plan, (_, tokens) = origin.network.plan, reading
     patterns = ["*"] if keep is None else [keep] if isinstance(keep, str) else list(keep)
-    check_patterns(origin.run, [] if keep is None else patterns)
+    origin.run.check(Taps(patterns))
     shapes = tap_shapes(plan, {stack: len(tokens[stack].ids) for stack in tokens})
     size = 4 * sum(math.prod(shapes[name]) for name in shapes if any(fnmatchcase(name, p) for p in patterns))
     if size > MOST_BYTES:

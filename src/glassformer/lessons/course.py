@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Any
 
 from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
-from glassformer.engines.interface import ENGINES
 from glassformer.errors import check_choice
 from glassformer.explain.page_data import Plain
 from glassformer.lessons import RECORDED
@@ -15,6 +14,7 @@ from glassformer.lessons.jobs import Ask, do, fixed_code
 from glassformer.lessons.live_training import MOST_CHARACTERS
 from glassformer.lessons.markdown import Lesson, Page
 from glassformer.model import Model, load
+from glassformer.nn.kernels import ENGINES
 
 Lessons = dict[str, list[Lesson]]  # by language
 

@@ -13,7 +13,7 @@ Read it in this order:
 
 spec.py lists everything that differs between models, and planning.py turns that into the plan that
 these modules are built from. cache.py spares a decoder from repeating itself, taps.py lets you watch
-or change any value on the way, and kernels.py lets a caller put a faster kernel in a formula's place.
+or change any value on the way, and kernels.py says when a faster kernel takes a formula's place.
 calling.py lets a module of your own stand in for one of these.
 
 Letters in shapes:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from glassformer import fused
 from glassformer.nn.cache import LayerCache
 from glassformer.nn.kernels import replaceable
 from glassformer.nn.layers import make_linear, make_norm
@@ -31,11 +32,16 @@ def softmax(scores: Tensor) -> Tensor:
     return scores.softmax(dim=-1).masked_fill(scores.isneginf(), 0.0)
 
 
-@replaceable
-def attend_in_heads(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps) -> Tensor:
+def attend_in_heads(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps = NO_TAPS) -> Tensor:
     """The same for q [B, H, Q, D] and k, v [B, G, K, D]. Each key-value head serves H/G query heads."""
     group = q.shape[1] // k.shape[1]
     return attention(q, k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1), scale, bias, taps)
+
+
+@replaceable(fused.attention)
+def attend_unwatched(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None) -> Tensor:
+    """While no tap wants the table of scores, a kernel may do without it."""
+    return attend_in_heads(q, k, v, scale, bias)
 
 
 def make_mask(real: Tensor, queries: int, causal: bool, dtype: torch.dtype) -> Tensor:
@@ -69,11 +75,11 @@ class Attention(nn.Module):
     def forward(
         self,
         x: Tensor,  # [B, Q, W]
-        *,
-        bias: Tensor | None,  # [B, H or 1, Q, K]. It has no default, so that a wrapper cannot lose the mask unnoticed
-        memory: Tensor | None = None,  # [B, K, W]
-        angles: Tensor | None = None,  # [B, Q, D/2]
-        cache: LayerCache | None = None,
+        *,  # these have no defaults, so that a module which wraps this one cannot lose them unnoticed
+        bias: Tensor | None,  # [B, H or 1, Q, K]: the mask, plus any bias for distance
+        angles: Tensor | None,  # [B, Q, D/2]
+        memory: Tensor | None,  # [B, K, W]
+        cache: LayerCache | None,
         taps: Taps = NO_TAPS,
     ) -> Tensor:  # [B, Q, W]
         cache = cache or LayerCache()
@@ -87,7 +93,11 @@ class Attention(nn.Module):
             k, v = cache.cross = cache.cross or self._keys_and_values(memory)
         q, k, v = taps("q", q), taps("k", k), taps("v", v)
 
-        mixed = taps("mixed", attend_in_heads(q, k, v, self.scale, bias, taps))  # [B, H, Q, D]
+        if taps.watch("products", "scores", "weights"):
+            mixed = attend_in_heads(q, k, v, self.scale, bias, taps)
+        else:
+            mixed = attend_unwatched(q, k, v, self.scale, bias)
+        mixed = taps("mixed", mixed)  # [B, H, Q, D]
         return self.output(mixed.transpose(1, 2).flatten(2))  # the heads, joined: [B, Q, H·D] -> [B, Q, W]
 
     def _keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,5 @@
 """The block that every Transformer repeats."""
 
-from dataclasses import dataclass
-
 from torch import Tensor, nn
 
 from glassformer.nn.attention import Attention
@@ -12,15 +10,7 @@ from glassformer.nn.layers import Dropout, make_norm
 from glassformer.nn.taps import Taps
 from glassformer.plan import BlockPlan
 
-
-@dataclass(frozen=True)
-class Shared:
-    """What all the blocks of a stack need besides the tokens' vectors. It is worked out once per call."""
-
-    bias: Tensor | None  # [B, H or 1, Q, K]: the mask, plus any bias for distance
-    angles: Tensor | None  # [B, Q, D/2]: rotary positions
-    memory: Tensor | None  # [B, K, W]: the encoder's output
-    memory_bias: Tensor | None  # [B, 1, Q, K]: hides the memory's padding
+Shared = dict[str, Tensor | None]  # the bias, angles and memory for one kind of attention: the same in every block
 
 
 class Block(nn.Module):
@@ -44,15 +34,13 @@ class Block(nn.Module):
         self.ffn_norm = make_norm(plan.ffn.norm)
         self.ffn = FeedForward(plan.ffn)
 
-    def forward(self, x: Tensor, shared: Shared, cache: LayerCache | None, taps: Taps) -> Tensor:
+    def forward(self, x: Tensor, own: Shared, cross: Shared | None, cache: LayerCache | None, taps: Taps) -> Tensor:
         """[B, T, W] -> [B, T, W]"""
-        y = self.pre(self.self_norm, x)
-        y = call(self.self_attention, y, bias=shared.bias, angles=shared.angles, cache=cache, taps=taps.under("self"))
+        y = call(self.self_attention, self.pre(self.self_norm, x), **own, cache=cache, taps=taps.under("self"))
         x = taps("self.residual", self.add(self.self_norm, x, taps("self.output", y)))
 
-        if shared.memory is not None:
-            y, memory, bias = self.pre(self.cross_norm, x), shared.memory, shared.memory_bias
-            y = call(self.cross_attention, y, bias=bias, memory=memory, cache=cache, taps=taps.under("cross"))
+        if cross:
+            y = call(self.cross_attention, self.pre(self.cross_norm, x), **cross, cache=cache, taps=taps.under("cross"))
             x = taps("cross.residual", self.add(self.cross_norm, x, taps("cross.output", y)))
 
         y = call(self.ffn, self.pre(self.ffn_norm, x), taps=taps.under("ffn"))

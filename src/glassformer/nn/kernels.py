@@ -1,4 +1,4 @@
-"""A formula marked @replaceable runs as it is written, unless its caller has put a faster kernel in its place."""
+"""A kernel may stand in for a formula that is marked @replaceable. Under the readable engine, none does."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -9,21 +9,29 @@ from typing import Any, TypeVar, cast
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 Kernels = Mapping[Callable[..., Any], Callable[..., Any]]  # a formula -> a function with the same arguments and result
 
+ENGINES = ("auto", "readable")
+
+_USUAL: tuple[bool, Kernels] = False, {}
 _this_thread = threading.local()
 
 
-def replaceable(formula: Formula) -> Formula:
-    @wraps(formula)
-    def run(*arguments: Any) -> Any:
-        return getattr(_this_thread, "kernels", {}).get(run, formula)(*arguments)
+def replaceable(usual_kernel: Callable[..., Any] | None = None) -> Callable[[Formula], Formula]:
+    def mark(formula: Formula) -> Formula:
+        @wraps(formula)
+        def run(*arguments: Any) -> Any:
+            readable, kernels = getattr(_this_thread, "choice", _USUAL)
+            return kernels.get(run, formula if readable else usual_kernel or formula)(*arguments)
 
-    return cast("Formula", run)
+        return cast("Formula", run)
+
+    return mark
 
 
 @contextmanager
-def using(kernels: Kernels) -> Iterator[None]:
-    earlier, _this_thread.kernels = getattr(_this_thread, "kernels", {}), kernels
+def using(readable: bool, kernels: Kernels | None = None) -> Iterator[None]:
+    """For this thread: the formulas or their usual kernels, with any `kernels` on top."""
+    earlier, _this_thread.choice = getattr(_this_thread, "choice", _USUAL), (readable, kernels or {})
     try:
         yield
     finally:
-        _this_thread.kernels = earlier
+        _this_thread.choice = earlier

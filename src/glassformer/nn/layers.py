@@ -3,30 +3,31 @@
 import torch
 from torch import Tensor, nn
 
+from glassformer import fused
 from glassformer.nn.kernels import replaceable
 from glassformer.plan import LinearPlan, NormPlan
 
 
-@replaceable
+@replaceable(fused.linear)
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """[..., inputs] -> [..., outputs]"""
     return x @ weight.T if bias is None else x @ weight.T + bias
 
 
-@replaceable
+@replaceable(fused.rms_norm)
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
     """x / √(mean(x²) + eps) · weight. It keeps vectors at a steady size, however many blocks have added to them."""
     wide = x.to(torch.promote_types(x.dtype, torch.float32))  # squares overflow in half precision
     return (wide * (wide.square().mean(dim=-1, keepdim=True) + eps).rsqrt()).to(x.dtype) * weight
 
 
-@replaceable
+@replaceable(fused.layer_norm)
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     """(x - mean) / √(variance + eps) · weight + bias"""
     return rms_norm(x - x.mean(dim=-1, keepdim=True), weight, eps) + bias
 
 
-@replaceable
+@replaceable()
 def dropout(x: Tensor, share: float) -> Tensor:
     """Zeros a share of the numbers at random, and enlarges the others so that the mean stays."""
     return nn.functional.dropout(x, share)

@@ -33,7 +33,7 @@ def fixed_sinusoids(count: int, width: int) -> Tensor:
     return sinusoids(position_angles(torch.arange(count), frequencies(width, SINUSOID_BASE).tolist()), width)
 
 
-@replaceable
+@replaceable()
 def rotate(x: Tensor, angles: Tensor) -> Tensor:
     """Turn x [B, heads, T, D] by angles [B, T, D/2]. Channels i and i + D/2 are a point in a plane."""
     cos, sin = angles.cos()[:, None].to(x.dtype), angles.sin()[:, None].to(x.dtype)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from glassformer.errors import GlassformerError
 from glassformer.nn.attention import make_mask
-from glassformer.nn.block import Block, Shared
+from glassformer.nn.block import Block
 from glassformer.nn.cache import Cache
 from glassformer.nn.calling import call
 from glassformer.nn.layers import Dropout, make_norm
@@ -52,18 +52,17 @@ class Stack(nn.Module):
 
         x = self._embed(ids, positions, taps)
 
-        bias = taps("mask", make_mask(real, queries, self.causal, x.dtype))[:, None]
-        angles = memory_bias = None
+        bias, angles = taps("mask", make_mask(real, queries, self.causal, x.dtype))[:, None], None
         if plan.position_code == "relative":
             bias = bias + taps("bias", self.relative_bias.between(positions, key_positions))
         if plan.position_code == "rotary":
             angles = taps("angles", position_angles(positions, plan.frequencies))
-        if memory_real is not None:
-            memory_bias = make_mask(memory_real.bool(), queries, False, x.dtype)[:, None]
-        shared = Shared(bias, angles, memory, memory_bias)
+        own = {"bias": bias, "angles": angles, "memory": None}
+        padding = None if memory_real is None else make_mask(memory_real.bool(), queries, False, x.dtype)[:, None]
+        cross = None if memory is None else {"bias": padding, "angles": None, "memory": memory}
 
         for layer, block in enumerate(self.blocks):
-            x = call(block, x, shared=shared, cache=cache and cache.layers[layer], taps=taps.under(layer))
+            x = call(block, x, own=own, cross=cross, cache=cache and cache.layers[layer], taps=taps.under(layer))
             x = taps(f"{layer}.output", x)
         return taps("output", self.output_norm(x))
 
@@ -80,7 +79,7 @@ class Stack(nn.Module):
         plan = self.plan
         x = taps("tokens", self.tokens(ids) * plan.embedding_scale)
         if plan.segments:
-            x = x + self.segments.weight[0]  # a single text is all "first sentence"
+            x = x + self.segments(torch.zeros_like(ids[:1, :1]))  # a single text is all "first sentence"
         if plan.position_code == "learned":
             x = x + taps("positions", self.positions(positions + plan.position_offset))
         if plan.position_code == "sinusoidal":

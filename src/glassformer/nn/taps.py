@@ -9,6 +9,11 @@ from torch import Tensor
 Edit = Callable[[Tensor], Tensor]
 
 
+def is_edited(name: str, pattern: str) -> bool:
+    """The residual stream is no part of an attention, so "*.self.*" leaves it alone. It must be named."""
+    return fnmatchcase(name, pattern) and ("residual" in pattern or not name.endswith(".residual"))
+
+
 @dataclass(frozen=True)
 class Taps:
     """What one call wants to see or change. Modules hold none of this, so threads can share them."""
@@ -17,14 +22,15 @@ class Taps:
     edits: Mapping[str, Edit] = field(default_factory=dict)  # glob pattern -> the change to make
     recorded: dict[str, Tensor] = field(default_factory=dict)
     prefix: str = ""
+    passed: set[str] = field(default_factory=set, repr=False)  # the names of all the taps on the way
 
     def __call__(self, name: str, value: Tensor) -> Tensor:
         """Pass `value` through the tap `name`. The model goes on with what comes back."""
         if self.idle:
             return value
-        name = self.prefix + name
+        self.passed.add(name := self.prefix + name)
         for pattern, edit in self.edits.items():
-            if fnmatchcase(name, pattern):
+            if is_edited(name, pattern):
                 value = edit(value)
         if any(fnmatchcase(name, pattern) for pattern in self.keep):
             self.recorded[name] = value

@@ -1,10 +1,13 @@
 """The whole model: an encoder, a decoder or both, and a head."""
 
+from contextlib import nullcontext
+
 from torch import Tensor, nn
 
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, check_choice
 from glassformer.nn.cache import Cache
 from glassformer.nn.heads import Head, pooled_position
+from glassformer.nn.kernels import ENGINES, using
 from glassformer.nn.planning import make_plan
 from glassformer.nn.spec import Spec
 from glassformer.nn.stack import Stack
@@ -12,11 +15,15 @@ from glassformer.nn.taps import NO_TAPS, Taps
 
 
 class Transformer(nn.Module):
-    """An ordinary PyTorch module. It starts with random weights, ready to be trained."""
+    """An ordinary PyTorch module. It starts with random weights, ready to be trained.
 
-    def __init__(self, spec: Spec) -> None:
+    With `engine="readable"`, a call runs the formulas as they are written, and no kernel in their place.
+    """
+
+    def __init__(self, spec: Spec, *, engine: str = "auto") -> None:
         super().__init__()
-        self.spec, self.plan = spec, make_plan(spec)
+        check_choice("engine", engine, ENGINES)
+        self.spec, self.plan, self.readable = spec, make_plan(spec), engine == "readable"
         if "encoder" in self.plan.stacks:
             self.encoder = Stack(self.plan.stacks["encoder"])
         if "decoder" in self.plan.stacks:
@@ -51,17 +58,18 @@ class Transformer(nn.Module):
             raise GlassformerError("Give target_ids to an encoder-decoder, and to no other kind of model.")
         if cache is not None and self.plan.kind != "decoder":
             raise GlassformerError("Only a decoder takes a cache. In an encoder-decoder, pass it to .decoder.")
-        if target_ids is None:
-            x = self.last_stack(ids, real=real, cache=cache, taps=taps)
-        else:
-            memory = self.encoder(ids, real=real, taps=taps)
-            x = self.decoder(target_ids, real=target_real, memory=memory, memory_real=real, taps=taps)
-            ids, real = target_ids, target_real
-        if self.plan.head.pooling:
-            x = x.take_along_dim(pooled_position(self.plan.head, ids, real)[:, None, None], dim=1)
-        if at is not None:
-            x = x.flatten(0, 1).index_select(0, at)
-        return taps("logits", self.head(x)) if self.plan.head.output else x
+        with using(readable=True) if self.readable else nullcontext():
+            if target_ids is None:
+                x = self.last_stack(ids, real=real, cache=cache, taps=taps)
+            else:
+                memory = self.encoder(ids, real=real, taps=taps)
+                x = self.decoder(target_ids, real=target_real, memory=memory, memory_real=real, taps=taps)
+                ids, real = target_ids, target_real
+            if self.plan.head.pooling:
+                x = x.take_along_dim(pooled_position(self.plan.head, ids, real)[:, None, None], dim=1)
+            if at is not None:
+                x = x.flatten(0, 1).index_select(0, at)
+            return taps("logits", self.head(x)) if self.plan.head.output else x
 
 
 def _initialise(module: nn.Module) -> None:

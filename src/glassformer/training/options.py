@@ -10,8 +10,8 @@ from typing import Any
 from glassformer.data.datasets import Layout
 from glassformer.data.records import CORPUS_TASKS, Task
 from glassformer.data.text_files import read_text
-from glassformer.engines.interface import ENGINES
 from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive
+from glassformer.nn.kernels import ENGINES
 
 File = str | os.PathLike[str]
 
@@ -66,6 +66,8 @@ class Options(Layout):
                 check_choice(name, getattr(self, name), allowed)
         if self.spec is not None and not isinstance(self.spec, Mapping):
             raise GlassformerError('spec must map fields to values, as in {"width": 128}.')
+        if not isinstance(self.from_model, str | os.PathLike | None):
+            raise GlassformerError("from_model is a name or a folder. To train a loaded model further, save it first.")
         if self.from_model is not None:
             fixed = self.spec_fields().keys() - {"dropout"}
             fixed |= {name for name in ("preset", "tokenizer") if getattr(self, name)}

@@ -1,6 +1,5 @@
 """Faster leaf kernels for nn/'s formulas, in training on a CPU. Where PyTorch's backward pass is slow, it is ours."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -8,12 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from glassformer.engines.fused import fused_kernels
-from glassformer.nn.attention import attend_in_heads
+from glassformer import fused
+from glassformer.nn.attention import attend_unwatched
 from glassformer.nn.kernels import Kernels
 from glassformer.nn.layers import linear, rms_norm
 from glassformer.nn.positions import rotate
-from glassformer.nn.taps import Taps
 
 _LOGITS_AT_ONCE = 1 << 18  # they stay in the cache
 # With fewer, compiling a matmul for each shape costs what it saves. With more, the tables take too much memory.
@@ -22,13 +20,12 @@ _KEYS_IN_BF16 = range(48, 1025)
 
 def cpu_kernels(dtype: torch.dtype, head_weight: Tensor) -> Kernels:
     """For one pass, with no taps. Matmuls run in `dtype`; norms and the residual stream stay in fp32."""
-    fused, waves = fused_kernels(), cache(_waves)
-    kernels = dict(fused)
-    kernels[rms_norm] = RMSNormalise.apply
+    waves = cache(_waves)
+    kernels: dict[Any, Any] = {rms_norm: RMSNormalise.apply}
     kernels[rotate] = lambda x, angles: Rotate.apply(x, *waves(angles, x.shape[1]))
     if dtype == torch.bfloat16:
         kernels[linear] = partial(_bf16_linear, head_weight)
-        kernels[attend_in_heads] = partial(_bf16_attend, fused[attend_in_heads])
+        kernels[attend_unwatched] = _bf16_attend
     return kernels
 
 
@@ -37,12 +34,10 @@ def _bf16_linear(head_weight: Tensor, x: Tensor, weight: Tensor, bias: Tensor | 
     return Bf16Linear.apply(x, weight - weight.detach().mean(dim=0) if weight is head_weight else weight, bias)
 
 
-def _bf16_attend(
-    fused: Callable[..., Tensor], q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps
-) -> Tensor:
+def _bf16_attend(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None) -> Tensor:
     """In bf16, plain matmuls are twice as fast as PyTorch's fused kernel, which is faster in fp32 than in bf16."""
     if k.shape[2] not in _KEYS_IN_BF16:
-        return fused(q.float(), k.float(), v.float(), scale, bias, taps)
+        return fused.attention(q.float(), k.float(), v.float(), scale, bias)
     if (group := q.shape[1] // k.shape[1]) > 1:
         k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
     scores = (q * scale).bfloat16() @ k.bfloat16().mT  # [B, H, Q, K]

@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from glassformer.engines.fused import fused_kernels
 from glassformer.nn.kernels import Kernels, using
 from glassformer.nn.layers import dropout
 from glassformer.nn.transformer import Transformer
@@ -71,7 +70,7 @@ class Stepper:
             self._noise.begin(keys[part])
             with world.holding_gradients(self._loss, part != parts[-1]):
                 autocast = torch.autocast(world.device.type, torch.bfloat16) if self._autocast else nullcontext()
-                with autocast, using(self._kernels()):
+                with autocast, using(self.readable, self._kernels()):
                     loss = self._loss(Batch.of(examples[part], world.device))
                 (loss * weight).backward()
             total += loss.detach() * (weight > 0)
@@ -88,10 +87,9 @@ class Stepper:
     def _kernels(self) -> Kernels:
         """Dropout takes its masks from the noise under either engine, so that both learn the same."""
         kernels: Kernels = {dropout: lambda x, _: self._noise.drop(x) if self._recipe.dropout else x}
-        if self.readable:
+        if self.readable or self.world.device.type != "cpu":
             return kernels
-        is_cpu = self.world.device.type == "cpu"
-        return {**kernels, **(cpu_kernels(self._dtype, self.network.head.output.weight) if is_cpu else fused_kernels())}
+        return {**kernels, **cpu_kernels(self._dtype, self.network.head.output.weight)}
 
 
 def _freeze(stack: nn.Module, layers: int) -> None:

@@ -1,14 +1,5 @@
 """Which taps a model has, so that a mistyped name or an oversized trace is refused before anything runs."""
 
-from collections.abc import Collection
-from difflib import get_close_matches
-from fnmatch import fnmatchcase
-
-import torch
-
-from glassformer.engines.runner import Runner
-from glassformer.errors import GlassformerError
-from glassformer.nn.taps import Taps
 from glassformer.plan import Plan, Shape, StackName
 
 
@@ -42,16 +33,3 @@ def tap_shapes(plan: Plan, tokens: dict[StackName, int]) -> dict[str, Shape]:
     if plan.head.output:
         shapes["logits"] = (1 if plan.head.pooling else count, plan.head.outputs)
     return shapes
-
-
-def check_patterns(run: Runner, patterns: Collection[object]) -> None:
-    plan = run.network.plan
-    names = list(tap_shapes(plan, dict.fromkeys(plan.stacks, 1)))
-    if run.is_custom and patterns:  # only a trial shows which taps the user's modules have
-        ids, taps = torch.zeros(1, 2, dtype=torch.long, device=run.device), Taps(["*"])
-        run(run.network, *[ids] * len(plan.stacks), taps=taps)
-        names = list(taps.recorded)
-    for pattern in patterns:
-        if not isinstance(pattern, str) or not any(fnmatchcase(name, pattern) for name in names):
-            nearest = get_close_matches(str(pattern), names, n=3, cutoff=0)
-            raise GlassformerError(f"No tap of this model matches {pattern!r}. The nearest are {', '.join(nearest)}.")
