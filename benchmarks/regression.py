@@ -69,6 +69,7 @@ class Checkout:
     def __init__(self, folder: Path, case: str, text: Path) -> None:
         self._command = [sys.executable, __file__, folder, text, "--worker", case]
         self._environment = os.environ | {"PYTHONPATH": str(folder / "src"), "OMP_NUM_THREADS": str(THREADS)}
+        self._environment["HF_ASSETS_CACHE"] = str(folder / "build/assets")  # or each would replace the other's int8
         self._is_start, self._process = case.startswith("start"), None
 
     def cost(self) -> float:

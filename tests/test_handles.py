@@ -72,7 +72,7 @@ def test_a_dropped_forks_page_serves_the_next():
     engine = compiled(random_network(DECODER))
     (handle,) = engine.start([()])
     engine.step([handle], texts(70))
-    first = handle.fork(70).pages[1].floats
+    first = handle.fork(70).pages[1].memory
     again = handle.fork(70)
     assert again.pages[0] is handle.pages[0]
-    assert again.pages[1].floats is first
+    assert again.pages[1].memory is first

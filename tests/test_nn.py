@@ -147,3 +147,10 @@ def test_more_tokens_than_positions_is_refused():
 def test_torch_compile_takes_the_network_as_one_graph():
     network = random_network(replace(SMALL, decoder_layers=1, positions="rotary"))
     assert largest_gap(torch.compile(network, backend="eager", fullgraph=True)(IDS, IDS), network(IDS, IDS)) < 1e-5
+
+
+@pytest.mark.parametrize("positions", POSITIONS)
+def test_every_tap_has_a_row_for_each_text(positions):
+    taps = Taps(["*"])
+    random_network(replace(SMALL, positions=positions))(IDS.repeat(3, 1), taps=taps)
+    assert {len(value) for value in taps.recorded.values()} == {3}

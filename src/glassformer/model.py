@@ -151,8 +151,8 @@ class Model:
     def stream(self, text: Texts, *, edits: Edits | None = None, **options: Unpack[Options]) -> Any:
         """Pieces that join to the result of `generate` or, for a list of messages, of `chat`."""
         items = as_list(text)
-        if is_conversation(text) or is_conversation(items):
-            return self._reply(items[0] if is_one(text) else items, edits, options)
+        if is_conversation(messages := items[0] if is_one(text) else items):
+            return self._reply(messages, edits, options)
         writer = Writer(self.checkpoint, self.engine(edits), options)
         streams = [writer.stream(ids) for ids in text_ids(self.checkpoint, items)]
         return streams[0] if is_one(text) else streams
@@ -259,9 +259,8 @@ class Model:
         return self._chat_memory.reply(Writer(self.checkpoint, self.engine(edits), options, chat=True), ids)
 
     def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
-        return readings(
-            self.checkpoint, partial(self.engine, edits), texts, None if target is None else as_list(target)
-        )
+        targets = None if target is None else as_list(target)
+        return readings(self.checkpoint, partial(self.engine, edits), texts, targets)
 
     def _changes(self, edits: Edits | None) -> Edits:
         return for_batch_of_one(self.runtime.runner(), edits) if edits else {}

@@ -17,7 +17,7 @@ _ALIKE = {
     nn.Dropout: layers.Dropout,
 }
 
-_MODES = ("training", "readable")  # they change no answer
+_MODES = ("training", "readable", "p", "inplace")  # they change no answer; the last two are dropout's
 
 _as_planned = lru_cache(maxsize=4)(skeleton)
 
@@ -37,14 +37,11 @@ def _compare(name: str, planned: nn.Module | None, actual: nn.Module | None) -> 
         return [f"{name} has been removed" if actual is None else f"{name} is an added {type(actual).__name__}"]
     if difference := _difference(planned, actual):
         return [f"{name or 'the network'} {difference}"]
-    ours, theirs = (
-        {part: one for part, one in module._modules.items() if one is not None} for module in (planned, actual)
-    )
-    return [
-        found
-        for part in ours | theirs
-        for found in _compare(f"{name}.{part}".lstrip("."), ours.get(part), theirs.get(part))
-    ]
+    ours, theirs, found = planned._modules, actual._modules, []  # named_children would list a shared block once
+    for part in ours | theirs:
+        if ours.get(part) is not theirs.get(part):  # or both are None
+            found += _compare(f"{name}.{part}".lstrip("."), ours.get(part), theirs.get(part))
+    return found
 
 
 def _difference(planned: nn.Module, actual: nn.Module) -> str | None:
@@ -54,9 +51,7 @@ def _difference(planned: nn.Module, actual: nn.Module) -> str | None:
         return "has a forward hook"
     if _shapes(actual) != _shapes(planned):
         return f"has the tensors {_shapes(actual)}, not {_shapes(planned)}"
-    settings = (
-        [] if isinstance(planned, nn.Dropout) else [key for key in vars(planned) if key[0] != "_" and key not in _MODES]
-    )
+    settings = [key for key in vars(planned) if key[0] != "_" and key not in _MODES]
     changed = [key for key in settings if getattr(actual, key, ...) != getattr(planned, key)]
     changed += [key for key in vars(actual) if callable(getattr(type(actual), key, None))]
     return f"has another {changed[0]}" if changed else None

@@ -66,14 +66,8 @@ def _about_model(name: str) -> dict[str, Any]:
     checkpoint = load(name, device="cpu").checkpoint
     plan, verbs = checkpoint.plan, _VERBS.get(str(checkpoint.plan.head.kind), [])
     if "generate" in verbs:
-        verbs = [
-            *verbs,
-            *(
-                ["translate"]
-                if plan.kind == "encoder-decoder"
-                else ["chat"] * bool(checkpoint.tokenizers.chat_template)
-            ),
-        ]
+        chats = bool(checkpoint.tokenizers.chat_template)
+        verbs = [*verbs, *(["translate"] if plan.kind == "encoder-decoder" else ["chat"] * chats)]
     return {
         "model": name,
         "folder": str(checkpoint.folder),

@@ -48,9 +48,10 @@ class _Search:
                 self.ended.append(beam)
         self.ended = sorted(self.ended or ([] if alive else self.alive), key=self._merit, reverse=True)[:width]
         self.alive = alive[:width] if alive and self._may_improve(alive[0]) else []
-        parents, old = [beam.parent for beam in self.alive], self.handles
-        # A beam's first heir takes its handle as it is, and the others fork it.
-        self.handles = [old[n].fork(old[n].length) if n in parents[:at] else old[n] for at, n in enumerate(parents)]
+        self.handles = [self.handles[beam.parent] for beam in self.alive]  # first, so that forks reuse what this frees
+        for at, handle in enumerate(self.handles):  # a beam's first heir takes its handle as it is
+            if any(handle is other for other in self.handles[:at]):
+                self.handles[at] = handle.fork(handle.length)
 
     def _merit(self, beam: _Beam, length: int | None = None) -> float:
         """Every token lowers a score, so texts are compared per new token, to the power of the penalty."""

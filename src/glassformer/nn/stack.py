@@ -43,10 +43,10 @@ class Stack(nn.Module):
         if ids.dim() != 2:
             raise GlassformerError(f"ids must have the shape [batch, tokens], not {list(ids.shape)}.")
         plan, queries, taps = self.plan, ids.shape[1], taps.under(self.plan.name)
-        # With no padding, one row of positions and one mask serve the whole batch.
-        real = torch.ones_like(ids[:1], dtype=torch.bool) if real is None else real.bool()
-        if cache is not None:
-            real = cache.add_tokens(real.expand_as(ids))  # [B, K]: the cached tokens, then the new ones
+        if real is None:  # one row of positions and one mask can then serve the whole batch
+            is_shared = cache is None and not taps.watch("positions", "mask", "bias", "angles")
+            real = torch.ones_like(ids[:1] if is_shared else ids)
+        real = real.bool() if cache is None else cache.add_tokens(real.bool())  # [B, K]: any cached tokens come first
         key_positions = self._count_positions(real)  # [B, K]
         positions = key_positions[:, -queries:]  # [B, Q]
 

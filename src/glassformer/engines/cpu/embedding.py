@@ -16,20 +16,31 @@ from glassformer.engines.program import Instruction
 OPS = ("look_up", "waves")
 
 
-def embed(step: Instruction, weights: Mapping[str, Tensor], of_rows: Mapping[str, np.ndarray], work: Floats) -> None:
-    """`of_rows` holds each row's "token", "position" and "segment"."""
-    if step["op"] == "look_up":
-        rows = _rows(weights[step["table"]], of_rows[step["by"]] + step.get("offset", 0))
-        values = rows * np.float32(step.get("scale", 1))
-    else:
-        angles = of_rows["position"].astype(np.float32)[:, None] * np.array(step["frequencies"], np.float32)
-        values = np.concatenate([np.sin(angles), np.cos(angles)], axis=1)[:, : step["size"]]
-    target = work[:, step["target"] :][:, : step["size"]]
-    target[:] = target + values if step.get("add") else values
+class Embedding:
+    def __init__(self, instructions: list[Instruction], weights: Mapping[str, Tensor]) -> None:
+        self._steps = [
+            (step, _as_numpy(weights[step["table"]]) if "table" in step else np.array(step["frequencies"], np.float32))
+            for step in instructions
+            if step["op"] in OPS
+        ]
+
+    def run(self, ids: np.ndarray, positions: np.ndarray, work: Floats) -> None:
+        for step, table in self._steps:
+            if step["op"] == "look_up":
+                by = ids if step["by"] == "token" else positions if step["by"] == "position" else [0]
+                values = _widened(table[step.get("offset", 0) :][by]) * np.float32(step.get("scale", 1))
+            else:
+                angles = positions.astype(np.float32)[:, None] * table
+                values = np.concatenate([np.sin(angles), np.cos(angles)], axis=1)[:, : step["size"]]
+            target = work[:, step["target"] : step["target"] + step["size"]]
+            target[:] = target + values if step.get("add") else values
 
 
-def _rows(table: Tensor, indices: np.ndarray) -> Floats:
-    """As fp32, from a table in any floating type. NumPy has no bf16, the upper half of an fp32."""
-    if table.dtype == torch.bfloat16:
-        return (table.view(torch.uint16).numpy()[indices].astype(np.uint32) << 16).view(np.float32)
-    return table.numpy()[indices].astype(np.float32, copy=False)
+def _as_numpy(table: Tensor) -> np.ndarray:
+    """NumPy has no bf16, so that is kept as its bits: the upper half of an fp32."""
+    return (table.view(torch.uint16) if table.dtype == torch.bfloat16 else table).numpy()
+
+
+def _widened(rows: np.ndarray) -> Floats:
+    is_bf16 = rows.dtype == np.uint16
+    return (rows.astype(np.uint32) << 16).view(np.float32) if is_bf16 else rows.astype(np.float32, copy=False)

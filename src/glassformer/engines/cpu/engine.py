@@ -10,13 +10,14 @@ import numpy as np
 import torch
 
 from glassformer.checkpoints.files import FileStamps
-from glassformer.engines.cpu import embedding, step
+from glassformer.engines.cpu import step
 from glassformer.engines.cpu.assembly import Assembled, Weights, assemble
 from glassformer.engines.cpu.attention import scratch_floats
+from glassformer.engines.cpu.embedding import Embedding
 from glassformer.engines.cpu.layout import FLOAT, RUN, RUN_ROWS, Storage
 from glassformer.engines.cpu.packing import aligned_bytes
 from glassformer.engines.cpu.packing_cache import kept
-from glassformer.engines.cpu.pages import PagedText
+from glassformer.engines.cpu.pages import PagedText, Pool
 from glassformer.engines.interface import Floats, Ids, batches
 from glassformer.engines.program import Program
 
@@ -37,7 +38,7 @@ class CompiledEngine:
         self._program, self._parts, self._packing = program, program.parts, threading.Lock()
         self._weights, self._storage, self._files = weights, Storage[precision.upper()], files
         steps = {name: part.instructions for name, part in program.parts.items()}
-        self._embedding = {name: [one for one in steps[name] if one["op"] in embedding.OPS] for name in steps}
+        self._embeddings = {name: Embedding(steps[name], weights) for name in steps}
         attending = (one for name in steps for one in steps[name] if one["op"] == "attend")
         self._head_shapes = {(one["heads"] // one["kv_heads"], one["size"]) for one in attending}
 
@@ -67,7 +68,7 @@ class CompiledEngine:
         for batch in batches([len(ids) for ids in sources], PASS_ROWS):
             work = self._work_array("memory", np.concatenate([*self.vectors(sources[batch])]))
             self._run("memory", work, _extend(memories[batch], sources[batch]))
-        return [PagedText(self._parts["decoder"].slots, memory) for memory in memories]
+        return [PagedText(Pool(self._parts["decoder"].slots), memory) for memory in memories]
 
     def step(self, handles: Sequence[PagedText], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
         return self.head(np.concatenate([x if each else x[-1:] for x in self._decode(handles, tokens)]))
@@ -77,7 +78,7 @@ class CompiledEngine:
         return self._run("head", self._work_array("head", x))
 
     def _new_texts(self, part: str, inputs: Sequence[Ids]) -> list[PagedText]:
-        return [PagedText(self._parts[part].slots) for _ in inputs]
+        return [PagedText(Pool(self._parts[part].slots)) for _ in inputs]
 
     def _pooled(self, ids: Ids) -> int:
         words = [at for at, token in enumerate(ids) if token != self._program.pad_token]
@@ -102,9 +103,7 @@ class CompiledEngine:
         spans, ids = _extend(texts, tokens), np.array([token for new in tokens for token in new])
         positions = np.array([position for text, rows in spans for position in range(text.length - rows, text.length)])
         work = _floats(len(ids), self._assembled(part).columns)
-        of_rows = {"token": ids, "position": positions, "segment": np.zeros(1, int)}
-        for instruction in self._embedding[part]:
-            embedding.embed(instruction, self._weights, of_rows, work)
+        self._embeddings[part].run(ids, positions, work)
         return _split(self._run(part, work, spans).copy(), [len(new) for new in tokens])
 
     def _run(self, part: str, work: Floats, own: Sequence[Span] = ()) -> Floats:
@@ -148,7 +147,7 @@ def _runs(spans: Sequence[Span], pages: list[int]) -> np.ndarray:
     for text, rows in spans:
         for first in range(0, rows, RUN_ROWS):
             runs.append((row + first, min(RUN_ROWS, rows - first), text.length - rows + first, len(pages), text.length))
-        pages += [page.address for page in text.pages]
+        pages += [page.memory.address for page in text.pages]
         row += rows
     return np.array(runs, RUN)
 

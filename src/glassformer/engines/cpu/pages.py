@@ -5,8 +5,8 @@ being copied. A page is freed when the last text that holds it is.
 """
 
 from collections.abc import Sequence
-from copy import copy
-from itertools import groupby
+from itertools import accumulate, groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,29 +14,38 @@ from glassformer.engines.cpu.layout import FLOAT, PANEL, head_floats
 from glassformer.engines.cpu.packing import aligned_bytes
 
 
-class _Pool:
+class _Memory(NamedTuple):
+    address: int
+    slots: list[tuple[np.ndarray, int]]  # [key-value heads, floats of a head // PANEL, PANEL], and the head size
+
+
+class Pool:
     """A text and its forks pass their freed pages on to one another, since fresh memory costs more than a copy."""
 
     def __init__(self, slots: Sequence[tuple[int, int]]) -> None:
         # Neighbouring slots with one head size count as one, so that a fork copies them together.
-        self.slots = [(sum(heads for heads, _ in same), size) for size, same in groupby(slots, lambda slot: slot[1])]
-        self.bytes = sum(heads * head_floats(size) * FLOAT for heads, size in self.slots)
-        self.spare: list[np.ndarray] = []
+        self._slots = [(sum(heads for heads, _ in same), size) for size, same in groupby(slots, lambda slot: slot[1])]
+        self.spare: list[_Memory] = []
+
+    def take(self) -> _Memory:
+        if self.spare:
+            return self.spare.pop()
+        ends = list(accumulate(heads * head_floats(size) for heads, size in self._slots))
+        floats = aligned_bytes(ends[-1] * FLOAT).view(np.float32)
+        places = zip([0, *ends], ends, self._slots, strict=False)
+        slots = [(floats[start:end].reshape(heads, -1, PANEL), size) for start, end, (heads, size) in places]
+        return _Memory(floats.ctypes.data, slots)
 
 
 class _Page:
-    def __init__(self, pool: _Pool) -> None:
-        self.pool, self.floats = pool, pool.spare.pop() if pool.spare else aligned_bytes(pool.bytes).view(np.float32)
-        self.address = self.floats.ctypes.data
+    def __init__(self, pool: Pool) -> None:
+        self.pool, self.memory = pool, pool.take()
 
     def __del__(self) -> None:
-        self.pool.spare.append(self.floats)
+        self.pool.spare.append(self.memory)
 
     def copy_from(self, other: "_Page", tokens: int) -> None:
-        end = 0
-        for heads, size in self.pool.slots:
-            start, end = end, end + heads * head_floats(size)
-            old, new = (page.floats[start:end].reshape(heads, -1, PANEL) for page in (other, self))
+        for (new, size), (old, _) in zip(self.memory.slots, other.memory.slots, strict=True):
             new[:, :size, :tokens] = old[:, :size, :tokens]  # the keys lie across the page
             for values in range(size, old.shape[1], PANEL):
                 new[:, values : values + tokens] = old[:, values : values + tokens]
@@ -45,8 +54,8 @@ class _Page:
 class PagedText:
     """The cached keys and values of one text, and those of the source that it attends to."""
 
-    def __init__(self, slots: Sequence[tuple[int, int]], source: "PagedText | None" = None) -> None:
-        self.length, self.source, self._pool = 0, source, _Pool(slots)
+    def __init__(self, pool: Pool, source: "PagedText | None" = None) -> None:
+        self.length, self.source, self._pool = 0, source, pool
         self.pages: list[_Page] = []
 
     def extend(self, tokens: int) -> None:
@@ -56,8 +65,8 @@ class PagedText:
             self.pages.append(_Page(self._pool))
 
     def fork(self, length: int) -> "PagedText":
-        (full, filled), other = divmod(length, PANEL), copy(self)
-        other.pages, other.length = self.pages[:full], 0
+        (full, filled), other = divmod(length, PANEL), PagedText(self._pool, self.source)
+        other.pages = self.pages[:full]
         other.extend(length)
         if filled:
             other.pages[full].copy_from(self.pages[full], filled)
