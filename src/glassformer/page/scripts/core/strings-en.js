@@ -114,7 +114,7 @@ export const en = {
     itself: "itself",
     first: "first token",
     last: "last token",
-    induction: "what followed the same token before (induction)",
+    induction: "what followed before (induction)",
   },
   /** @type {(from: string, to: string) => string} */
   whichHeadsLink: (from, to) => `Which heads link “${from}” to “${to}”?`,

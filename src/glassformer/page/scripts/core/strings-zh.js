@@ -92,7 +92,7 @@ export const zh = {
     itself: "自己",
     first: "第一个词元",
     last: "最后一个词元",
-    induction: "同一个词元上次出现时后面跟着的词元（归纳头）",
+    induction: "上次的下文（归纳头）",
   },
   whichHeadsLink: (from, to) => `哪些头把“${from}”连到了“${to}”？`,
   whichHeadsSingle: (word) => `哪些头与“${word}”最相关？`,
