@@ -19,7 +19,8 @@ from statistics import median
 import torch
 
 import glassformer as gf
-from glassformer.data.datasets import Layout, read_dataset
+from glassformer.data.datasets import read_dataset
+from glassformer.data.layout import Layout
 from glassformer.training.loop.hardware import matmul_type
 
 MODEL, BATCH_ROWS = "google-bert/bert-base-chinese", 16

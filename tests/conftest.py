@@ -7,6 +7,8 @@ import transformers
 from hypothesis import HealthCheck, settings
 
 from glassformer import cli
+from glassformer.data.datasets import read_dataset
+from glassformer.data.layout import Layout
 from support.tiny import Workshop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -18,6 +20,16 @@ transformers.utils.logging.disable_progress_bar()
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     return Workshop(lambda: tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(task, name, content, **layout):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_dataset(task, path, Layout(**layout))
+
+    return write_and_read
 
 
 @dataclass

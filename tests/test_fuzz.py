@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glassformer as gf
-from glassformer.data.datasets import Layout, read_dataset
+from glassformer.data.datasets import read_dataset
+from glassformer.data.layout import Layout
 from glassformer.data.records import TASKS
 from glassformer.lessons import TEXTS
 from glassformer.lessons.markdown import read_lesson

@@ -17,7 +17,8 @@ pytest.importorskip("resource")
 CAPPED = """
 import json, resource, glassformer as gf
 from pathlib import Path
-from glassformer.data.datasets import Layout, read_dataset
+from glassformer.data.datasets import read_dataset
+from glassformer.data.layout import Layout
 from glassformer.data.text_files import read_text
 
 def read(task, path):

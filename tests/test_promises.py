@@ -103,7 +103,7 @@ def json_keys(run, folder):
 def check_pinned(lines, name):
     pinned, offered = set((STORED / name).read_text(encoding="utf-8").splitlines()), set(lines)
     assert not pinned - offered, "This breaks programs that were written against a release."
-    assert not offered - pinned, f"Add these lines to tests/stored/{name}."
+    assert not offered - pinned, "\n".join([f"Add these lines to tests/stored/{name}:", *sorted(offered - pinned)])
 
 
 def test_the_public_interface_is_the_pinned_one():

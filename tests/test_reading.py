@@ -1,6 +1,5 @@
 """Users' files, as they are really saved."""
 
-import csv
 import io
 import json
 import random
@@ -12,8 +11,10 @@ from hypothesis import strategies as st
 
 from glassformer import GlassformerError
 from glassformer.data import text_files
-from glassformer.data.datasets import Layout, read_dataset
+from glassformer.data.datasets import read_dataset
+from glassformer.data.layout import Layout
 from glassformer.data.splitting import split_off
+from support.data_files import delimited, pairs
 
 REVIEWS = [
     (f"{opening}，第{number}次入住", label)
@@ -21,26 +22,6 @@ REVIEWS = [
     for opening, label in [("房间很干净", "好"), ('他说"不错", 其实很吵', "差"), ("Fine; but\nfar away", "差")]
 ]
 LINES = [(text.replace("\n", " "), label) for text, label in REVIEWS]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(task, name, content, **layout):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_dataset(task, path, Layout(**layout))
-
-    return write_and_read
-
-
-def pairs(dataset):
-    return [(record.text, record.answer) for record in dataset.records]
-
-
-def delimited(rows, **options):
-    text = io.StringIO()
-    csv.writer(text, **options).writerows(rows)
-    return text.getvalue()
 
 
 def sheet(rows):
@@ -315,7 +296,7 @@ def test_no_column_is_dropped_in_silence(read):
     dataset = read("chat", "a.csv", delimited([row, row.values()]))
     said = [message["content"] for message in dataset.records[0].messages]
     assert said == ["Be brief", "Hi", "Hello", "Shorten\nA long tale", "A tale"]
-    assert dataset.remarks == ["not used: column 5 ('category', such as 'summary')"]
+    assert dataset.losses() == ["not used: column 5 ('category', such as 'summary')"]
     with pytest.raises(GlassformerError, match="a second text"):
         read("classify", "a.csv", "text_a,text_b,label\nRain,It is wet,1\nSun,It is wet,0\n")
 

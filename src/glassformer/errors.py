@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 
@@ -11,6 +11,10 @@ log = logging.getLogger("glassformer")
 
 class GlassformerError(Exception):
     """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+class UnknownOption(GlassformerError, TypeError):
+    """A TypeError too, as Python raises for any unknown keyword."""
 
 
 @contextmanager
@@ -42,6 +46,11 @@ def check_number(name: str, value: object, least: float = -math.inf, most: float
 def check_positive(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise GlassformerError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        raise UnknownOption(f"Unknown option {unknown[0]!r}. The options are {', '.join(known)}.")
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

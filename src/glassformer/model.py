@@ -15,6 +15,7 @@ from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.saving import save
 from glassformer.decoding.settings import Options
 from glassformer.engines.interface import Engine
+from glassformer.engines.machine import choose_device
 from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, log
 from glassformer.explain.drawing import notebook_frame
@@ -33,7 +34,7 @@ from glassformer.plan import Kind
 from glassformer.tasks.chat import ChatMemory, conversation_ids
 from glassformer.tasks.embeddings import Match, embed, search
 from glassformer.tasks.generation import Writer
-from glassformer.tasks.inputs import text_ids, tokenize
+from glassformer.tasks.inputs import name_text, text_ids, tokenize
 from glassformer.tasks.labels import Entity, Label, classify, entities
 from glassformer.tasks.lists import Text, as_list, is_conversation, is_one, one_or_many
 from glassformer.tasks.prediction import Candidate, fill, predict, standard_masks
@@ -54,7 +55,7 @@ def load(
 
     `engine` "auto" takes the fastest; "readable" runs the formulas of nn/ as they are written.
     `precision` is how weights are kept for inference: "fp32", "bf16" or "int8".
-    `device` "auto" means CUDA if there is one, else the CPU; int8 always runs on the CPU.
+    `device` "auto" means CUDA if it works here, else the CPU; int8 always runs on the CPU.
     """
     check_choice("engine", engine, ENGINES)
     check_choice("precision", precision, PRECISIONS)
@@ -146,20 +147,29 @@ class Model:
         One that is left out follows the checkpoint, except that only a given temperature makes it sample.
         """
         writer = Writer(self.checkpoint, self.engine(edits), options)
-        return [writer.text(new) for new in writer.write(text_ids(self.checkpoint, text))]
+        return [writer.text(new) for new in writer.write(text_ids(self.checkpoint, text), partial(name_text, text))]
 
-    def stream(self, text: Texts, *, edits: Edits | None = None, **options: Unpack[Options]) -> Any:
+    def stream(
+        self, text: Texts, *, thinking: bool | None = None, edits: Edits | None = None, **options: Unpack[Options]
+    ) -> Any:
         """Pieces that join to the result of `generate` or, for a list of messages, of `chat`."""
         items = as_list(text)
         if is_conversation(messages := items[0] if is_one(text) else items):
-            return self._reply(messages, edits, options)
+            return self._reply(messages, thinking, edits, options)
+        if thinking is not None:
+            raise GlassformerError("thinking is for a list of messages. Give one, or leave it out.")
         writer = Writer(self.checkpoint, self.engine(edits), options)
         streams = [writer.stream(ids) for ids in text_ids(self.checkpoint, items)]
         return streams[0] if is_one(text) else streams
 
-    def chat(self, messages: Text, *, edits: Edits | None = None, **options: Unpack[Options]) -> str:
-        """The reply to [{"role": "user", "content": ...}, ...]. Takes the options of `generate`."""
-        return "".join(self._reply(messages, edits, options))
+    def chat(
+        self, messages: Text, *, thinking: bool | None = None, edits: Edits | None = None, **options: Unpack[Options]
+    ) -> str:
+        """The reply to [{"role": "user", "content": ...}, ...]. Takes the options of `generate`.
+
+        `thinking` says whether a model that can think aloud does so first. Left out, its template decides.
+        """
+        return "".join(self._reply(messages, thinking, edits, options))
 
     @one_or_many
     def classify(self, text: list[Text], *, edits: Edits | None = None) -> list[list[Label]]:
@@ -254,8 +264,8 @@ class Model:
         """Write the model in fp32: in the layout of `transformers`, if it is of a known family."""
         save(self.runtime.to_save(), Path(folder).expanduser())
 
-    def _reply(self, messages: Text, edits: Edits | None, options: Options) -> Iterator[str]:
-        ids = conversation_ids(self.checkpoint, messages)
+    def _reply(self, messages: Text, thinking: bool | None, edits: Edits | None, options: Options) -> Iterator[str]:
+        ids = conversation_ids(self.checkpoint, messages, thinking)
         return self._chat_memory.reply(Writer(self.checkpoint, self.engine(edits), options, chat=True), ids)
 
     def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
@@ -273,16 +283,3 @@ class Model:
     def origin(self) -> Origin:
         """For the layers above; not part of the public interface."""
         return Origin(self.name, self.checkpoint, self.runtime.runner(), notebook_frame)
-
-
-def choose_device(device: str | torch.device, precision: str = "fp32") -> torch.device:
-    if device == "auto":
-        return torch.device("cuda" if precision != "int8" and torch.cuda.is_available() else "cpu")
-    try:
-        chosen = torch.device(device)
-        torch.zeros(1, device=chosen).item()
-    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
-        raise GlassformerError(f"PyTorch cannot use the device {device!r} here. Use cpu, or auto.") from error
-    if precision == "int8" and chosen.type != "cpu":
-        raise GlassformerError(f"int8 runs on the CPU only. On {chosen}, use bf16.")
-    return chosen

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 import transformers as tf
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save_file
 
 from support.vocabularies import write_vocabulary
 
@@ -128,5 +128,5 @@ def edit_json(path, **changes):
 
 def edit_weights(folder, change):
     path = folder / "model.safetensors"
-    tensors = change(load_file(path))
+    tensors = change(load(path.read_bytes()))  # Windows cannot replace a file that is mapped
     save_file({name: tensor.clone() for name, tensor in tensors.items()}, path, metadata={"format": "pt"})

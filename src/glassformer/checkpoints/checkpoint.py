@@ -17,12 +17,13 @@ from glassformer.checkpoints.configs import (
     same_model,
     spec_and_map,
 )
-from glassformer.checkpoints.families import family_of
+from glassformer.checkpoints.families import family_of, with_model_type
 from glassformer.checkpoints.families.family import Config, Family
-from glassformer.checkpoints.sentence_settings import SentenceSettings, read_sentence_settings
+from glassformer.checkpoints.sentence_settings import SentenceSettings, read_sentence_settings, settings_above
 from glassformer.checkpoints.skeleton import skeleton
 from glassformer.checkpoints.tokenizer_files import Tokenizers, read_tokenizers
 from glassformer.checkpoints.weights import WeightMap, Weights, standard_names
+from glassformer.errors import GlassformerError
 from glassformer.nn.planning import make_plan
 from glassformer.nn.spec import Spec
 from glassformer.nn.transformer import Transformer
@@ -44,14 +45,21 @@ class Checkpoint:
 
     @classmethod
     def read(cls, folder: Path) -> "Checkpoint":
-        own_config = files.read_json(folder / files.CONFIG)
+        own_config = with_model_type(files.read_json(folder / files.CONFIG))
+        if own_config == files.UNFINISHED:
+            raise GlassformerError(
+                f"Saving to {folder} was cut short, so it holds parts of two models. Save or train again."
+            )
         family = family_of(own_config)
         config = {**family.defaults, **own_config}
         stored = standard_names(family, files.read_weights(folder))
         with files.reading(folder / files.CONFIG):
             spec, weight_map = _understand(family, config, stored)
         weights, spare = weight_map.ours(stored)
-        return cls._around(folder, own_config, spec, weight_map, weights, spare)
+        checkpoint = cls._around(folder, own_config, spec, weight_map, weights, spare)
+        if outer := settings_above(folder):
+            return replace(cls.assemble(own_config, checkpoint.companions | outer, weights), folder=folder, spare=spare)
+        return checkpoint
 
     @classmethod
     def assemble(cls, config: Config, companions: Mapping[Path, bytes], weights: Weights) -> "Checkpoint":
@@ -87,6 +95,22 @@ class Checkpoint:
     def family(self) -> Family:
         return self.weight_map.family
 
+    @property
+    def closing_tokens(self) -> list[int]:
+        """What a decoder's tokenizer puts after a text, as BERT's does for most Chinese GPT-2s. A prompt goes on, so
+        it is read without them, and writing ends at them.
+        """
+        writes_on = self.plan.kind == "decoder" and self.plan.head.kind == "next-token"
+        return self.tokenizers.source.frame[1] if writes_on else []
+
+    def with_thinking(self, thinking: bool | None) -> "Checkpoint":
+        """The same, with a chat template that does so."""
+        if thinking is None or (template := self.tokenizers.chat_template) is None:
+            return self
+        template = template.with_thinking(thinking)
+        companions = self.companions | {Path("chat_template.jinja"): template.source.encode()}
+        return replace(self, tokenizers=replace(self.tokenizers, chat_template=template), companions=companions)
+
     def with_spec(self, spec: Spec) -> "Checkpoint":
         """The same tokenizer and settings, for a network of this shape. It has no weights yet."""
         if same_model(spec, self.spec):
@@ -101,12 +125,24 @@ class Checkpoint:
         """Weights that are stored as `dtype` stay mapped on the CPU, unless they are to be a `copy` that may change."""
         network = skeleton(self.spec)
         for name, _ in list(network.named_parameters()):  # lists a tied tensor once
-            module, _, kind = name.rpartition(".")
             layout = torch.contiguous_format if copy else torch.preserve_format
-            tensor = self.weights[name].to(device, dtype, copy=copy, memory_format=layout)
-            setattr(network.get_submodule(module), kind, torch.nn.Parameter(tensor))
+            _set_weight(network, name, self.weights[name].to(device, dtype, copy=copy, memory_format=layout))
         network.tie_weights()
+        if dtype != torch.float32:
+            self._widen_last_steps(network, device)
         return network.eval()
+
+    def _widen_last_steps(self, network: Transformer, device: torch.device) -> None:
+        """GPT-2's logits lie near -100, where bf16's steps are 0.5 apart. So the last norm and the head are fp32."""
+        for name, _ in list(network.named_parameters(remove_duplicate=False)):
+            if name.startswith(("head.", f"{self.plan.last_stack.name}.output_norm.")):
+                _set_weight(network, name, self.weights[name].to(device, torch.float32))
+        network.last_stack.output_norm.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+
+
+def _set_weight(network: Transformer, name: str, tensor: torch.Tensor) -> None:
+    module, _, kind = name.rpartition(".")
+    setattr(network.get_submodule(module), kind, torch.nn.Parameter(tensor))
 
 
 def _understand(family: Family, config: Config, stored: Weights) -> tuple[Spec, WeightMap]:

@@ -16,7 +16,16 @@ from glassformer.text.tags import BEGINS_WITH_B
 MOST_SIZES = {"context": 1 << 24, "relative_distance": 1 << 16, "width": 1 << 20, "head_size": 1 << 20}
 
 LABEL_SETTINGS = ("problem_type", BEGINS_WITH_B)  # how labels are read from the logits
-_HEAD_KEYS = ("id2label", "label2id", "num_labels", "_num_labels", "finetuning_task", *LABEL_SETTINGS)
+CROSS_ENCODER_KEYS = ("sbert_ce_default_activation_function", "sentence_transformers")
+_HEAD_KEYS = (
+    "id2label",
+    "label2id",
+    "num_labels",
+    "_num_labels",
+    "finetuning_task",
+    *LABEL_SETTINGS,
+    *CROSS_ENCODER_KEYS,
+)
 
 
 def config_for(spec: Spec) -> dict[str, Any]:

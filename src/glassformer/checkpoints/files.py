@@ -16,6 +16,7 @@ from glassformer.errors import GlassformerError, blaming
 MOST_SETTINGS_BYTES = 200_000_000  # of each file other than weights
 
 CONFIG = "config.json"
+UNFINISHED = {"model_type": "unfinished-save"}  # stands in for the config while a model's files are replaced
 # In order of preference.
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 VOCABULARIES = (
@@ -26,6 +27,7 @@ SETTINGS = (
     *("generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("chat_template.jinja", "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
 )
+_HOLDERS = ("state_dict", "model_state_dict", "model", "module")  # of the weights, where a trainer saved more
 MODULE_CONFIGS = "[0-9]_*/config.json"  # one folder for each sentence-transformers module
 # All else that goes with the weights and their config.
 COMPANIONS = ("tokenizer.json", *VOCABULARIES, *SETTINGS)
@@ -106,5 +108,6 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
                 tensors |= load_file(path)
             else:  # weights_only: a pickle's code never runs. Only PyTorch's zip format can be mapped.
                 found = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+                found = next((found[key] for key in _HOLDERS if isinstance(found.get(key), Mapping)), found)
                 tensors |= {name: tensor.detach() for name, tensor in found.items()}
     return tensors

@@ -3,7 +3,10 @@
 import glob
 import os
 import re
-from collections.abc import Collection
+import threading
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,11 +15,18 @@ from huggingface_hub import errors as hub_errors
 
 from glassformer.checkpoints import files
 from glassformer.checkpoints.families import family_of
-from glassformer.errors import GlassformerError
+from glassformer.checkpoints.sentence_settings import model_below
+from glassformer.errors import GlassformerError, log
 
 BUILTIN_FOLDER = Path(__file__).with_name("builtin")
 BUILTIN_NAMES = ("poet", "reader", "translator")
 _BUILT_IN = f"Built in, for Chinese: {', '.join(BUILTIN_NAMES)}."
+_REMEDY = (
+    "Check the network and the disk, set HF_ENDPOINT to a mirror, or give a folder that you downloaded, "
+    "from ModelScope for instance."
+)
+
+PATIENCE = 8  # seconds for the hub's first answer
 
 
 def locate(name: str | os.PathLike[str]) -> Path:
@@ -26,11 +36,17 @@ def locate(name: str | os.PathLike[str]) -> Path:
     name = os.fspath(name)
     folder = Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on an unknown ~user
     if name and os.path.exists(folder):  # noqa: PTH110 - Path.exists raises on an overlong name
+        folder = model_below(folder) or folder
         if not (folder / files.CONFIG).is_file():
             raise GlassformerError(f"{folder} is not a model. Give the folder that holds {files.CONFIG}.")
         return folder.resolve()
+    listing: set[str] = set()
     try:
-        return _cached(name) or _download(name)
+        if (cached := _cached(name)) is not None:
+            return cached
+        listing = _listing(name)
+        with _without_xet_on_a_mirror():
+            return _download(name, listing)
     except hub_errors.HFValidationError as error:
         raise GlassformerError(
             f"There is no folder {name!r}, and it is no hub name either. Give a folder, a name such as "
@@ -39,7 +55,7 @@ def locate(name: str | os.PathLike[str]) -> Path:
     except GlassformerError:
         raise
     except Exception as error:  # the hub's client lets its HTTP library's errors through
-        raise GlassformerError(_why_not(name, error)) from error
+        raise GlassformerError(_why_not(name, error, is_listed=bool(listing))) from error
 
 
 def _cached(name: str) -> Path | None:
@@ -62,8 +78,40 @@ def _cached(name: str) -> Path | None:
     return folder if is_whole and all(path.is_file() for path in files.weight_files(folder)) else None
 
 
-def _download(name: str) -> Path:
-    listing = set(hub.HfApi().list_repo_files(name))
+def _listing(name: str) -> set[str]:
+    """The first request. The client would wait for ever, and a time-out of its own would not cover the name's
+    look-up or each of its addresses, so the waiting is done here.
+    """
+    answer: Future[set[str]] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(set(hub.HfApi().list_repo_files(name)))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    patience = hub.constants.HF_HUB_ETAG_TIMEOUT if "HF_HUB_ETAG_TIMEOUT" in os.environ else PATIENCE
+    if not wait([answer], min(patience, PATIENCE)).done and patience > PATIENCE:
+        log.warning("%s has not answered yet. %s", hub.constants.ENDPOINT, _REMEDY)
+        wait([answer], min(patience - PATIENCE, 3600))
+    if not answer.done():
+        raise TimeoutError(f"{hub.constants.ENDPOINT} did not answer within {patience} seconds")
+    return answer.result()
+
+
+@contextmanager
+def _without_xet_on_a_mirror() -> Iterator[None]:
+    """Mirrors pass on the hub's Xet hashes, but seldom serve that protocol. All of them serve plain files."""
+    before = hub.constants.HF_HUB_DISABLE_XET
+    hub.constants.HF_HUB_DISABLE_XET = before or hub.constants.ENDPOINT != "https://huggingface.co"
+    try:
+        yield
+    finally:
+        hub.constants.HF_HUB_DISABLE_XET = before
+
+
+def _download(name: str, listing: set[str]) -> Path:
     weights = next((file for file in files.WEIGHTS if file in listing), None)
     if files.CONFIG not in listing or weights is None:
         raise GlassformerError(
@@ -84,17 +132,14 @@ def _companions(listing: Collection[str]) -> set[str]:
     return {file for file in listing if file in names or fnmatchcase(file, files.MODULE_CONFIGS)}
 
 
-def _why_not(name: str, error: Exception) -> str:
+def _why_not(name: str, error: Exception, is_listed: bool) -> str:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, hub_errors.GatedRepoError):
         return f"{name} is gated. Accept its terms on the hub, then sign in with `hf auth login`."
-    if status in (401, 403, 404):
+    if status in (401, 403, 404) and not is_listed:
         return (
             f"There is no folder {name!r}, and the hub offers no model of that name (HTTP {status}). "
             f"Check the spelling; for a private model, sign in with `hf auth login`. {_BUILT_IN}"
         )
     cause = re.split(r"\. |\n", str(error))[0][:200].rstrip(".")  # its first sentence
-    return (
-        f"There is no folder {name!r}, and downloading it failed: {cause}.\n"
-        f"Check the network and the disk, set HF_ENDPOINT to a mirror, or give a downloaded folder. {_BUILT_IN}"
-    )
+    return f"There is no folder {name!r}, and downloading it failed: {cause}.\n{_REMEDY} {_BUILT_IN}"

@@ -1,10 +1,14 @@
 """How a checkpoint turns token vectors into one vector: the settings of sentence-transformers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from glassformer.checkpoints.files import inside, read_json, reading
+from glassformer.checkpoints.files import MODULE_CONFIGS, inside, json_bytes, matching, read_json, reading
 from glassformer.errors import check_count
+
+Role = Literal["text", "query", "document"]
 
 # In the order that the older layout, a flag for each, joins them.
 POOLING_FLAGS = {
@@ -19,11 +23,13 @@ POOLING_FLAGS = {
 
 @dataclass(frozen=True)
 class SentenceSettings:
+    is_stated: bool = False  # the checkpoint was made for embedding, and says how
     pooling: tuple[str, ...] = ("mean",)  # several are joined end to end
     normalize: bool = False
     max_tokens: int | None = None  # longer texts are cut to this
     lower_case: bool = False
-    prompt: str = ""  # put before every text
+    prompts: Mapping[Role, str] = field(default_factory=dict)  # put before a text
+    pools_prompt: bool = True
     unsupported: tuple[str, ...] = ()  # steps that would change the vector and are not implemented
 
 
@@ -37,7 +43,14 @@ def read_sentence_settings(folder: Path, context: int) -> SentenceSettings:
         modes = pooling.get("pooling_mode") or [mode for mode, flag in POOLING_FLAGS.items() if pooling.get(flag)]
         modes = [modes] if isinstance(modes, str) else modes
         model = read_json(folder / "config_sentence_transformers.json")
-        prompt = model.get("prompts", {}).get(model.get("default_prompt_name"), "")
+        named = model.get("prompts") or {}
+        prompts: dict[Role, str] = {
+            "text": named.get(model.get("default_prompt_name")) or "",
+            "query": named.get("query") or "",
+            "document": named.get("document") or named.get("passage") or named.get("corpus") or "",
+        }
+        if not prompts["query"] + prompts["document"]:
+            prompts = dict.fromkeys(prompts, prompts["text"])
         text = read_json(folder / "sentence_bert_config.json")
         limit = text.get("max_seq_length") or read_json(folder / "tokenizer_config.json").get("model_max_length")
         max_tokens = int(min(limit or context, context))
@@ -46,13 +59,39 @@ def read_sentence_settings(folder: Path, context: int) -> SentenceSettings:
         unsupported = [f"a {kind} module" for kind in paths if kind not in ("Transformer", "Pooling", "Normalize")]
         unsupported += [f"{mode} pooling" for mode in modes if mode not in POOLING_FLAGS]
         unsupported += ["settings for its pooling, which are missing"] * (not pooling)
-        unsupported += ["include_prompt=false"] * bool(prompt and not pooling.get("include_prompt", True))
         unsupported += ["truncate_dim"] * bool(model.get("truncate_dim"))
         return SentenceSettings(
+            is_stated="Pooling" in paths,
             pooling=tuple(modes or ["mean"]),
             normalize="Normalize" in paths,
             max_tokens=max_tokens,
             lower_case=bool(text.get("do_lower_case")),
-            prompt=prompt,
+            prompts={role: str(prompt) for role, prompt in prompts.items()},
+            pools_prompt=bool(pooling.get("include_prompt", True)),
             unsupported=tuple(unsupported),
         )
+
+
+def model_below(folder: Path) -> Path | None:
+    """Early versions kept the model itself in a folder of its own, such as 0_Transformer, below these settings."""
+    with reading(folder / "modules.json"):
+        first = next((module["path"] for module in read_json(folder / "modules.json", list)), "")
+        return inside(folder, first) if first and (inside(folder, first) / "config.json").is_file() else None
+
+
+def settings_above(folder: Path) -> dict[Path, bytes]:
+    """For a model in such a folder, the files that today's layout would have beside it."""
+    above = folder.parent
+    if not folder.name.startswith("0_") or model_below(above) != folder:
+        return {}
+    with reading(above):
+        model, *others = read_json(above / "modules.json", list)
+        paths = matching(above, (MODULE_CONFIGS, "config_sentence_transformers.json"))
+        settings = {path.relative_to(above): read_json(path) for path in paths if path.parent != folder}
+        for path in matching(folder, ("sentence_*_config.json",)):  # each family once had its own name for it
+            settings[Path("sentence_bert_config.json")] = read_json(path)
+        settings[Path("modules.json")] = [
+            model | {"path": "", "type": "sentence_transformers.models.Transformer"},
+            *others,
+        ]
+        return {path: json_bytes(content) for path, content in settings.items()}

@@ -1,6 +1,7 @@
 """Reading a checkpoint's tokenizer and chat template."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,14 @@ class Tokenizers:
     source: Tokenizer
     target: Tokenizer  # for what a decoder writes: the same, but for Marian
     chat_template: ChatTemplate | None = None
+
+    @cached_property
+    def turn_end(self) -> int | None:
+        """The special token with which the template closes an assistant's turn, if there is one."""
+        ids = self.source.split_chat(self.chat_template.closing)[0] if self.chat_template else []
+        return next(
+            (token for token in ids if token in self.source.special_ids and token != self.source.unknown_id), None
+        )
 
 
 def read_tokenizers(folder: Path, usual_class: str, lower_case: bool) -> Tokenizers:

@@ -14,18 +14,33 @@ from glassformer.plan import Plan, Shape, tensor_shapes
 
 Weights = dict[str, Tensor]
 
+# What DataParallel, torch.compile, FSDP and their like put into names, at any depth.
+_WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod|_forward_module|_\w+_wrapped_module)\.")
+
 
 def standard_names(family: Family, stored: Weights) -> Weights:
     """The trained tensors, under the names that the family's table uses."""
     head_names = [name for head in family.architectures.values() for name in head.names.values()]
     top_level = {name.partition(".")[0] for name in (family.prefix, *head_names)}
     renamed = {}
-    for name, tensor in stored.items():
+    for name, tensor in _unwrapped(stored, top_level).items():
         name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.beta$", ".bias", name))
         name = name if name.partition(".")[0] in top_level else family.prefix + name
         if not _matches(name, family.derived):
             renamed[name] = tensor
     return renamed
+
+
+def _unwrapped(stored: Weights, top_level: set[str]) -> Weights:
+    """A model that was saved from inside another module has that module's name for it before every name."""
+    names = [_WRAPPERS.sub("", name) for name in stored]
+    while len(outer := {name.partition(".")[0] for name in names}) == 1:
+        inner = [name.partition(".")[2] for name in names]
+        holds_model = any(name.partition(".")[0] in top_level - {""} for name in inner)
+        if not holds_model and not outer <= {"model", "base_model", "auto_model", "net"} - top_level:
+            break
+        names = inner
+    return dict(zip(names, stored.values(), strict=True)) if len(set(names)) == len(names) else stored
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ PyTorch is imported only inside commands, so that `--help` answers at once.
 import io
 import logging
 import sys
+from contextlib import suppress
 
 import typer
 
@@ -65,7 +66,17 @@ def main() -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        app(prog_name="glassformer")
+        try:
+            app(prog_name="glassformer")
+        finally:
+            sys.stdout.flush()  # so that a full disk shows here, and not as Python ends
+    except OSError as error:
+        notice(
+            f"Error: Cannot {'use ' + str(error.filename) if error.filename else 'write'}: {error.strerror or error}."
+        )
+        with suppress(OSError):
+            sys.stdout.close()
+        sys.exit(2)
     except GlassformerError as error:
         notice(f"Error: {error}")
         sys.exit(2)

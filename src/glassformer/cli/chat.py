@@ -20,6 +20,7 @@ def chat(
     context: Context,
     *,
     system: Annotated[str | None, Option(metavar="TEXT", help="Instructions for the assistant.")] = None,
+    thinking: arg.Thinking = None,
     max_tokens: arg.MaxTokens = None,
     temperature: arg.Temperature = 0.0,
     top_k: arg.TopK = None,
@@ -43,7 +44,7 @@ def chat(
         loaded = loaded or flags.open("chat", [line])
         asked = [*messages, {"role": "user", "content": line}]
         try:
-            reply = print_pieces(loaded.stream(asked, **arg.decoding_options(context)))
+            reply = print_pieces(loaded.stream(asked, thinking=thinking, **arg.decoding_options(context)))
         except GlassformerError as error:
             if not sys.stdin.isatty():
                 raise

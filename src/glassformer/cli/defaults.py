@@ -1,12 +1,10 @@
 """Which model a command uses: by its flags or, given none, by the verb and the text's language."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import wraps
-from inspect import Signature, signature
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from glassformer.cli.options import Device, Engine, ModelName, Precision
+from glassformer.cli.options import Device, Engine, ModelName, Precision, with_flags
 from glassformer.cli.output import notice
 from glassformer.errors import GlassformerError
 from glassformer.text.script import has_chinese
@@ -62,17 +60,7 @@ class ModelFlags:
         return self.load(_default(verb, texts) if self.model is None else self.model)
 
 
-def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command those flags too. Its first argument gets them as one."""
-    shared = signature(ModelFlags).parameters
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        command(ModelFlags(**{name: given.pop(name) for name in shared}), **given)
-
-    _, *own = signature(command).parameters.values()
-    vars(run)["__signature__"] = Signature([*own, *(one.replace(kind=one.KEYWORD_ONLY) for one in shared.values())])
-    return run
+with_model_flags = with_flags(ModelFlags)
 
 
 def _default(verb: str, texts: Sequence[str]) -> str:

@@ -2,14 +2,13 @@
 
 import tempfile
 import textwrap
-from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 from statistics import fmean
 from time import monotonic
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from glassformer.cli import options as arg
 from glassformer.cli.output import notice, print_json, print_table
@@ -20,20 +19,18 @@ if TYPE_CHECKING:
     from glassformer.experiments.results import Result
 
 
+@arg.with_flags(arg.layout, without=("text_column", "label_column", "offsets", "label_map"))
 def experiment(
-    context: Context,
+    layout_fields: dict[str, Any],
     name: Annotated[str, Argument(metavar="|".join(NAMES))],
     *,
     file: Annotated[Path | None, Option(metavar="F", help="For translation: a file of pairs.")] = None,
+    target_file: arg.TargetFile = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where experiment-NAME.json and .png go.")] = Path(),
     minutes: Annotated[float | None, Option(metavar="M", help=f"The most time; {USUAL_MINUTES} if left out.")] = None,
     steps: Annotated[int | None, Option(metavar="N", help="Steps in each run, instead of the clock.")] = None,
     seeds: Annotated[int, Option(metavar="N", help="Runs of each side.")] = USUAL_SEEDS,
     json: arg.Json = False,
-    source_column: arg.Column = None,
-    target_column: arg.Column = None,
-    header: arg.Header = None,
-    separator: arg.Separator = None,
     engine: arg.Engine = "auto",
     device: arg.Device = "auto",
 ) -> None:
@@ -43,15 +40,15 @@ def experiment(
 
     from glassformer.atomic import write_whole
     from glassformer.checkpoints.files import json_bytes
-    from glassformer.data.datasets import Layout
+    from glassformer.data.layout import Layout
+    from glassformer.engines.machine import choose_device
     from glassformer.experiments.bench import Bench
     from glassformer.experiments.chart import draw
-    from glassformer.model import choose_device
     from glassformer.training.loop.hardware import keeping_freed_memory
     from glassformer.training.run.display import Display
 
-    layout = Layout(**{field.name: context.params.get(field.name) for field in fields(Layout)})
-    if name != "translation" and (file is not None or layout != Layout()):
+    layout = Layout(**layout_fields)
+    if name != "translation" and (file or target_file or layout != Layout()):
         raise GlassformerError(f"{name} reads no file. Leave out --file and the flags for its columns.")
     bench = Bench(
         device=choose_device(device),
@@ -60,6 +57,7 @@ def experiment(
         steps=steps,
         seeds=seeds,
         file=file and file.expanduser(),
+        targets=target_file and target_file.expanduser(),
         layout=layout,
         display=Display(shown=True),
         began=began,

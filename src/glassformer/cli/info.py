@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from glassformer.cli.defaults import DEFAULTS
 from glassformer.cli.options import MODEL_HELP, Json, ModelName
-from glassformer.cli.output import print_json, print_table
+from glassformer.cli.output import notice, print_json, print_table
 
 _VERBS = {
     "next-token": ["predict", "generate"],
@@ -21,14 +21,22 @@ def info(
     name: Annotated[str | None, Argument(metavar="[MODEL]", help=MODEL_HELP)] = None,
     *,
     model: ModelName = None,
+    clear_cache: Annotated[bool, Option("--clear-cache", help="Delete the int8 weights that were kept.")] = False,
     json: Json = False,
 ) -> None:
     """Describe a model or, given none, this installation."""
     name = name or model
+    if clear_cache:
+        from glassformer.engines.cpu import packing_cache
+
+        notice(f"Freed {packing_cache.clear() / 1e6:,.0f} MB.")
     facts = _about_installation() if name is None else _about_model(name)
     if json:
         print_json(facts)
         return
+    if cache := facts.pop("int8_cache", None):
+        facts["int8 cache"] = f"{cache['bytes'] / 1e6:,.0f} MB in {cache['folder']}"
+        facts[""] = "`glassformer info --clear-cache` empties it. What is needed is made again."
     details = facts.pop("spec", {})
     defaults = facts.pop("defaults", {})
     print_table((), ((key, _plain(value)) for key, value in facts.items()), "<<")
@@ -48,13 +56,16 @@ def _about_installation() -> dict[str, Any]:
     import torch
 
     from glassformer.checkpoints.families import FAMILIES
+    from glassformer.engines.cpu import packing_cache
+    from glassformer.engines.machine import choose_device
 
     return {
         "glassformer": version("glassformer"),
         "torch": torch.__version__,
         "numba": version("numba"),
-        "device": "cuda" if torch.cuda.is_available() else "cpu",
+        "device": choose_device("auto").type,
         "threads": torch.get_num_threads(),
+        "int8_cache": {"folder": str(packing_cache.folder()), "bytes": packing_cache.size()},
         "families": [family.name for family in FAMILIES.values()],
         "defaults": {verb: {"english": english, "chinese": chinese} for verb, (english, chinese) in DEFAULTS.items()},
     }
@@ -62,6 +73,7 @@ def _about_installation() -> dict[str, Any]:
 
 def _about_model(name: str) -> dict[str, Any]:
     from glassformer.model import load
+    from glassformer.tasks.embeddings import gives_one_score
 
     checkpoint = load(name, device="cpu").checkpoint
     plan, verbs = checkpoint.plan, _VERBS.get(str(checkpoint.plan.head.kind), [])
@@ -74,7 +86,7 @@ def _about_model(name: str) -> dict[str, Any]:
         "family": checkpoint.family.name,
         "kind": plan.kind,
         "parameters": plan.parameters,
-        "commands": [*verbs, "embed", "search", "explain"],
+        "commands": [*verbs, *["embed", "search"] * (not gives_one_score(checkpoint)), "explain"],
         "spec": asdict(checkpoint.spec),
     }
 

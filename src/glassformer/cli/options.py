@@ -1,8 +1,12 @@
 """Arguments that several commands share, and reading the text that they point to."""
 
+import re
 import sys
+from collections.abc import Callable, Collection
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Context, Option
 
@@ -41,12 +45,70 @@ Seed = Annotated[int | None, Option(metavar="N", help="Makes sampling repeatable
 
 DataFile = Annotated[Path, Argument(metavar="FILE", help="Text, CSV, TSV, xlsx, JSON, or tokens with their tags.")]
 Column = Annotated[str | None, Option(metavar="C", help="A column's name, or its number from 0.")]
+TargetFile = Annotated[Path | None, Option(metavar="F", help="Its lines are the targets of the file's lines.")]
+Sheet = Annotated[str | None, Option(metavar="S", help="A sheet's name, or its number from 0.")]
+Offsets = Annotated[str | None, Option(metavar="characters|utf-16", help="What the offsets of entities count.")]
+LabelMap = Annotated[list[str] | None, Option(metavar="OLD=NEW,...", help="What the file's labels stand for.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether a row names the columns.")]
 Separator = Annotated[str | None, Option(metavar="S", help="What parts the cells: a character, or tab.")]
+Thinking = Annotated[
+    bool | None, Option("--thinking/--no-thinking", help="For chat; the model's template decides if left out.")
+]
 Length = Annotated[int | None, Option(metavar="N", help="The most tokens read at once.")]
 EachLine = Annotated[
     bool | None, Option("--each-line/--no-each-line", help="For lm and mlm: whether a line is a text of its own.")
 ]
+
+Command = Callable[..., None]
+
+
+def with_flags(flags: Callable[..., Any], without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command the parameters of `flags` as flags too. Its first argument gets what `flags` makes of them."""
+    shared = {name: one for name, one in signature(flags).parameters.items() if name not in without}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            command(flags(**{name: given.pop(name) for name in shared}), **given)
+
+        _, *own = signature(command).parameters.values()
+        vars(run)["__signature__"] = Signature([*own, *(one.replace(kind=one.KEYWORD_ONLY) for one in shared.values())])
+        return run
+
+    return decorate
+
+
+def layout(
+    text_column: Column = None,
+    label_column: Column = None,
+    source_column: Column = None,
+    target_column: Column = None,
+    header: Header = None,
+    separator: Separator = None,
+    sheet: Sheet = None,
+    offsets: Offsets = None,
+    label_map: LabelMap = None,
+) -> dict[str, Any]:
+    """The fields of a Layout."""
+    columns = {"text": text_column, "label": label_column, "source": source_column, "target": target_column}
+    return {f"{role}_column": column for role, column in columns.items()} | {
+        "header": header,
+        "separator": separator,
+        "sheet": sheet,
+        "offsets": offsets and offsets.lower(),
+        "label_map": _label_map(label_map) if label_map else None,
+    }
+
+
+def _label_map(flags: list[str]) -> dict[str, str]:
+    """A flag with one = is one pair, so that a label may hold a comma."""
+    pairs: dict[str, str] = {}
+    for flag in (flag.replace("＝", "=") for flag in flags):
+        for pair in re.split("[,，]", flag) if flag.count("=") > 1 else [flag]:
+            old, _, new = (part.strip() for part in pair.partition("="))
+            if not old or not new or "=" in new or pairs.setdefault(old, new) != new:
+                raise GlassformerError(f"--label-map takes each label once, as in 1=good,0=bad, not {flag!r}.")
+    return pairs
 
 
 def decoding_options(context: Context) -> "Options":

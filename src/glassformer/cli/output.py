@@ -1,8 +1,11 @@
 """Printing. Text from users and models is shown as text: it is never markup or a terminal's command."""
 
+import codecs
 import json
 import logging
+import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
@@ -10,7 +13,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from glassformer.errors import log
+from glassformer.errors import GlassformerError, log
 from glassformer.text.printable import CONTROLS, printable
 
 BAR_WIDTH = 20
@@ -26,10 +29,28 @@ class NoticeHandler(logging.Handler):
 
 
 def print_json(result: Any) -> None:
-    text = json.dumps(
-        result, default=lambda item: item.tolist() if hasattr(item, "tolist") else asdict(item), ensure_ascii=False
-    )
+    """JSON is UTF-8. In any other encoding it is written in ASCII, which reads alike in both."""
+    in_ascii = codecs.lookup(sys.stdout.encoding or "utf-8").name != "utf-8"
+    try:
+        text = json.dumps(result, default=_plain, ensure_ascii=in_ascii, allow_nan=False)
+    except ValueError as error:
+        raise GlassformerError(
+            "The result holds NaN or infinity, which JSON cannot. Check the input and the model."
+        ) from error
     print(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def _plain(item: Any) -> Any:
+    return item.tolist() if hasattr(item, "tolist") else asdict(item)
+
+
+def as_argument(path: str, on_windows: bool = os.name == "nt") -> str:
+    """A path as it must be typed in a command."""
+    if re.fullmatch(r"[\w./:\\-]+" if on_windows else r"[\w./:-]+", path):
+        return path
+    if not on_windows:
+        return shlex.quote(path)
+    return "FOLDER" if re.search("[%$`!“”]", path) else f'"{path}"'  # no quoting of these suits cmd.exe and PowerShell
 
 
 def print_pieces(pieces: Iterable[str]) -> str:

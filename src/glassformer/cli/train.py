@@ -1,7 +1,6 @@
 """The `train` command."""
 
 import os
-import shlex
 import tomllib
 from dataclasses import fields
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Argument, Context, Exit, Option
 
 from glassformer.cli import options as arg
-from glassformer.cli.output import notice, print_facts
+from glassformer.cli.output import as_argument, notice, print_facts
 from glassformer.errors import GlassformerError
 
 if TYPE_CHECKING:
@@ -22,7 +21,9 @@ Size = Annotated[int | None, Option(metavar="N", help="A size of the new model."
 INTERRUPTED = 130
 
 
+@arg.with_flags(arg.layout)
 def train(
+    layout: dict[str, Any],
     context: Context,
     task: Annotated[str, Argument(metavar="lm|mlm|translate|classify|entities|chat")],
     file: arg.DataFile,
@@ -30,20 +31,17 @@ def train(
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the model.")] = None,
     from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Fine-tune this checkpoint.")] = None,
     valid: Annotated[Path | None, Option(metavar="F", help="Validate on this file, and hold nothing out.")] = None,
+    target_file: arg.TargetFile = None,
+    valid_target_file: Annotated[Path | None, Option(metavar="F", help="The same for --valid.")] = None,
+    valid_sheet: Annotated[str | None, Option(metavar="S", help="For --valid, if not that of --sheet.")] = None,
     minutes: Annotated[float | None, Option(metavar="M", help="The most time in training steps.")] = None,
     steps: Annotated[int | None, Option(metavar="N", help="Train for so many steps instead.")] = None,
     epochs: Annotated[float | None, Option(metavar="N", help="Or for so many passes over the data.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="0 if left out.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in DIR.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model or run in DIR.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only read the file and say what is in it.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only read the file and show what is in it.")] = False,
     json: arg.Json = False,
-    text_column: arg.Column = None,
-    label_column: arg.Column = None,
-    source_column: arg.Column = None,
-    target_column: arg.Column = None,
-    header: arg.Header = None,
-    separator: arg.Separator = None,
     preset: Annotated[str | None, Option(metavar="original", help="The architecture of 2017.")] = None,
     width: Size = None,
     layers: Size = None,
@@ -53,6 +51,7 @@ def train(
     config: Annotated[Path | None, Option(metavar="F", help="A TOML file of such fields.")] = None,
     tokenizer: Annotated[str | None, Option(metavar="characters|bpe", help="For a new model.")] = None,
     each_line: arg.EachLine = None,
+    thinking: arg.Thinking = None,
     length: arg.Length = None,
     batch_tokens: Annotated[int | None, Option(metavar="N", help="Tokens a step, over all processes.")] = None,
     micro_tokens: Annotated[int | None, Option(metavar="N", help="Tokens at once; fewer take less memory.")] = None,
@@ -71,6 +70,7 @@ def train(
     sizes = {"width": width, "layers": layers, "heads": heads, "context": context_size}
     spec = {name: size for name, size in sizes.items() if size is not None} | dict(map(_field, fields_set or ()))
     given = {field.name: context.params[field.name] for field in fields(Options) if field.name in context.params}
+    given |= layout
     options, kind = Options(**given, spec=spec), cast("Task", task.lower())
     if dry_run:
         _look_at(kind, file, options, json)
@@ -92,19 +92,17 @@ def train(
     summary = {name: metrics[name] for name in ("task", "parameters", "steps", "seconds", "tokens_per_second")}
     counts = {name: metrics["data"][name] for name in ("records", "skipped")}
     print_facts({"out": str(out)} | summary | counts | metrics["scores"], json)
-    notice(f"Try it: {usage(metrics['task'], shlex.quote(str(out)))}")
+    notice(f"Try it: {usage(metrics['task'], as_argument(str(out)))}")
 
 
 def _look_at(task: "Task", file: Path, options: "Options", json: bool) -> None:
-    from glassformer.data.datasets import read_alike, read_dataset
+    from glassformer.data import preview
 
-    dataset = read_dataset(task, file.expanduser(), options.layout)
-    notice(dataset.describe())
+    dataset, valid = options.read(task, file.expanduser(), options.layout)
     facts = dataset.facts(task)
-    if options.valid is not None:
-        valid = read_alike(task, Path(options.valid).expanduser(), options.layout, facts)
-        notice(valid.describe())
-        facts["valid_records"] = valid.count
+    facts["examples"] = preview.examples(dataset)
+    facts |= {} if valid is None else {"valid_records": valid.count}
+    notice("\nThe model will read, for instance:\n" + "\n\n".join(map(preview.show, facts["examples"])) + "\n")
     if not json:
         labels = {f"label {label}": count for label, count in list(facts.get("labels", {}).items())[:30]}
         facts = {name: value for name, value in facts.items() if isinstance(value, int)} | labels

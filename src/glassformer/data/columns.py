@@ -1,45 +1,27 @@
 """Which column plays which role: by the user's flag, by its name, or by what it holds. Never by a coin."""
 
 import os
-from collections.abc import Mapping
+import re
+from itertools import pairwise
 from statistics import fmean
 
-from glassformer.data.records import Task
-from glassformer.data.tables import Table, is_number, plain_name
+from glassformer.data.cells import is_nested
+from glassformer.data.label_studio import ANNOTATED, GIVEN
+from glassformer.data.layout import Wanted
+from glassformer.data.names import NAMES, is_bookkeeping, plain_name
+from glassformer.data.records import ROLES, Task
+from glassformer.data.tables import Table, is_number
 from glassformer.errors import GlassformerError
 
-Wanted = Mapping[str, str | int]  # role -> a column's name or number
-
-ROLES: dict[Task, tuple[str, ...]] = {
-    "lm": ("text",),
-    "mlm": ("text",),
-    "classify": ("label", "text"),
-    "translate": ("source", "target"),
-    "chat": ("source", "target"),
-    "entities": ("label", "text"),
-}
-
-# For each role, the surest names and then the likely ones.
-_NAMES = {
-    "text": (
-        "text texta 文本",
-        "sentence review reviewtext content comment body message tweet document 内容 评论 评论内容 评价内容 句子 正文",
-    ),
-    "label": ("label labels 标签", "class category sentiment polarity target tag intent topic 类别 分类 情感"),
-    "source": ("source src instruction 原文 源文 指令", "input question prompt query user text article 问题 输入"),
-    "target": (
-        "target tgt trg output 译文",
-        "answer response completion reply assistant translation summary 回答 答案 输出 摘要",
-    ),
-}
-# These show that a row is a header, but not what a column is for.
-_OTHER_NAMES = (
-    "id index no title date rating score stars system 序号 编号 标题 日期 评分 en zh de fr es ja ko ru cn "
-    "english chinese german french spanish japanese korean russian 中文 英文 英语 汉语 德语 法语 日语"
-)
-KNOWN_NAMES = frozenset(" ".join([_OTHER_NAMES, *(names for tiers in _NAMES.values() for names in tiers)]).split())
-
 _MOST_NUMBERED_LABELS = 11
+_SAMPLE = 1000  # values that show what a column holds
+_CODE = re.compile(r"(?=.*\d)[\w-]{12,}|https?://\S+", re.ASCII)  # a hash, a UUID or an address
+_COUNTER = re.compile(r"([A-Za-z_#.-]*)(\d{1,30})")
+_WORDS = re.compile(r"[^\W\d] [^\W\d]")
+
+
+class NoSuchColumn(GlassformerError):
+    """A column was asked for that the file lacks."""
 
 
 def choose_columns(table: Table, task: Task, wanted: Wanted) -> dict[str, int]:
@@ -47,51 +29,117 @@ def choose_columns(table: Table, task: Task, wanted: Wanted) -> dict[str, int]:
     if len(set(chosen.values())) < len(chosen):
         raise GlassformerError(f"One column cannot be both the {' and the '.join(chosen)}. Name two different ones.")
 
-    def free() -> list[int]:
-        return [column for column in range(len(table.names)) if column not in chosen.values() and table.values(column)]
+    def free(role: str) -> list[int]:
+        return [column for column in candidates(table, role) if column not in chosen.values()]
 
     for role in ROLES[task]:
-        for names in _NAMES[role]:
-            found = [column for column in free() if plain_name(table.names[column]) in names.split()]
-            if found and role not in chosen:
-                chosen[role] = _only(table, role, found)
+        if role not in chosen and (found := _named(table, role, free(role))):
+            chosen[role] = only(table, role, found)
+    for role, column in chosen.items():
+        check_filled(table, role, column)
     for role in ROLES[task]:
-        if role in chosen:
-            continue
-        if role == "label":
-            chosen[role] = _only(table, role, _label_columns(table, free(), has_text="text" in chosen))
-        elif role == "text":
-            chosen[role] = _only(table, role, _longest(table, _prose_columns(table, free(), 1)))
-        else:  # of two columns of text, the first is the source
-            missing = sum(role not in chosen for role in ROLES[task])
-            found = _prose_columns(table, free(), missing)
-            chosen[role] = _only(table, role, found[:1] if len(found) == missing else found * (len(found) > 1))
+        if role not in chosen:
+            columns = [column for column in free(role) if _may_be_guessed(table, column)]
+            if role == "label":
+                found = _label_columns(table, columns, has_text="text" in chosen or _is_annotated(table))
+            elif role == "text":
+                found = text_columns(table, columns)
+            else:  # of two columns of text, the first is the source
+                missing = 1 if _is_annotated(table) else sum(role not in chosen for role in ROLES[task])
+                found = _prose_columns(table, columns, missing)
+                found = found[:1] if len(found) == missing else found * (len(found) > 1)
+            chosen[role] = only(table, role, found)
     return {role: chosen[role] for role in ROLES[task]}
 
 
+def candidates(table: Table, role: str) -> list[int]:
+    """In an annotation tool's export, texts are among what was given, and answers among what was annotated."""
+    prefix = (GIVEN if role in ("text", "source") else ANNOTATED) if _is_annotated(table) else ""
+    return [column for column, name in enumerate(table.names) if name.startswith(prefix)]
+
+
 def column_number(table: Table, role: str, name: str | int) -> int:
-    found = [column for column, own in enumerate(table.names) if own and plain_name(own) == plain_name(str(name))]
-    if len(found) == 1 and isinstance(name, str):
-        return found[0]
+    if isinstance(name, str) and plain_name(name):
+        found = [column for column, own in enumerate(table.names) if own == name]
+        found = found or [column for column in table.named([plain_name(name)]) if column in candidates(table, role)]
+        if len(found) == 1:
+            return found[0]
     if str(name).isdecimal() and int(name) < len(table.names):
         return int(name)
-    listing = "; ".join(map(table.title, range(min(len(table.names), 8))))
-    raise GlassformerError(f"--{role}-column {name} does not name one column. Counted from 0, there are: {listing}.")
+    raise NoSuchColumn(
+        f"--{role}-column {name} does not name one column. Counted from 0, there are: {table.listing()}."
+    )
 
 
-def _only(table: Table, role: str, found: list[int]) -> int:
+def check_filled(table: Table, role: str, column: int) -> None:
+    if not table.values(column):
+        raise GlassformerError(
+            f"The {role} belongs in {table.title(column)}. Fill it in, or name another with --{role}-column."
+        )
+
+
+def only(table: Table, role: str, found: list[int]) -> int:
     if len(found) == 1:
         return found[0]
     if found:
         raise GlassformerError(
             f"The {role} could be {' or '.join(map(table.title, found[:6]))}. Choose with --{role}-column."
         )
-    if len(table.names) == 1:
+    if len(table.names) == 1 and role != "text":
+        example = ", such as --separator ，" * ("，" in table.rows[0].cells[0])
         raise GlassformerError(
-            "The file has one column, but this task needs two. Part them by a tab or a comma, or give --separator."
+            f"The file has one column, {table.title(0)}, but this task needs two. Part them by a tab or a comma, "
+            f"or give --separator{example}." + " For two files, line by line, give --target-file." * (role != "label")
         )
-    listing = "; ".join(map(table.title, range(min(len(table.names), 8))))
-    raise GlassformerError(f"No column looks like the {role}. Name it with --{role}-column. There are: {listing}.")
+    raise GlassformerError(
+        f"No column looks like the {role}. Name it with --{role}-column. There are: {table.listing()}."
+    )
+
+
+def text_columns(table: Table, columns: list[int]) -> list[int]:
+    prose = [column for column in columns if _may_be_guessed(table, column) and _is_prose(table, column)]
+    return _longest(table, _prose_columns(table, prose, 1))
+
+
+def _named(table: Table, role: str, columns: list[int]) -> list[int]:
+    """The columns with the role's surest name that the table has, be they empty."""
+    sure, likely = (set(names.split()) for names in NAMES[role])
+    if role == "source" and not table.named(["target", "tgt", "trg"]):  # it may only say where a record is from
+        sure, likely = sure - {"source"}, likely | {"source"}
+    if table.named(["input"]) and not any(map(table.values, table.named(["instruction"]))):  # the two are joined
+        sure -= {"instruction"}
+    names = {column: plain_name(table.names[column]) for column in columns}
+    found = (
+        [column for column in columns if names[column] in sure]
+        or [column for column in columns if names[column].partition(".")[0] in sure]  # {"label": {"name": ...}}
+        or [column for column in columns if names[column] in likely]
+    )
+    return [column for column in found if table.values(column)] or found[:1]
+
+
+def _is_annotated(table: Table) -> bool:
+    return all(any(name.startswith(prefix) for name in table.names) for prefix in (GIVEN, ANNOTATED))
+
+
+def _may_be_guessed(table: Table, column: int) -> bool:
+    values = table.values(column)[:_SAMPLE]
+    if not values or any(is_nested(value) for row in table.rows[:_SAMPLE] for value in row.values[column:][:1]):
+        return False
+    if is_bookkeeping(table.names[column]):  # "id" and "no" name languages too
+        return fmean(_WORDS.search(value) is not None for value in values) > 0.5
+    return not _are_ids(values)
+
+
+def _are_ids(values: list[str]) -> bool:
+    """They never repeat, and are codes, or count upwards, or are one word with a number after it."""
+    if len(set(values)) < len(values):
+        return False
+    if fmean(_CODE.fullmatch(value) is not None for value in values) >= 0.9:
+        return True
+    parts = [match for value in values if (match := _COUNTER.fullmatch(value))]
+    if len(parts) < max(len(values), 5) or len({part[1] for part in parts}) > 1:
+        return False
+    return bool(parts[0][1]) or all(int(one[2]) < int(next_one[2]) for one, next_one in pairwise(parts))
 
 
 def _label_columns(table: Table, columns: list[int], has_text: bool) -> list[int]:
@@ -137,7 +185,7 @@ def _longest(table: Table, columns: list[int]) -> list[int]:
 
 
 def _is_prose(table: Table, column: int) -> bool:
-    return fmean(map(is_number, table.values(column)[:1000])) < 0.9
+    return fmean(map(is_number, table.values(column)[:_SAMPLE])) < 0.9
 
 
 def _mean_length(table: Table, column: int) -> float:

@@ -1,69 +1,119 @@
-"""Conversations, from lists of messages or from a question and its answer."""
+"""Conversations, from a table whose rows hold a list of turns, or a question and its answer."""
 
-import json
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator
 from typing import Any
 
-from glassformer.data.json_files import is_json
-from glassformer.data.records import Record, Skip
+from glassformer.data.cells import Row, as_cell, by_name, unpacked
+from glassformer.data.columns import choose_columns
+from glassformer.data.layout import Wanted
+from glassformer.data.names import TURN_NAMES
+from glassformer.data.pairs import INPUTS, answers, joined
+from glassformer.data.records import Dataset, Record, Skip
+from glassformer.data.tables import Table
+from glassformer.text.chat_template import REASONING
 
-# Columns that add to an exchange, by their plain names.
-INPUTS = ("input", "context")
-EXTRAS = (*INPUTS, "system", "systemprompt", "history")
+Turn = dict[str, Any]
 
-_LISTS = ("messages", "conversations", "conversation")
-_ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"} | dict.fromkeys(
-    ("assistant", "gpt", "bot", "model"), "assistant"
-)
-
-
-def has_messages(item: Mapping[str, Any]) -> bool:
-    return any(isinstance(item.get(key), list) for key in _LISTS)
-
-
-def from_messages(item: Mapping[str, Any]) -> Record:
-    turns: list[Any] = next((item[key] for key in _LISTS if isinstance(item.get(key), list)), [])
-    return _conversation([("system", item.get("system")), *map(_turn, turns)])
+_SYSTEMS = ("system", "systemprompt")
+_REASONINGS = ("reasoningcontent", "reasoning", "thinking")
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human", "input", "question"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "bot", "model", "output", "answer"), "assistant"),
+}
 
 
-def from_exchange(question: str, answer: str, rest: Mapping[str, Any]) -> Record:
-    """`rest` is the row's EXTRAS: an input, a system prompt and earlier turns."""
-    history = rest.get("history") or []
-    history = json.loads(history, strict=False) if isinstance(history, str) and is_json(history) else history
-    if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
-        raise Skip("a history that is not a list of pairs")
-    earlier = [turn for asked, said in history for turn in (("user", asked), ("assistant", said))]
-    if not (question := with_input(question, rest)):
-        raise Skip("no text")
-    system = rest.get("system") or rest.get("systemprompt")
-    return _conversation([("system", system), *earlier, ("user", question), ("assistant", answer)])
+def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
+    lists = [column for column in table.named(TURN_NAMES) if any(_turns_in(row, [column]) for row in table.rows)]
+    return _from_lists(table, lists, dataset) if lists and not wanted else _from_exchanges(table, wanted, dataset)
 
 
-def with_input(instruction: str, rest: Mapping[str, Any]) -> str:
-    return "\n".join(filter(None, (instruction, *(str(rest.get(name) or "").strip() for name in INPUTS))))
+def _from_lists(table: Table, lists: list[int], dataset: Dataset) -> list[Record]:
+    systems = table.named(_SYSTEMS)
+    table.account(dataset, {"turns": lists[0]}, [*lists, *systems])
+
+    def record(row: Row) -> Record:
+        turns = [turn for one in _turns_in(row, lists) for turn in _turns(one, dataset)]
+        return _conversation([{"role": "system", "content": joined(table, row, systems)}, *turns], dataset)
+
+    return dataset.usable(((row.place, row) for row in table.rows), record)
 
 
-def _turn(message: Any) -> tuple[str, Any]:
-    if not isinstance(message, dict):
+def _from_exchanges(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
+    """Beside the question and the answer, a row may hold an input, a system prompt, earlier turns and reasoning."""
+    columns = choose_columns(table, "chat", wanted)
+    extras = inputs, systems, histories, reasonings = [
+        [column for column in table.named(names) if column not in columns.values()]
+        for names in (INPUTS, _SYSTEMS, ("history",), _REASONINGS)
+    ]
+    table.account(dataset, columns, [column for some in extras for column in some])
+
+    def record(answered: tuple[Row, str]) -> Record:
+        row, answer = answered
+        if any(table.cell(row, one) and not isinstance(unpacked(row.values[one]), list) for one in histories):
+            raise Skip("a history that is not a list of turns")
+        if not (question := joined(table, row, [columns["source"], *inputs])):
+            raise Skip("no text")
+        turns = [
+            {"role": "system", "content": joined(table, row, systems)},
+            *(turn for one in _turns_in(row, histories) for turn in _turns(one, dataset)),
+            {"role": "user", "content": question},
+            {"role": "assistant", "content": answer, REASONING: joined(table, row, reasonings)},
+        ]
+        return _conversation(turns, dataset)
+
+    return dataset.usable(answers(table, columns["target"]), record)
+
+
+def _turns_in(row: Row, columns: list[int]) -> list[Any]:
+    return [turn for column in columns if isinstance(turns := unpacked(row.values[column]), list) for turn in turns]
+
+
+def _turns(given: Any, dataset: Dataset) -> Iterator[Turn]:
+    """Of {"role": ..., "content": ...}, {"from": ..., "value": ...}, {"human": ..., "assistant": ...} or a pair."""
+    if isinstance(given, list | tuple) and len(given) == 2:
+        given = {"user": given[0], "assistant": given[1]}
+    if not isinstance(given, dict):
         raise Skip("a message that is not an object")
-    message = {key.lower(): value for key, value in message.items()}
-    role = _ROLES.get(str(message.get("role", message.get("from"))).strip().lower())
-    if role is None:
-        raise Skip("a role other than system, user and assistant")
-    content = message.get("content", message.get("value"))
-    if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
-        content = "".join(str(part["text"]) for part in content)
-    return role, content
+    rest = by_name((str(key).lower(), value) for key, value in given.items())
+
+    def take(*keys: str) -> Any:
+        return next((rest.pop(key) for key in keys if key in rest), None)
+
+    speaker = take("role", "from")
+    said = (
+        [(key, take(key)) for key in _ROLES if key in rest]
+        if speaker is None
+        else [(speaker, take("content", "value"))]
+    )
+    reasoning = take(REASONING, "reasoning", "thinking")
+    for key in rest:
+        dataset.leave_out(f"turns.{key}", f"the key {key[:40]!r} of a turn")
+    for speaker, content in said or [(None, None)]:
+        if (role := _ROLES.get(str(speaker).strip().lower())) is None:
+            raise Skip("a role other than system, user and assistant, such as a tool's")
+        if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
+            content = "".join(str(part["text"]) for part in content)
+        yield {"role": role, "content": content} | ({REASONING: reasoning} if role == "assistant" else {})
 
 
-def _conversation(turns: list[tuple[str, Any]]) -> Record:
-    if any(isinstance(content, list | dict) for _, content in turns):
+def _conversation(turns: list[Turn], dataset: Dataset) -> Record:
+    if any(isinstance(value, list | dict) for turn in turns for value in turn.values()):
         raise Skip("a message that is not text")
-    said = [(role, str(content).strip()) for role, content in turns if content is not None and str(content).strip()]
-    while said and said[-1][0] != "assistant":  # there is nothing to learn after the last reply
-        said.pop()
-    if not said:
+    said = [{key: text for key, value in turn.items() if (text := _text(value))} for turn in turns]
+    if any(turn["role"] == "user" and "content" not in turn for turn in said):
+        raise Skip("an empty turn of the user's")
+    said = [turn for turn in said if "content" in turn]
+    replies = [place for place, turn in enumerate(said) if turn["role"] == "assistant"]
+    if not replies:
         raise Skip("no assistant turn")
-    asked = "\n".join(content for role, content in said if role == "user")
-    messages = tuple({"role": role, "content": content} for role, content in said)
-    return Record(asked or said[-1][1], messages=messages)
+    if said[replies[-1] + 1 :]:
+        dataset.leave_out("last turns", "turns after a conversation's last reply, which leave nothing to learn")
+    said = said[: replies[-1] + 1]
+    asked = "\n".join(turn["content"] for turn in said if turn["role"] == "user")
+    return Record(asked or said[-1]["content"], messages=tuple(said))
+
+
+def _text(value: Any) -> str:
+    return "" if isinstance(value, float) and math.isnan(value) else as_cell(value)

@@ -21,8 +21,8 @@ class Rereadable:
         return self.read()
 
 
-def read_plain(file: TextFile) -> Dataset:
-    dataset = Dataset(file.path, "plain text")
+def add_plain(dataset: Dataset, file: TextFile) -> None:
+    dataset.layout = "plain text"
     with file.open() as text:
         line_has_text = False  # the one that the last block left open
         while block := text.read(_BLOCK):
@@ -40,7 +40,6 @@ def read_plain(file: TextFile) -> Dataset:
                 yield Record(passage if passage.endswith("\n") else passage + text.readline(_LONGEST_PASSAGE))
 
     dataset.records = Rereadable(passages)
-    return dataset
 
 
 def add_documents(dataset: Dataset, documents: Callable[[], Iterable[tuple[str, str]]]) -> None:

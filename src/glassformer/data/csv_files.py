@@ -1,55 +1,37 @@
-"""Rows of cells, and reading them from text with separators."""
+"""Rows of cells from text with separators."""
 
 import csv
 import io
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from glassformer.data.cells import Row
+from glassformer.data.names import KNOWN_NAMES, plain_name
 from glassformer.errors import GlassformerError
 
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 
-MOST_COLUMNS, MOST_CELLS = 1000, 50_000_000
+FULL_WIDTH = "，；"  # as a Chinese keyboard types them. Prose is full of them, so they count only below a header
 
 _SAMPLE_CHARACTERS = 200_000
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+"(?![^\t\n])')
 
 
-class Row(NamedTuple):
-    place: str
-    cells: list[str]
-
-
-def as_cell(value: object) -> str:
-    """A spreadsheet's or JSON's value as it would be typed: 1, not 1.0."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else str(value).strip()
-
-
-def check_shape(rows: int, columns: int, origin: str) -> None:
-    if columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
-        raise GlassformerError(
-            f"{origin} has {rows:,} rows of {columns:,} columns; the limits are {MOST_COLUMNS:,} columns and "
-            f"{MOST_CELLS:,} cells. Delete what is not needed, and any stray cell far from the rest."
-        )
-
-
 def text_rows(text: str, separator: str, path: Path) -> list[Row]:
     if separator == "\t" and not _is_quoted_tsv(text):
         lines = enumerate(text.split("\n"), start=1)
-        return [Row(f"line {number}", [cell.strip() for cell in line.split("\t")]) for number, line in lines]
+        return [Row.of(f"line {number}", line.split("\t")) for number, line in lines]
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     # Spaces around a quoted cell are no fault, though the strict reader would take them for one.
     edge = re.escape(separator) + "\n"
     text = re.sub(f'(?<![^{edge}]) *("[^"]*+(?:""[^"]*+)*+") *(?![^{edge}])', r"\1", text)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
     rows, start = [], 1
     try:
         for cells in reader:
-            rows.append(Row(f"line {start}", [cell.strip() for cell in cells]))
+            rows.append(Row.of(f"line {start}", cells))
             start = reader.line_num + 1
     except csv.Error as error:
         raise GlassformerError(
@@ -63,6 +45,10 @@ def find_separator(text: str) -> str | None:
     if stated := re.match(r"sep=(.)\n", text):  # Excel's own way of saying it
         return stated[1]
     sample = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
+    for line in sample.split("\n", 10)[:10]:
+        for mark in FULL_WIDTH:
+            if sum(plain_name(cell) in KNOWN_NAMES for cell in line.split(mark)) > 1:
+                return mark
     csv.field_size_limit(max(csv.field_size_limit(), len(sample)))
 
     def regularity(separator: str) -> float:

@@ -1,56 +1,43 @@
-"""Objects from JSON and JSON Lines, whichever the file's name claims."""
+"""Records from JSON and JSON Lines, whichever the file's name claims."""
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from glassformer.data.csv_files import Row, as_cell, check_shape
+from glassformer.data import label_studio
+from glassformer.data.cells import Row, by_name, check_shape, is_nested
+from glassformer.data.names import TOKEN_NAMES, plain_name
+from glassformer.data.records import Dataset
 from glassformer.data.tables import Table
 from glassformer.data.text_files import MOST_BYTES_AT_ONCE, check_bytes
 from glassformer.errors import GlassformerError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
-Item = tuple[str, dict[str, Any]]  # a place in the file, and the object there with its keys in lower case
+Item = tuple[str, dict[str, Any]]  # a place in the file, and the record there by the names of its columns
+
+_WRAPPERS = ("data", "records", "rows", "items", "train")
 
 
-def json_items(file: TextIO, path: Path) -> Iterator[Item]:
+def json_items(file: TextIO, dataset: Dataset) -> Iterator[Item]:
     """JSON Lines are read one at a time, so that a corpus need not fit in memory."""
-    numbered = enumerate(iter(lambda: file.readline(MOST_BYTES_AT_ONCE + 1), ""), start=1)
-    first_number, first = next(((number, line) for number, line in numbered if line.strip()), (0, ""))
-    if not first:
-        return
-    if first.rstrip()[-1] in "}]" and is_json(first):
-        documents: Iterable[tuple[int, str]] = chain([(first_number, first)], numbered)
-    else:
-        documents = [(first_number, first + file.read(max(MOST_BYTES_AT_ONCE + 1 - len(first), 0)))]
-    for number, document in documents:
-        if not document.strip():
-            continue
-        check_bytes(len(document), f"The JSON at line {number} of {path}")
-        content = _parse(document, number, path)
-        if listed := _listed_records(content):
-            places = (f"record {index}" for index in range(1, len(listed) + 1))
-            yield from ((place, _checked(one, place, path)) for place, one in zip(places, listed, strict=True))
-        elif content != []:
-            yield f"line {number}", _checked(content, f"line {number}", path)
+    documents = _documents(file, dataset.path)
+    opening = list(islice(documents, 2))
+    for number, content in chain(opening, documents):
+        listed = _listed_records(_by_row(content) if len(opening) == 1 else content, dataset)
+        for index, record in enumerate([content] if listed is None else listed, start=1):
+            place = f"record {index}" if listed is not None and len(opening) == 1 else f"line {number}"
+            for one in label_studio.records(_as_object(record, place, dataset.path), dataset):
+                yield place, by_name(_columns(one))
 
 
 def json_table(items: Iterable[Item]) -> Table:
-    flat = [(place, flat_cells(item)) for place, item in items]
-    names = list(dict.fromkeys(name for _, cells in flat for name in cells))
-    check_shape(len(flat), len(names), "The JSON, with a column for each key,")
-    return Table(names, [Row(place, [cells.get(name, "") for name in names]) for place, cells in flat])
-
-
-def flat_cells(item: dict[str, Any]) -> dict[str, str]:
-    """An object's plain values. {"translation": {"de": ...}} gives the column "translation.de"."""
-    nested = {
-        f"{key}.{inner}": one for key, value in item.items() if isinstance(value, dict) for inner, one in value.items()
-    }
-    return {name: as_cell(value) for name, value in (item | nested).items() if not isinstance(value, list | dict)}
+    items = list(items)
+    names = list(dict.fromkeys(name for _, item in items for name in item))
+    check_shape(len(items), len(names), "The JSON, with a column for each key,")
+    return Table(names, [Row.of(place, [item.get(name) for name in names]) for place, item in items])
 
 
 def is_json(line: str) -> bool:
@@ -61,9 +48,21 @@ def is_json(line: str) -> bool:
     return True
 
 
+def _documents(file: TextIO, path: Path) -> Iterator[tuple[int, Any]]:
+    """Each with the line at which it begins."""
+    numbered = enumerate(iter(lambda: file.readline(MOST_BYTES_AT_ONCE + 1), ""), start=1)
+    filled = ((number, line) for number, line in numbered if line.strip())
+    for number, first in islice(filled, 1):
+        if not (first.rstrip()[-1] in "}]" and is_json(first)):
+            first += file.read(max(MOST_BYTES_AT_ONCE + 1 - len(first), 0))
+        yield number, _parse(first, number, path)
+    yield from ((number, _parse(line, number, path)) for number, line in filled)
+
+
 def _parse(document: str, first_line: int, path: Path) -> Any:
+    check_bytes(len(document), f"The JSON at line {first_line} of {path}")
     try:
-        content = json.loads(document, strict=False)
+        content = json.loads(document, strict=False, object_pairs_hook=by_name)
         if "\\ud" in document.lower():
             json.dumps(content, ensure_ascii=False).encode()  # half of a surrogate pair is not text
     except json.JSONDecodeError as error:
@@ -74,19 +73,48 @@ def _parse(document: str, first_line: int, path: Path) -> Any:
     return content
 
 
-def _listed_records(content: Any) -> list[Any]:
-    """An array of records, bare or under a key such as "data". A bare array of turns is one conversation."""
-    if isinstance(content, dict):
-        wrapped = [content[key] for key in ("data", "records", "rows", "items", "train") if key in content]
-        content = wrapped[0] if wrapped else None
-    return content if isinstance(content, list) and not _is_turns(content) else []
+def _by_row(content: Any) -> Any:
+    """A table in one of pandas' other orientations, as a list of records. Anything else stays as it is."""
+    if not isinstance(content, dict) or len(content) < 2:
+        return content
+    parts = list(content.values())
+    if all(isinstance(part, dict) and part and part.keys() == parts[0].keys() for part in parts):
+        if all(map(str.isdecimal, parts[0])):  # {"text": {"0": ...}}
+            return [{name: part[row] for name, part in content.items()} for row in parts[0]]
+        return [by_name([*part.items(), ("id", row)]) for row, part in content.items()]  # {"0": {"text": ...}}
+    if not all(isinstance(part, list) and part for part in parts):
+        return content
+    if content.keys() - {"index"} == {"columns", "data"}:
+        names = list(map(str, content["columns"]))
+        if all(isinstance(row, list) and len(row) == len(names) for row in content["data"]):
+            rest = {"index": content["index"]} if "index" in content else {}
+            return {"data": [by_name(zip(names, row, strict=True)) for row in content["data"]], **rest}
+    is_one_sentence = any(plain_name(name) in TOKEN_NAMES and not is_nested(part) for name, part in content.items())
+    if is_one_sentence or any(len(part) != len(parts[0]) or isinstance(part[0], dict) for part in parts):
+        return content
+    return [dict(zip(content, row, strict=True)) for row in zip(*parts, strict=True)]  # {"text": [...]}
+
+
+def _listed_records(content: Any, dataset: Dataset) -> list[Any] | None:
+    """An array of records, bare or under a key such as "data". None where the content is one record itself."""
+    if isinstance(content, list):
+        return None if _is_turns(content) else content
+    if not isinstance(content, dict):
+        return None
+    keys = [key for key in _WRAPPERS if isinstance(content.get(key), list) and not _is_turns(content[key])]
+    if not keys or any(isinstance(content.get(key), str | int) for key in ("text", "label")):
+        return None
+    for key in content:
+        if key != keys[0]:
+            dataset.leave_out(key)
+    return content[keys[0]]
 
 
 def _is_turns(content: Any) -> bool:
     return isinstance(content, list) and bool(content) and isinstance(content[0], dict) and "role" in content[0]
 
 
-def _checked(content: Any, place: str, path: Path) -> dict[str, Any]:
+def _as_object(content: Any, place: str, path: Path) -> dict[str, Any]:
     if _is_turns(content):
         return {"messages": content}
     if isinstance(content, str):
@@ -95,4 +123,15 @@ def _checked(content: Any, place: str, path: Path) -> dict[str, Any]:
         return {f"item {index}": value for index, value in enumerate(content)}
     if not isinstance(content, dict):
         raise GlassformerError(f'{path} has {content!r} at {place}. Give objects such as {{"text": "..."}}.')
-    return {key.strip().lower(): value for key, value in content.items()}
+    return content
+
+
+def _columns(record: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """{"translation": {"de": ...}} gives the column "translation.de". An object of objects stays one value."""
+    for key, value in record.items():
+        if isinstance(value, dict) and value.keys() == {"choices"}:  # Label Studio's short export
+            value = value["choices"]
+        if isinstance(value, dict) and not all(isinstance(one, dict) for one in value.values()):
+            yield from ((f"{key}.{inner}".strip().lower(), one) for inner, one in value.items())
+        else:
+            yield key.strip().lower(), value

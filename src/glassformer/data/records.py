@@ -3,19 +3,34 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
-from glassformer.text.chat_template import Message
+from glassformer.data.cells import MOST_COLUMNS
+from glassformer.text.chat_template import REASONING, Message
 
 Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat"]
 TASKS: tuple[Task, ...] = get_args(Task)
 CORPUS_TASKS = ("lm", "mlm")  # they read running text, which may not fit in memory
 LABEL_TASKS: tuple[Task, ...] = ("classify", "entities")
 
+# What each task takes from a table, in the order in which the columns are chosen.
+ROLES: dict[Task, tuple[str, ...]] = {
+    "lm": ("text",),
+    "mlm": ("text",),
+    "classify": ("label", "text"),
+    "translate": ("source", "target"),
+    "chat": ("source", "target"),
+    "entities": ("label", "text"),
+}
+
 NamedSpan = tuple[int, int, str]  # [start, end) in a text, and the kind of entity
+Source = TypeVar("Source")
+Read = TypeVar("Read")
+
+_MOST_DESCRIBED = 6  # of more unused columns, only the names are given
 
 
 def label_key(label: str) -> str:
@@ -37,7 +52,8 @@ class Record:
 
     @property
     def characters(self) -> int:
-        return sum(len(message["content"]) for message in self.messages) or len(self.text) + len(self.answer)
+        said = sum(len(message["content"]) + len(message.get(REASONING, "")) for message in self.messages)
+        return said or len(self.text) + len(self.answer)
 
 
 @dataclass(frozen=True)
@@ -48,19 +64,35 @@ class Column:
 
     def __str__(self) -> str:
         name = f"{self.name!r}, " if self.name else ""
-        return f"column {self.number} ({name}such as {self.example[:16] + '…' * (len(self.example) > 16)!r})"
+        holds = f"such as {self.example[:16] + '…' * (len(self.example) > 16)!r}" if self.example else "empty"
+        return f"column {self.number} ({name}{holds})"
 
 
 @dataclass
 class Dataset:
     path: Path
-    layout: str  # how the file was understood
+    layout: str = ""  # how the file was understood
     columns: dict[str, Column] = field(default_factory=dict)  # by role
     records: Iterable[Record] = ()  # may be read again and again; a corpus comes from disk each time
     count: int = 0  # rows, sentences, conversations or, of plain text, lines that are not blank
     characters: int = 0
     skipped: dict[str, list[str]] = field(default_factory=dict)  # reason -> the places, such as "line 7"
+    unused: dict[str, str] = field(default_factory=dict)  # the name of a column, key or sheet -> its description
     remarks: list[str] = field(default_factory=list)  # what the user may want to check
+
+    def leave_out(self, name: str, description: str = "") -> None:
+        if name not in self.unused and len(self.unused) <= MOST_COLUMNS:  # a corpus's records may each bring new keys
+            self.unused[name] = description or repr(name[:40])
+
+    def usable(self, sources: Iterable[tuple[str, Source]], read: Callable[[Source], Read]) -> list[Read]:
+        """Read each source, which comes with its place. One that raises Skip is counted."""
+        records = []
+        for place, source in sources:
+            try:
+                records.append(read(source))
+            except Skip as reason:
+                self.skip(reason, place)
+        return records
 
     def skip(self, reason: object, place: str) -> None:
         self.skipped.setdefault(str(reason), []).append(place)
@@ -69,13 +101,18 @@ class Dataset:
     def skipped_count(self) -> int:
         return sum(map(len, self.skipped.values()))
 
-    def skip_notes(self) -> list[str]:
-        return [f"{len(places):,} with {reason} (first at {places[0]})" for reason, places in self.skipped.items()]
+    def losses(self) -> list[str]:
+        """All that the file holds and the records do not."""
+        unused = list(self.unused.values())
+        if len(unused) > _MOST_DESCRIBED:
+            unused = [", ".join(repr(name[:40]) for name in self.unused)]
+        skipped = [f"{len(places):,} with {reason} (first at {places[0]})" for reason, places in self.skipped.items()]
+        return [*(f"not used: {one}" for one in unused), *(f"skipped {one}" for one in skipped)]
 
     def describe(self) -> str:
         lines = [f"{self.path}: {self.layout}, {self.count:,} records, {self.characters:,} characters"]
         lines += [f"{role}: {column}" for role, column in self.columns.items()]
-        return "\n  ".join([*lines, *self.remarks, *(f"skipped {note}" for note in self.skip_notes())])
+        return "\n  ".join([*lines, *self.remarks, *self.losses()])
 
     def facts(self, task: Task) -> dict[str, Any]:
         facts: dict[str, Any] = {
@@ -85,6 +122,7 @@ class Dataset:
             "characters": self.characters,
             "layout": self.layout,
             "columns": {role: {"number": one.number, "name": one.name} for role, one in self.columns.items()},
+            "unused": list(self.unused),
         }
         if task == "classify":
             facts["labels"] = dict(Counter(record.answer for record in self.records).most_common())

@@ -5,9 +5,11 @@ import zipfile
 from functools import reduce
 from pathlib import Path
 
-from glassformer.data.csv_files import Row, as_cell, check_shape
+from glassformer.data.cells import Row, check_shape
+from glassformer.data.names import plain_name
+from glassformer.data.records import Dataset
 from glassformer.data.text_files import accessing, check_bytes, check_size
-from glassformer.errors import blaming, log
+from glassformer.errors import GlassformerError, blaming
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -16,19 +18,38 @@ _ODS_TAG = re.compile(rb"<table:(?:covered-)?table(-row|-cell|)(?=[\s/>])[^<>]*>
 _ODS_REPEAT = re.compile(rb"""-repeated\s*=\s*["'](\d{1,20})""")
 
 
-def sheet_rows(path: Path) -> list[Row]:
-    """The rows of the first sheet that has any, blank ones included."""
-    from python_calamine import CalamineWorkbook
+def sheet_rows(dataset: Dataset, wanted: str | int | None) -> list[Row]:
+    """The rows, blank ones included, of the wanted sheet or else of the first that is visible and has any."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
+    path = dataset.path
     unreadable = blaming(f"{path} is not a readable spreadsheet", "Save it again, or as CSV.")
     with unreadable, accessing(path), path.open("rb") as file:
         _check_unpacked(path)
         book = CalamineWorkbook.from_filelike(file)
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
-        rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
-    if len(sheets) > 1:
-        log.warning("%s has %d sheets. Only the first, %r, is read.", path, len(sheets), sheets[0].name)
-    return [Row(f"row {number}", list(map(as_cell, row))) for number, row in enumerate(rows, start=1)]
+        hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
+        filled = {name: sheet for name in book.sheet_names if (sheet := book.get_sheet_by_name(name)).height}
+        name = _choose_sheet(book.sheet_names, [name for name in filled if name not in hidden], wanted, path)
+        rows = filled[name].to_python(skip_empty_area=False) if name in filled else []
+    dataset.layout = f"the sheet {name!r}"
+    for other in filled:
+        if other != name:
+            dataset.leave_out(f"sheet {other}", f"the {'hidden ' * (other in hidden)}sheet {other!r} (see --sheet)")
+    return [Row.of(f"row {number}", row) for number, row in enumerate(rows, start=1)]
+
+
+def _choose_sheet(names: list[str], visible: list[str], wanted: str | int | None, path: Path) -> str:
+    if wanted is None:
+        found = visible
+    else:
+        found = [name for name in names if isinstance(wanted, str) and plain_name(name) == plain_name(wanted)]
+        found = [name for name in found if name == wanted] or found
+        found += [name for number, name in enumerate(names) if str(number) == str(wanted)]
+    if not found:
+        cause = "is empty, or its sheets are hidden" if wanted is None else f"has no sheet {wanted!r}"
+        listing = ", ".join(map(repr, names))
+        raise GlassformerError(f"{path} {cause}. Choose with --sheet. Counted from 0, there are: {listing}.")
+    return found[0]
 
 
 def _check_unpacked(path: Path) -> None:

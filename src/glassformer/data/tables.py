@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from glassformer.data.csv_files import Row, check_shape
+from glassformer.data.cells import MISSING, Row, check_shape
+from glassformer.data.names import plain_name
 from glassformer.data.records import Column, Dataset
 from glassformer.errors import GlassformerError
 
@@ -17,19 +18,34 @@ class Table:
     names: list[str]  # "" where there is no header
     rows: list[Row]  # each has a cell for each name
 
+    def cell(self, row: Row, column: int) -> str:
+        return "" if row.cells[column] in MISSING else row.cells[column]
+
     def values(self, column: int) -> list[str]:
-        return [row.cells[column] for row in self.rows if row.cells[column]]
+        return [cell for row in self.rows if (cell := row.cells[column]) and cell not in MISSING]
+
+    def named(self, names: Sequence[str]) -> list[int]:
+        """The columns with one of these plain names, in the order of the names."""
+        return [column for name in names for column, own in enumerate(self.names) if plain_name(own) == name]
 
     def column(self, number: int) -> Column:
-        return Column(number, self.names[number], " ".join("".join(self.values(number)[:1]).split()))
+        example = next(filter(None, (self.cell(row, number) for row in self.rows)), "")
+        return Column(number, self.names[number], " ".join(example[:100].split()))
 
     def title(self, column: int) -> str:
         return str(self.column(column))
 
+    def listing(self) -> str:
+        return "; ".join(map(self.title, range(min(len(self.names), 12))))
 
-def plain_name(name: str) -> str:
-    """ "Review_Text" and "review text" are one name."""
-    return re.sub(r"[\s_\-:：]", "", name).casefold()
+    def account(self, dataset: Dataset, roles: Mapping[str, int], also_used: Collection[int] = ()) -> None:
+        """Every reader of a table ends here, so that each column is either used or listed as not used."""
+        dataset.columns = {role: self.column(number) for role, number in roles.items()}
+        for number, name in enumerate(self.names):
+            if number not in (*roles.values(), *also_used) and (name or self.column(number).example):
+                dataset.leave_out(
+                    name if name and self.names.count(name) == 1 else f"column {number}", self.title(number)
+                )
 
 
 def is_number(cell: str) -> bool:
@@ -46,6 +62,8 @@ def make_table(rows: list[Row], known_names: Collection[str], header: bool | Non
     at = None if header is False else _find_header(rows, known_names, must=bool(header))
     names = [] if at is None else rows[at].cells
     width = max(width, _filled_width(names))
+    if at:
+        dataset.leave_out("the title", f"what is above the header, from {' '.join(rows[0].cells).strip()[:30]!r}")
     check_shape(len(rows), width, str(dataset.path))
     names = _fitted(names, width)
     dataset.layout += ", no header" if at is None else f", header at {rows[at].place}"
@@ -57,7 +75,7 @@ def make_table(rows: list[Row], known_names: Collection[str], header: bool | Non
         elif (cells := _fitted(row.cells, width)) == names:
             dataset.skip("the header again", row.place)
         else:
-            body.append(Row(row.place, cells))
+            body.append(Row(row.place, cells, _fitted(row.values, width)))
     if len(too_wide := dataset.skipped.get(f"more than {width} cells", [])) > max(2, len(rows) / 10):
         raise GlassformerError(
             f"{len(too_wide)} rows of {dataset.path} have more than {width} cells, the first at {too_wide[0]}. "
@@ -100,5 +118,5 @@ def _filled_width(cells: list[str]) -> int:
     return max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
 
 
-def _fitted(cells: list[str], width: int) -> list[str]:
-    return cells[:width] + [""] * (width - len(cells))
+def _fitted(cells: Sequence[str], width: int) -> list[str]:
+    return [*cells[:width], *[""] * (width - len(cells))]

@@ -1,9 +1,11 @@
 """Plain text, in the encodings that people save it in."""
 
+import codecs
+import io
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -32,9 +34,19 @@ def decode(content: bytes, origin: str) -> str:
     return str(_detect(content, origin)).replace("\r\n", "\n").replace("\r", "\n")
 
 
+class Line(str):
+    """A text that knows where it stands, so that a message can say so."""
+
+    place: str
+
+
 def split_lines(text: str, origin: str) -> list[str]:
     """One text for each line that is not blank."""
-    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    lines: list[str] = []
+    for number, content in enumerate(text.split("\n"), start=1):
+        if line := Line(content.strip()):
+            line.place = f"line {number} of {origin}"
+            lines.append(line)
     if not lines:
         raise GlassformerError(f"{origin} holds no text. Put one text on each line.")
     return lines
@@ -77,8 +89,10 @@ class TextFile:
                     file.seek(0)
                 yield file
         except UnicodeError as error:
+            with self.path.open("rb") as content:
+                line = _first_bad_line(content, self._encoding)
             raise GlassformerError(
-                f"{self.path} begins as {self._encoding}, but does not stay so. Save all of it as UTF-8."
+                f"{self.path} begins as {self._encoding}, but does not stay so at line {line}. Save all of it as UTF-8."
             ) from error
 
 
@@ -94,11 +108,29 @@ def _detect(content: bytes, origin: str) -> CharsetMatch:
     # Valid UTF-8 is no accident, though a short text such as "25°C" looks tidier to the detector as Big5.
     readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
     match = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
-    if match is None or "\0" in str(match):
+    if match is None or "\0" in str(match) or ("utf_8" not in match.could_be_from_charset and _is_mostly_utf8(content)):
+        likely = ["utf_8"] if _is_mostly_utf8(content) else ["utf_8", "gb18030", "big5"]
+        line = max(_first_bad_line(io.BytesIO(content), encoding) for encoding in likely)
         raise GlassformerError(
-            f"{origin} is not text in UTF-8, UTF-16, GBK or Big5, or is cut inside a character. Save it as UTF-8 text."
+            f"{origin} is not text in UTF-8, UTF-16, GBK or Big5 at line {line}. Mend that line, or save it as UTF-8."
         )
     if not match.encoding.startswith("utf"):
-        opening = str(match)[:12]
-        log.info("%s was read as %s: %r. If that is garbled, save it as UTF-8.", origin, match.encoding, opening)
+        doubtful = "".join(re.findall(r"[^\0-\x7f].{0,19}", str(match)[:_SAMPLE_BYTES])[:1])
+        log.info("%s was read as %s: %r. If that is garbled, save it as UTF-8.", origin, match.encoding, doubtful)
     return match
+
+
+def _is_mostly_utf8(content: bytes) -> bool:
+    """A few bad bytes would make the whole of such a file pass for another encoding."""
+    good = content.decode(errors="ignore").encode()
+    return len(good) - len(good.decode("ascii", "ignore")) > 10 * (len(content) - len(good))
+
+
+def _first_bad_line(content: BinaryIO, encoding: str) -> int:
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    with suppress(UnicodeError):
+        for piece in content:
+            if "\0" in (text := decoder.decode(piece)):
+                break
+            line += text.count("\n")
+    return line

@@ -10,9 +10,15 @@ from glassformer.errors import GlassformerError
 def highest(logits: Floats) -> Floats:
     """The maximum of each row. One NaN anywhere makes it NaN, which is refused here rather than ranked."""
     top = logits.max(axis=-1, keepdims=True)
-    if np.isnan(top).any():
-        raise GlassformerError("The model's logits are NaN. Check any edits, and that its weights are sound.")
+    check_finite(top.clip(min=0), "logits")  # minus infinity only rules a token out
     return top
+
+
+def check_finite(numbers: Floats, name: str) -> None:
+    if not np.isfinite(numbers).all():
+        raise GlassformerError(
+            f"The model's {name} are NaN or infinite. Check any edits, and that its weights are sound."
+        )
 
 
 def log_softmax(logits: Floats) -> Floats:

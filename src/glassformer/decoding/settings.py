@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
-from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive
+from glassformer.errors import GlassformerError, check_choice, check_count, check_names, check_number, check_positive
 
 MOST_BEAMS = 64
 
@@ -107,8 +107,7 @@ class Settings:
 
 def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Options) -> Settings:
     """`generation` is the content of generation_config.json. Its temperature is never taken."""
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(Options.__annotations__)}.")
+    check_names(options, Options.__annotations__)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     sampling = bool(given.get("temperature"))
     for key, idle in (_NOT_IMPLEMENTED | (_NOT_IMPLEMENTED_IN_SAMPLING if sampling else {})).items():

@@ -6,7 +6,7 @@ from time import monotonic
 
 import torch
 
-from glassformer.data.datasets import Layout
+from glassformer.data.layout import Layout
 from glassformer.errors import check_choice, check_count
 from glassformer.experiments import USUAL_MINUTES, USUAL_SEEDS
 from glassformer.nn.kernels import ENGINES
@@ -24,6 +24,7 @@ class Bench:
     steps: int | None = None  # of each run, instead of the clock
     seeds: int = USUAL_SEEDS
     file: Path | None = None
+    targets: Path | None = None  # the other half of a parallel text
     layout: Layout = field(default_factory=Layout)
     display: Display = field(default_factory=lambda: Display(shown=False))
     began: float = field(default_factory=monotonic)

@@ -37,7 +37,7 @@ class Marks:
 def run(bench: Bench) -> Result:
     if bench.file is None:
         raise GlassformerError("translation needs pairs. Give --file F, with a source and a target in each row.")
-    dataset = read_dataset("translate", bench.file, bench.layout)
+    dataset = read_dataset("translate", bench.file, bench.layout, bench.targets)
     log.info("%s", dataset.describe())
     if not (split := split_off("translate", dataset)).unseen or len(split.valid) < 2:
         raise GlassformerError(f"{bench.file} has too few pairs to test on unseen ones. Give a few thousand.")

@@ -9,19 +9,22 @@ from itertools import takewhile
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.rules import Job
 from glassformer.engines.interface import Engine, Handle, Ids
+from glassformer.errors import GlassformerError
 from glassformer.tasks.generation import Writer
 from glassformer.tasks.inputs import require_template, split_conversation, text_ids
 from glassformer.tasks.lists import Text
 from glassformer.text.tokenizer import Tokens
 
 
-def conversation_ids(checkpoint: Checkpoint, given: Text) -> list[int]:
+def conversation_ids(checkpoint: Checkpoint, given: Text, thinking: bool | None = None) -> list[int]:
     """A string is the user's first message, and Tokens are a conversation that has been through the template."""
     if isinstance(given, Tokens):
         require_template(checkpoint)
+        if thinking is not None:
+            raise GlassformerError("Tokens have been through the template already. Give messages, or no thinking.")
         return text_ids(checkpoint, [given])[0]
     messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    return split_conversation(checkpoint, messages, to_reply=True).ids
+    return split_conversation(checkpoint.with_thinking(thinking), messages, to_reply=True).ids
 
 
 class ChatMemory:

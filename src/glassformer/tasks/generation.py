@@ -1,17 +1,18 @@
 """Writing text: continuing a prompt, or answering a source."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.beams import search_beams
 from glassformer.decoding.rules import Job
 from glassformer.decoding.sampling import write_stepwise
-from glassformer.decoding.settings import Options, read_settings
+from glassformer.decoding.settings import Options, Settings, read_settings
 from glassformer.decoding.stopping import cut_at_stop
 from glassformer.engines.interface import Engine, Handle, Ids, batches
 from glassformer.errors import GlassformerError, check_count, log
 from glassformer.tasks.inputs import require_head
+from glassformer.text.chat_template import is_thinking
 
 # New tokens, where neither the user nor the checkpoint says. A base model seldom stops by itself.
 CONTINUATION_TOKENS = 64
@@ -40,13 +41,11 @@ class Writer:
         self._owes_notice = options.get("max_tokens") is None  # of a limit that the user did not set
         self._tokenizer = checkpoint.tokenizers.target
         self._continues = checkpoint.plan.kind == "decoder" and not chat
-        end = self._tokenizer.end_id
-        if chat and end is not None and end < checkpoint.plan.head.outputs:  # templates end a turn with it
-            self.settings = replace(self.settings, end_tokens=tuple({*self.settings.end_tokens, end}))
+        self._chats, self.settings = chat, _with_endings(self.settings, checkpoint, chat)
         if not self.settings.temperature and (options.get("top_k") or options.get("top_p")):
             log.warning("top_k and top_p have no effect without a temperature.")
 
-    def job(self, ids: Ids) -> Job:
+    def job(self, ids: Ids, name: str = "The text") -> Job:
         settings, context = self.settings, self._checkpoint.plan.context
         has_encoder = "encoder" in self._checkpoint.plan.stacks
         prompt, source = ([start_token(self._checkpoint)], ids) if has_encoder else (ids, None)
@@ -54,7 +53,7 @@ class Writer:
         wanted = max(self._options.get("max_tokens") or 1, self._options.get("min_tokens") or 1)
         if wanted > room:
             raise GlassformerError(
-                f"The prompt's {len(prompt)} tokens and {wanted} new ones do not fit in this model's {context}. "
+                f"{name} has {len(prompt)} tokens. They and {wanted} new ones do not fit in this model's {context}. "
                 f"Ask for at most {room} new tokens, or shorten the prompt."
             )
         usual = CONTINUATION_TOKENS if self._continues else ANSWER_TOKENS
@@ -62,9 +61,9 @@ class Writer:
         least = settings.min_length - len(prompt) if settings.min_tokens is None else settings.min_tokens
         return Job(prompt, source, min(max(most, wanted), room), least, settings, self._has_stop_string)
 
-    def write(self, inputs: Sequence[Ids]) -> list[list[int]]:
-        """Each input's new tokens."""
-        jobs, beams = [self.job(ids) for ids in inputs], self.settings.beams
+    def write(self, inputs: Sequence[Ids], name: Callable[[int], str] = lambda _: "The text") -> list[list[int]]:
+        """Each input's new tokens. `name` tells a message which input it is about."""
+        jobs, beams = [self.job(ids, name(index)) for index, ids in enumerate(inputs)], self.settings.beams
         needs = [len(job.source or job.prompt) + beams * min(job.max_tokens, CONTINUATION_TOKENS) for job in jobs]
         written: list[list[int]] = []
         for batch in batches([max(need, beams * _BATCH_TOKENS // _BATCH_ROWS) for need in needs], _BATCH_TOKENS):
@@ -87,7 +86,13 @@ class Writer:
             for written in write_stepwise(self.engine, jobs, handles):
                 yield written
         cut_short = [job.max_tokens for job, new in zip(jobs, written, strict=True) if self._was_cut(job, new)]
-        if cut_short and self._owes_notice:
+        if cut_short and self._chats and is_thinking(self._spelled(jobs[0].prompt[-8:]), self._spelled(written[0])):
+            log.warning(
+                "The reply stopped at %d tokens, while the model was still thinking, so it holds no answer. "
+                "Raise max_tokens (--max-tokens), or give thinking=False (--no-thinking).",
+                cut_short[0],
+            )
+        elif cut_short and self._owes_notice:
             self._owes_notice = False
             log.info("Stopped at the limit of %d new tokens.", cut_short[0])
 
@@ -110,9 +115,25 @@ class Writer:
         new = new[:-1] if new and new[-1] in self.settings.end_tokens else new
         return self._tokenizer.decode(new, continues=self._continues, finished=finished)
 
+    def _spelled(self, ids: Ids) -> str:
+        """With special tokens too."""
+        return b"".join(map(self._tokenizer.piece, ids)).decode(errors="ignore")
+
     def _has_stop_string(self, new: Ids) -> bool:
         text = self._decode(new) if self.settings.stop else ""
         return any(stop in text for stop in self.settings.stop)
 
     def _was_cut(self, job: Job, new: Ids) -> bool:
         return len(new) == job.max_tokens and (bool(self.settings.forced_last) or not job.ends_itself(new))
+
+
+def _with_endings(settings: Settings, checkpoint: Checkpoint, chat: bool) -> Settings:
+    """Writing also ends at whatever closes a text or a turn, which a checkpoint's settings often leave out."""
+    tokenizers, stop = checkpoint.tokenizers, settings.stop
+    ends: list[int | None] = [*settings.end_tokens, *checkpoint.closing_tokens[:1]]
+    if chat and tokenizers.chat_template:
+        ends += [tokenizers.target.end_id, tokenizers.turn_end]
+        if tokenizers.turn_end is None and (closing := tokenizers.chat_template.closing.rstrip()):
+            stop = (*stop, closing)
+    known = {token for token in ends if token is not None and token < checkpoint.plan.head.outputs}
+    return replace(settings, end_tokens=tuple(known), stop=stop)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.data.text_files import Line
 from glassformer.errors import GlassformerError, log
 from glassformer.nn.spec import HeadKind
 from glassformer.plan import Plan, StackName
@@ -101,22 +102,33 @@ def _is_message(message: object) -> bool:
     return isinstance(message, Mapping) and all(isinstance(message.get(key), str) for key in ("role", "content"))
 
 
+def name_text(texts: Sequence[Text], index: int, noun: str = "text") -> str:
+    """For a message: by its line if it is from a file, else by its place in the list."""
+    text = texts[index]
+    place = text.place if isinstance(text, Line) else f"index {index}" if len(texts) > 1 else ""
+    return f"The {noun} at {place} ({str(text)[:20]!r})" if place else f"The {noun}"
+
+
 def split_texts(
     checkpoint: Checkpoint,
     texts: Sequence[Text],
     *,
     target: bool = False,
+    whole_after: str | None = None,
     cut_to: int | None = None,
     chats: bool = False,
 ) -> list[Split]:
-    """Each text, for the model's first stack or, as a `target`, for its decoder. With `chats`, it may be messages."""
+    """Each text, for the model's first stack or, as a `target`, for its decoder. With `chats`, it may be messages.
+
+    A text to embed comes `whole_after` a prompt, which may be empty: it is finished, and keeps its closing tokens.
+    """
     plan = checkpoint.plan
     tokenizer = checkpoint.tokenizers.target if target else checkpoint.tokenizers.source
     stack: StackName = "decoder" if target else plan.first_stack.name
     noun = "target" if target else "text"
     results, unknown, too_long = [], [], []
     for index, text in enumerate(texts):
-        name = f"The {noun}" if len(texts) == 1 else f"The {noun} at index {index} ({str(text)[:20]!r})"
+        name = name_text(texts, index, noun)
         if chats and is_conversation(text):
             results.append(split_conversation(checkpoint, text))
             continue
@@ -124,7 +136,10 @@ def split_texts(
             check_ids(plan, stack, text.ids, name)
             results.append(Split(*tokenizer.locate(text.ids)))
             continue
-        ids, offsets = tokenizer.split(text := check_text(text, name))
+        text = (whole_after or "") + check_text(text, name)
+        ids, offsets = tokenizer.split(text)
+        if whole_after is None and (closing := len(checkpoint.closing_tokens)):
+            del ids[-closing:], offsets[-closing:]
         if all(start == end for start, end in offsets):
             raise GlassformerError(f"{name} is empty once the tokenizer has cleaned it. Give at least one word.")
         if cut_to is not None and len(ids) > cut_to:

@@ -7,8 +7,10 @@ from statistics import fmean
 import numpy as np
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.decoding.scores import best, softmax
+from glassformer.checkpoints.configs import CROSS_ENCODER_KEYS
+from glassformer.decoding.scores import best, highest, softmax
 from glassformer.engines.interface import Engine, Floats
+from glassformer.errors import GlassformerError, log
 from glassformer.tasks.inputs import require_head, split_texts, text_ids
 from glassformer.tasks.lists import Text
 from glassformer.text.tags import BEGINS_WITH_B, best_tags, tag_runs
@@ -33,11 +35,20 @@ class Entity:
 
 def classify(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text]) -> list[list[Label]]:
     require_head(checkpoint.plan, "sentence-label")
+    labels = [label.lower() for label in checkpoint.plan.head.labels]
+    if len(labels) == 1 and any(key in checkpoint.config for key in CROSS_ENCODER_KEYS):
+        raise GlassformerError(
+            "This model is a reranker (a cross-encoder): it scores a query and a passage together, and pairs of texts "
+            "are not implemented. Use a classifier of single texts."
+        )
+    if "entailment" in labels:
+        log.warning("Models with these labels compare two texts, and this one is given a single text.")
     return [rank_labels(checkpoint, logits[0]) for logits in engine.logits(text_ids(checkpoint, texts))]
 
 
 def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
     names, problem = checkpoint.plan.head.labels, checkpoint.config.get("problem_type")
+    highest(logits)  # refuses NaN
     if problem == "regression":
         scores = logits
     elif problem == "multi_label_classification" or len(names) == 1:

@@ -11,7 +11,7 @@ from glassformer.errors import GlassformerError
 from glassformer.tasks.generation import start_token
 from glassformer.tasks.inputs import check_ids, check_text, require_head, split_texts
 from glassformer.tasks.lists import Text
-from glassformer.text.tokenizer import Tokenizer, Tokens
+from glassformer.text.tokenizer import Tokenizer, Tokens, following
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,7 @@ def score(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], continu
 
 
 def _following(tokenizer: Tokenizer, text: str, continuation: Text) -> list[int]:
-    """The tokens that spell a continuation after a text. Cut on its own, it might gain an opening space."""
     if isinstance(continuation, Tokens):
         return continuation.ids
     more = check_text(continuation, "The continuation", blank=True)
-    for before in (text, "\n"):  # the second, where a token would span the join
-        alone, joined = tokenizer.bare_ids([before, before + more])
-        if joined[: len(alone)] == alone:
-            return joined[len(alone) :]
-    return tokenizer.bare_ids([more])[0]
+    return following(lambda part: tokenizer.bare_ids([part])[0], text, more)

@@ -142,5 +142,8 @@ SCHEMES = {
     "LlamaTokenizer": Scheme(
         ("tokenizer.model",), vocabularies.llama_pieces, _llama, _roles(unk="<unk>", bos="<s>", eos="</s>")
     ),
-    "T5Tokenizer": Scheme(("spiece.model",), vocabularies.t5_pieces, _t5, T5_ROLES | {"extra_ids": 100}),
+    **dict.fromkeys(
+        ("T5Tokenizer", "MT5Tokenizer"),
+        Scheme(("spiece.model",), vocabularies.t5_pieces, _t5, T5_ROLES | {"extra_ids": 100}),
+    ),
 }

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -115,3 +115,12 @@ class Tokenizer(ABC):
         for loose in _LOOSE_SPACES:
             text = text.replace(loose, loose.strip())
         return text
+
+
+def following(cut: Callable[[str], list[int]], text: str, more: str) -> list[int]:
+    """The tokens that spell `more` after those of `text`. Cut on its own, it might gain an opening space."""
+    for before in (text, "\n"):  # the second, where a token would span the join
+        alone, joined = cut(before), cut(before + more)
+        if joined[: len(alone)] == alone:
+            return joined[len(alone) :]
+    return cut(more)

@@ -5,5 +5,5 @@ setup/          the model that a run begins with: a new one, or one made from a 
 objectives/     what each task asks the model to predict, and how that is scored
 loop/           batches, one update of the weights, and step after step until the time is up
 recipe.py       the size and settings that suit the data and the time; options.py, what the user says
-evaluation.py   `evaluate`
+evaluation.py   `evaluate`; label_numbers.py, for a file that numbers the labels which the model names
 """

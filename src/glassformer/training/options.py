@@ -3,26 +3,31 @@
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from glassformer.data.datasets import Layout
-from glassformer.data.records import CORPUS_TASKS, Task
+from glassformer.data.datasets import read_alike, read_dataset
+from glassformer.data.layout import Layout
+from glassformer.data.records import CORPUS_TASKS, Dataset, Task
 from glassformer.data.text_files import read_text
-from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive
+from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive, log
 from glassformer.nn.kernels import ENGINES
 
 File = str | os.PathLike[str]
 
 # These change how a run is carried out and not what it learns, so a resumed run may set them anew.
 _FREE_TO_CHANGE = ("resume", "overwrite", "engine", "device", "precision", "micro_tokens", "save_every", "progress")
+_FILES = ("valid", "target_file", "valid_target_file", "config")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Layout):
     from_model: File | None = None
     valid: File | None = None
+    target_file: File | None = None
+    valid_target_file: File | None = None
+    valid_sheet: str | int | None = None
     minutes: float | None = None
     steps: int | None = None
     epochs: float | None = None
@@ -34,6 +39,7 @@ class Options(Layout):
     tokenizer: str | None = None
 
     each_line: bool | None = None
+    thinking: bool | None = None
     length: int | None = None
     batch_tokens: int | None = None
     freeze: int | None = None
@@ -64,6 +70,8 @@ class Options(Layout):
         for name, allowed in (choices | {"precision": ("auto", "fp32", "bf16"), "engine": ENGINES}).items():
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), allowed)
+        if self.valid is None and (self.valid_target_file, self.valid_sheet) != (None, None):
+            raise GlassformerError("--valid-target-file and --valid-sheet describe a validation file. Give --valid.")
         if self.spec is not None and not isinstance(self.spec, Mapping):
             raise GlassformerError('spec must map fields to values, as in {"width": 128}.')
         if not isinstance(self.from_model, str | os.PathLike | None):
@@ -77,6 +85,17 @@ class Options(Layout):
     @property
     def layout(self) -> Layout:
         return Layout(**{field.name: getattr(self, field.name) for field in fields(Layout)})
+
+    def read(self, task: Task, file: Path, layout: Layout) -> tuple[Dataset, Dataset | None]:
+        """The training data and, if there is a file of it, the validation data."""
+        dataset = read_dataset(task, file, layout, as_path(self.target_file))
+        log.info("%s", dataset.describe())
+        if (valid_file := as_path(self.valid)) is None:
+            return dataset, None
+        layout = layout if self.valid_sheet is None else replace(layout, sheet=self.valid_sheet)
+        valid = read_alike(task, valid_file, layout, dataset.facts(task), as_path(self.valid_target_file))
+        log.info("%s", valid.describe())
+        return dataset, valid
 
     def spec_fields(self) -> dict[str, Any]:
         written: dict[str, Any] = {}
@@ -92,9 +111,13 @@ class Options(Layout):
 
     def decisive(self) -> dict[str, Any]:
         """The options given that decide what is learned. Files are compared by content, elsewhere."""
-        names = {field.name for field in fields(self)} - {*_FREE_TO_CHANGE, "valid", "config", "spec"}
+        names = {field.name for field in fields(self)} - {*_FREE_TO_CHANGE, *_FILES, "spec"}
         given = {name: getattr(self, name) for name in sorted(names)} | self.spec_fields()
         return {name: str(value) for name, value in given.items() if value is not None}
+
+
+def as_path(file: File | None) -> Path | None:
+    return None if file is None else Path(file).expanduser()
 
 
 def check_duration(minutes: float | None, steps: int | None, epochs: float | None = None) -> None:
@@ -107,6 +130,9 @@ def check_duration(minutes: float | None, steps: int | None, epochs: float | Non
         check_positive(given[0], limits[given[0]])
 
 
-def check_each_line(task: Task, each_line: bool | None) -> None:
+def check_task_options(task: Task, each_line: bool | None, thinking: bool | None) -> None:
+    check_choice("thinking", thinking, (True, False, None))
+    if thinking is not None and task != "chat":
+        raise GlassformerError(f"--thinking and --no-thinking are for chat, and this is {task}. Leave them out.")
     if each_line and task not in CORPUS_TASKS:
         raise GlassformerError(f"--each-line is for lm and mlm; {task} always reads record by record. Leave it out.")

@@ -14,6 +14,7 @@ USUAL_LENGTH = 1024  # the most tokens that a checkpoint reads at once, unless t
 _MOST_EPOCHS: dict[Task, int] = {"lm": 20, "mlm": 200, "translate": 40, "classify": 6, "entities": 15, "chat": 20}
 _MOST_EPOCHS_FINE_TUNING = 3
 _FEWEST_STEPS = 200  # but a small file gets these at least
+_LARGE_MODEL = 20_000_000  # weights
 _LABELS_FOR_FULL_RATE = 32  # in a batch. Fewer make a noisier step, which should be shorter
 
 
@@ -119,7 +120,9 @@ def write_recipe(
     steps, is_post_norm = tokens / batch_tokens, plan.last_stack.blocks[0].norm_place == "post"
     optimiser = options.optimiser or ("adamw" if fine_tuning else "muon")
     if fine_tuning:  # 5e-5 for BERT, and 1e-3 for T5, whose weights are twenty times as large
-        rate = min(1.25e-3 * weight_size, 1e-3) * (20 if optimiser == "muon" else 1)
+        rate = min(1.25e-3 * weight_size, 1e-3)
+        # A small model has little to forget and much to learn, so its rate nears that of training from scratch.
+        rate = min(rate * max(_LARGE_MODEL / plan.parameters, 1) ** 0.7, 5e-3) * (20 if optimiser == "muon" else 1)
         if budget.task == "classify":
             rate *= math.sqrt(min(batch_tokens / budget.tokens_a_text / _LABELS_FOR_FULL_RATE, 1))
         elif budget.frozen_layers(plan):  # fewer layers have all the learning to do

@@ -1,4 +1,6 @@
-"""T5 and Flan-T5."""
+"""T5, Flan-T5 and mT5."""
+
+from dataclasses import replace
 
 from glassformer.checkpoints.families.family import Architecture, Config, Family, Fields, Names, activation, within
 from glassformer.plan import StackPlan
@@ -90,4 +92,17 @@ T5 = Family(
     ),
     ties=lambda config, ties: ties if config["tie_word_embeddings"] else _SHARED,
     spare=("shared.weight", "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"),
+)
+
+# Its output is never shrunk, whatever the config says of ties.
+MT5 = replace(
+    T5,
+    name="mT5",
+    class_prefix="MT5",
+    defaults={**T5.defaults, "vocab_size": 250112, "num_heads": 6, "num_layers": 8, "d_ff": 1024}
+    | {"feed_forward_proj": "gated-gelu"},
+    architectures={
+        ending: replace(architecture, fields=lambda config: {"head": "next-token"})
+        for ending, architecture in T5.architectures.items()
+    },
 )

@@ -24,9 +24,25 @@ LEAST_BYTES = 10_000_000  # fewer are packed in no time
 _READ_BYTES = 1 << 20  # at a time, so that no second copy of the whole is made
 
 
+def folder() -> Path:
+    return Path(constants.HF_ASSETS_CACHE, "glassformer")
+
+
+def size() -> int:
+    return sum(path.stat().st_size for path in folder().glob("*.zip"))
+
+
+def clear() -> int:
+    """Returns the bytes that were freed."""
+    before = size()
+    for path in folder().glob("*.zip"):
+        path.unlink(missing_ok=True)
+    return before
+
+
 def kept(name: str, stamp: str, assemble: Callable[[], Assembled]) -> Assembled:
     """What `assemble` gave under this name before, if the stamp is the same. Each name has one file."""
-    path = Path(constants.HF_ASSETS_CACHE, "glassformer", hashlib.sha256(ascii(name).encode()).hexdigest() + ".zip")
+    path = folder() / f"{hashlib.sha256(ascii(name).encode()).hexdigest()}.zip"
     stamp = hashlib.sha256(f"{source_version()} {stamp}".encode()).hexdigest()
     with suppress(Exception):  # a damaged archive raises anything
         return _read(path, stamp)

@@ -12,8 +12,8 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+from glassformer.engines.machine import choose_device
 from glassformer.errors import log
-from glassformer.model import choose_device
 
 Value = TypeVar("Value")
 

@@ -75,7 +75,7 @@ class Stepper:
                 (loss * weight).backward()
             total += loss.detach() * (weight > 0)
 
-        is_finite = math.isfinite(nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True).item())
+        is_finite = math.isfinite(nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).item())
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * rate_share

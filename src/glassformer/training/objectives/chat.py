@@ -1,20 +1,14 @@
 """Conversations: the next token, in the assistant's turns only."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
 from glassformer.data.records import Record
-from glassformer.errors import GlassformerError
 from glassformer.model import Model
 from glassformer.tasks.inputs import require_template
-from glassformer.text.chat_template import Message
-from glassformer.text.tokenizer import Span
+from glassformer.text.chat_template import Message, TemplateRefusal
+from glassformer.text.tokenizer import following
 from glassformer.training.loop.examples import NO_ANSWER, Example, numbers
 from glassformer.training.objectives.objective import SAMPLE_TOKENS, Objective
-
-_NO_REPLY = "\ufdd1"  # begins no real reply: Unicode reserves it for a program's own use
 
 
 class Chat(Objective):
@@ -24,11 +18,11 @@ class Chat(Objective):
     def examples(self, records: Iterable[Record]) -> Iterator[Example]:
         for record in records:
             try:
-                texts = self._replies(record.messages)
-            except GlassformerError:
+                exchanges = list(self._exchanges(record.messages))
+            except TemplateRefusal:
                 self.notes["conversations left out, for the chat template refuses their roles or order"] += 1
                 continue
-            whole = [self._example(text, replies) for text, replies in texts]
+            whole = list(self._joined(exchanges))
             cut = [Example(one.ids[: self.length], one.answers[: self.length]) for one in whole]
             if not (kept := [one for one in cut if one.asked]):
                 self.notes[f"conversations left out, with no reply within {self.length} tokens"] += 1
@@ -40,35 +34,39 @@ class Chat(Objective):
         question = self.opening(record.text, min(SAMPLE_TOKENS, self.length // 4))
         return f"{question} ▸ {model.chat(question, max_tokens=min(SAMPLE_TOKENS, self.length // 4))}"
 
-    def _replies(self, messages: Sequence[Message]) -> list[tuple[str, list[Span]]]:
-        """The conversation as the template writes it, and where the replies lie.
-
-        That is one text, unless the template rewrites earlier turns as the talk goes on.
-        """
-        template, texts = require_template(self.checkpoint), []
-        text: str = ""
-        replies: list[Span] = []
+    def _exchanges(self, messages: Sequence[Message]) -> Iterator[tuple[list[int], list[int]]]:
+        """For each reply, the very tokens that `chat` would read before it, and those that it should write."""
+        template = require_template(self.checkpoint)
         for turn, message in enumerate(messages):
             if message["role"] != "assistant":
                 continue
-            longer = template.render(messages[: turn + 1], to_reply=False)
-            other = template.render([*messages[:turn], {**message, "content": _NO_REPLY}], to_reply=False)
-            if not longer.startswith(text):
-                texts.append((text, replies))
-                replies = []
-            text = longer
-            replies.append((len(os.path.commonprefix([longer, other])), len(longer)))
-        return [*texts, (text, replies)]
+            if turn == 0 and not template.can_speak_first:
+                self.notes["opening turns of the assistant's, for which the chat template has no prompt"] += 1
+                continue
+            prompt, reply, keeps_reasoning = template.exchange(messages[:turn], message)
+            if not keeps_reasoning:
+                self.notes["replies whose reasoning is left out, for the chat template has no place for it"] += 1
+            asked, written = self._ids(prompt), following(self._ids, prompt, reply)
+            # What ends the turn is learned. A line break after it is the template's business.
+            if (closing := self.checkpoint.tokenizers.turn_end) in written:
+                written = written[: len(written) - written[::-1].index(closing)]
+            elif self.tokenizer.end_id is not None:
+                written.append(self.tokenizer.end_id)
+            self.check_known(max(asked + written))
+            yield asked, written
+            if len(asked) > self.length:
+                return
 
-    def _example(self, text: str, replies: list[Span]) -> Example:
-        listed, offsets = self.tokenizer.split_chat(text)
-        self.check_known(max(listed))
-        ids, (starts, ends) = numbers(listed), np.array(offsets).T
-        answers = np.full_like(ids, NO_ANSWER)
-        for start, end in replies:
-            inside = np.flatnonzero((ends > start) & (starts < end))
-            # The token that ends the turn is learned. A line break after it is the template's business.
-            closing = [at for at in inside if listed[at] in self.tokenizer.special_ids]
-            inside = inside[inside <= closing[-1]] if closing else inside
-            answers[inside] = ids[inside]
-        return Example(ids[:-1], answers[1:])
+    def _joined(self, exchanges: list[tuple[list[int], list[int]]]) -> Iterator[Example]:
+        """One example serves all turns, unless the template rewrites earlier ones as the talk goes on."""
+        ids: list[int] = []
+        answers: list[int] = []
+        for asked, written in exchanges:
+            if asked[: len(ids)] != ids:
+                yield Example(numbers(ids[:-1]), numbers(answers[1:]))
+                answers = []
+            ids, answers = asked + written, answers + [NO_ANSWER] * (len(asked) - len(answers)) + written
+        yield Example(numbers(ids[:-1]), numbers(answers[1:]))
+
+    def _ids(self, text: str) -> list[int]:
+        return self.tokenizer.split_chat(text)[0]

@@ -1,5 +1,6 @@
 """One label for a whole text."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from glassformer.training.loop.examples import Example, numbers
 from glassformer.training.objectives.objective import LossMeter, Objective, Scores, chunks, predictions
 
 MOST_LABELS = 10_000
+
+Confusion = Counter[tuple[int, int]]  # (the label, the model's answer) -> how often
 
 
 class Classify(Objective):
@@ -33,11 +36,15 @@ class Classify(Objective):
                 yield Example(self.framed(ids), numbers([self._number(record.answer)]))
 
     def scores(self, model: Model, records: Iterable[Record]) -> Scores:
-        meter, right = LossMeter(), 0
+        return self.scores_and_confusion(model, records)[0]
+
+    def scores_and_confusion(self, model: Model, records: Iterable[Record]) -> tuple[Scores, Confusion]:
+        meter, confusion = LossMeter(), Confusion()
         for example, logits in predictions(model, self.examples(records)):
             meter.add(example, logits)
-            right += int(logits.argmax() == example.answers[0])
-        return {"loss": meter.mean, "accuracy": 100 * right / meter.count}
+            confusion[int(example.answers[0]), int(logits.argmax())] += 1
+        right = sum(count for (label, answer), count in confusion.items() if label == answer)
+        return {"loss": meter.mean, "accuracy": 100 * right / meter.count}, confusion
 
     def sample(self, model: Model, record: Record) -> str:
         text = self.opening(record.text, min(40, self.length))
@@ -48,15 +55,10 @@ class Classify(Objective):
         if label_key(label) not in self._numbers:
             raise GlassformerError(
                 f"The data has the label {label[:30]!r}, but the model has {', '.join(self.plan.head.labels[:12])}. "
-                "Use those, or name the right column with --label-column."
+                "Say which is which with --label-map, or name the right column with --label-column."
             )
-        number = self._numbers[label_key(label)]
-        if label_key(name := self.plan.head.labels[number]) != label_key(label):
-            self.notes[f"labels {number} taken to mean {name}"] += 1
-        return number
+        return self._numbers[label_key(label)]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        """A file may give a label by its number, unless the labels are numbers themselves."""
-        named = {label_key(label): number for number, label in enumerate(self.plan.head.labels)}
-        return named if any(map(str.isdecimal, named)) else named | {str(number): number for number in named.values()}
+        return {label_key(label): number for number, label in enumerate(self.plan.head.labels)}

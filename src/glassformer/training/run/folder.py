@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from glassformer.atomic import STAGING, staged
 from glassformer.checkpoints import files
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.families import with_model_type
 from glassformer.errors import GlassformerError
 from glassformer.training.loop.steps import Tally
 from glassformer.training.recipe import Recipe
@@ -106,7 +107,7 @@ class RunFolder:
             )
         if not found:
             return
-        if not self.has(STATE) and "model_type" not in files.read_json(self.path / files.CONFIG):
+        if not self.has(STATE) and "model_type" not in with_model_type(files.read_json(self.path / files.CONFIG)):
             raise GlassformerError(f"{found[0]} is not part of a model, and would be replaced. Choose a new folder.")
         if overwrite:
             return

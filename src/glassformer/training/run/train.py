@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from glassformer.checkpoints import files
-from glassformer.data.datasets import Layout, read_alike, read_dataset
-from glassformer.data.records import TASKS, Dataset, Task
+from glassformer.data.layout import Layout
+from glassformer.data.records import TASKS, Task
 from glassformer.data.splitting import Split, evenly, for_validation, split_off
 from glassformer.data.text_files import accessing
 from glassformer.engines.runtime import Runtime
-from glassformer.errors import GlassformerError, check_choice, log
+from glassformer.errors import GlassformerError, check_choice, check_names, log
 from glassformer.model import Model, load
 from glassformer.training.loop.distributed import World, join_world
 from glassformer.training.loop.hardware import matmul_type
@@ -24,7 +24,7 @@ from glassformer.training.loop.update import Stepper
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.objectives.objective import Objective
 from glassformer.training.objectives.text import TextObjective
-from glassformer.training.options import File, Options, check_each_line
+from glassformer.training.options import File, Options, as_path, check_task_options
 from glassformer.training.run.display import Display, format_scores
 from glassformer.training.run.folder import STATE, RunFolder, State, fingerprint
 from glassformer.training.run.report import write_report
@@ -41,8 +41,9 @@ def train(task: Task, file: File, out: File, **options: Any) -> Model:
     `valid`, one of `minutes`, `steps` and `epochs`, `seed`, `resume` and `overwrite`; docs/training.md has all.
     """
     check_choice("The task", task, TASKS)
+    check_names(options, [field.name for field in fields(Options)])
     chosen, folder = Options(**options), RunFolder(Path(out).expanduser())
-    check_each_line(task, chosen.each_line)
+    check_task_options(task, chosen.each_line, chosen.thinking)
     with join_world(chosen.device) as world, folder.claimed() if world.leads else nullcontext():
         run = _Run(task, Path(file).expanduser(), folder, chosen, world)
         if chosen.resume and not chosen.overwrite and world.decide(lambda: folder.has_finished(run.identity)):
@@ -55,11 +56,14 @@ def train(task: Task, file: File, out: File, **options: Any) -> Model:
 class _Run:
     def __init__(self, task: Task, file: Path, folder: RunFolder, options: Options, world: World) -> None:
         self.task, self.file, self.folder, self.options, self.world = task, file, folder, options, world
-        self.valid_file = None if options.valid is None else Path(options.valid).expanduser()
+        self.valid_file = as_path(options.valid)
         self.readable = options.engine == "readable"
         self.dtype = matmul_type(options.precision, world.device, self.readable)
         self.display = Display(options.progress and world.leads)
-        digests = {"file": _digest(file), "valid": _digest(self.valid_file) if self.valid_file else "none"}
+        digests = {
+            "file": _digest(file) + _digest(as_path(options.target_file)),
+            "valid": _digest(self.valid_file) + _digest(as_path(options.valid_target_file)) or "none",
+        }
         self.identity: dict[str, str] = {"task": task, **digests, **options.decisive()}
 
     def carry_out(self) -> Model | None:
@@ -67,10 +71,16 @@ class _Run:
         world = self.world
         saved = world.decide(self._saved_state)
         layout = Layout(**saved["layout"]) if saved else self.options.layout
-        dataset, split = self._read(layout)
+        options = replace(self.options, valid_sheet=saved["identity"].get("valid_sheet")) if saved else self.options
+        dataset, held = options.read(self.task, self.file, layout)
+        split = (
+            split_off(self.task, dataset) if held is None else Split(dataset.records, for_validation(self.task, held))
+        )
 
         def begin() -> dict[str, Any]:
             checkpoint, recipe = plan_run(self.task, self.options, dataset, split, world, self.dtype)
+            if self.folder.has(files.CONFIG):  # its weights may be the mapped ones, which Windows would not delete
+                checkpoint = replace(checkpoint, weights={name: x.clone() for name, x in checkpoint.weights.items()})
             self.folder.prepare()
             return State(self.identity, asdict(layout), recipe, checkpoint).plain()
 
@@ -126,15 +136,6 @@ class _Run:
                 )
         self.folder.prepare()
         return saved
-
-    def _read(self, layout: Layout) -> tuple[Dataset, Split]:
-        dataset = read_dataset(self.task, self.file, layout)
-        log.info("%s", dataset.describe())
-        if self.valid_file is None:
-            return dataset, split_off(self.task, dataset)
-        valid = read_alike(self.task, self.valid_file, layout, dataset.facts(self.task))
-        log.info("%s", valid.describe())
-        return dataset, Split(dataset.records, for_validation(self.task, valid))
 
     def _sampler(self, objective: Objective, split: Split, state: State) -> Sampler:
         recipe = state.recipe
@@ -203,6 +204,8 @@ def _micro_tokens(state: State, device: torch.device) -> int:
     return max((1 << 29 if device.type == "cpu" else 1 << 31) // numbers_a_token, 1)
 
 
-def _digest(path: Path) -> str:
+def _digest(path: Path | None) -> str:
+    if path is None:
+        return ""
     with accessing(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -43,6 +43,8 @@ def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int) -> C
     if task == "chat" and base.tokenizers.chat_template is None:
         log.info("The model has no chat template, so it gets ChatML.")
         config = _add_chatml(base, config, companions)
+    elif task == "chat":
+        _end_at([base.tokenizers.turn_end, base.tokenizers.source.end_id], base, companions)
 
     def is_kept(name: str) -> bool:  # a classifier's hidden layer serves any labels
         return keeps_head or not name.startswith("head." if base.plan.head.kind != head else "head.output")
@@ -91,15 +93,20 @@ def _add_chatml(base: Checkpoint, config: dict[str, Any], companions: dict[Path,
     if "added_tokens_decoder" in settings:
         for token, name in ((start, CHATML_START), (end, CHATML_END)):
             settings["added_tokens_decoder"][str(token)] = {"content": name, "special": True, "normalized": False}
-    generation = json.loads(companions.get(Path("generation_config.json"), b"{}"))
-    earlier = base.generation.get("eos_token_id")
-    ends = [end, *(earlier if isinstance(earlier, list) else [earlier] * (earlier is not None))]
-    generation |= {"eos_token_id": list(dict.fromkeys(ends)), "_from_model_config": False}
+    _end_at([end], base, companions)
     opening = "".join(tokenizer.piece(token).decode() for token in tokenizer.frame[0])
     companions |= {
         Path("tokenizer.json"): pipeline.to_str().encode(),
         Path("tokenizer_config.json"): json_bytes(settings),
-        Path("generation_config.json"): json_bytes(generation),
         Path("chat_template.jinja"): (f"{{{{ {opening!r} }}}}" * bool(opening) + CHATML).encode(),
     }
     return with_vocabulary(config, max(base.plan.first_stack.tokens.rows, start + 1, end + 1))
+
+
+def _end_at(tokens: list[int | None], base: Checkpoint, companions: dict[Path, bytes]) -> None:
+    """Saves what closes a turn among the end tokens, so that any program stops there."""
+    generation = json.loads(companions.get(Path("generation_config.json"), b"{}"))
+    earlier = base.generation.get("eos_token_id")
+    ends = [token for token in (*tokens, *(earlier if isinstance(earlier, list) else [earlier])) if token is not None]
+    generation |= {"eos_token_id": list(dict.fromkeys(ends)), "_from_model_config": False}
+    companions[Path("generation_config.json")] = json_bytes(generation)

@@ -12,6 +12,7 @@ from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Dataset, Record,
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
 from glassformer.nn.planning import make_plan
+from glassformer.text.chat_template import REASONING
 from glassformer.text.tags import BEGINS_WITH_B
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.hardware import matmul_rate
@@ -59,6 +60,7 @@ def plan_run(
         from_checkpoint.check_suits(base, task)
         checkpoint = from_checkpoint.adapt(base, task, labels, options.seed or 0)
         budget = budget_with(lambda some: sum(map(len, base.tokenizers.source.bare_ids(some))))
+    checkpoint = checkpoint.with_thinking(options.thinking)
     if task == "entities":
         checkpoint = replace(checkpoint, config={**checkpoint.config, BEGINS_WITH_B: True})
 
@@ -87,5 +89,5 @@ def _label_keys(records: Iterable[Record]) -> Iterator[str]:
 
 def _texts(task: Task, record: Record) -> list[str]:
     if task == "chat":
-        return [f"{message['role']}\n{message['content']}" for message in record.messages]
+        return [f"{message['role']}\n{message.get(REASONING, '')}{message['content']}" for message in record.messages]
     return [record.text, record.answer] if task == "translate" else [record.text]

@@ -1,0 +1,50 @@
+"""What the name of a column says about it."""
+
+import re
+
+from glassformer.data.label_studio import ANNOTATED, GIVEN
+
+# For each role, the surest names and then the likely ones.
+NAMES = {
+    "text": (
+        "text texta 文本",
+        "sentence review reviewtext content comment body message tweet document paragraphs "
+        "内容 评论 评论内容 评价内容 句子 正文",
+    ),
+    "label": ("label labels 标签", "class category cats sentiment polarity target tag intent topic 类别 分类 情感"),
+    "source": ("source src instruction 原文 源文 指令", "input question prompt query user text article 问题 输入"),
+    "target": (
+        "target tgt trg output 译文",
+        "answer response completion reply assistant translation summary 回答 答案 输出 摘要",
+    ),
+}
+TOKEN_NAMES = ("tokens", "words", "token", "word", "char", "字", "词")
+SPAN_NAMES = ("label", "labels", "entities", "spans", "annotations", "nertags", "tags")
+TURN_NAMES = ("messages", "conversations", "conversation")
+
+# These show that a row is a header, but not what a column is for.
+_OTHER_NAMES = (
+    "id index no title date rating score stars system 序号 编号 标题 日期 评分 en zh de fr es ja ko ru cn "
+    "english chinese german french spanish japanese korean russian 中文 英文 英语 汉语 德语 法语 日语 "
+    "tokens nertags entities spans"
+)
+KNOWN_NAMES = frozenset(
+    " ".join([_OTHER_NAMES, *TURN_NAMES, *(names for tiers in NAMES.values() for names in tiers)]).split()
+)
+
+_BOOKKEEPING = re.compile(
+    r"(.*[\s_.-])?(id|idx|uid|uuid|guid|index|url|split|fold|annotator)|(?-i:.*[a-z]I[dD])|.*(序号|编号)"
+    r"|no\.?|set|subset|unnamed: \d+|(created|updated)_at|lead_time",
+    re.IGNORECASE,
+)
+
+
+def plain_name(name: str) -> str:
+    """ "Review_Text" and "review text" are one name."""
+    return re.sub(r"[\s_\-:：]", "", name).casefold().removeprefix(GIVEN).removeprefix(ANNOTATED)
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Such as "user_id" or "split". But "label_id" holds labels."""
+    numbers_labels = plain_name(name).removesuffix("id") in " ".join(NAMES["label"]).split()
+    return _BOOKKEEPING.fullmatch(name) is not None and not numbers_labels

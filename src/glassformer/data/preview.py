@@ -1,0 +1,45 @@
+"""A few records as the model will read them, so that a misread file shows before any training."""
+
+from itertools import islice
+from typing import Any
+
+from glassformer.data.records import Dataset, Record
+from glassformer.text.chat_template import REASONING
+from glassformer.text.printable import printable
+
+_SHOWN = 3
+_LOOKED_AT = 1000
+_CHARACTERS = 160
+
+
+def examples(dataset: Dataset) -> list[dict[str, Any]]:
+    """The first records. But those with entities come before those without, and each label before any repeats."""
+    records = list(islice(dataset.records, _LOOKED_AT))
+    firsts = {record.answer: record for record in reversed(records)}
+    records.sort(key=lambda record: (not record.spans, firsts[record.answer] is not record))
+    return [_plain(record) for record in records[:_SHOWN]]
+
+
+def show(example: dict[str, Any]) -> str:
+    if "messages" in example:
+        parts = [
+            (turn["role"] if key == "content" else "reasoning", turn[key])
+            for turn in example["messages"]
+            for key in (REASONING, "content")
+            if key in turn
+        ]
+    else:
+        found = ", ".join(f"{one['text']} ({one['label']})" for one in example["entities"])
+        parts = [("text", example["text"]), ("answer", example["answer"]), ("entities", found)]
+    return "\n".join(
+        f"  {name}: {printable(text[:_CHARACTERS])}{'…' * (len(text) > _CHARACTERS)}" for name, text in parts if text
+    )
+
+
+def _plain(record: Record) -> dict[str, Any]:
+    if record.messages:
+        return {"messages": list(record.messages)}
+    found = [
+        {"text": record.text[start:end], "label": kind, "start": start, "end": end} for start, end, kind in record.spans
+    ]
+    return {"text": record.text, "answer": record.answer, "entities": found}
