@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import sys
+from contextlib import suppress
+from itertools import count, groupby
 from pathlib import Path
 
 import pytest
@@ -35,6 +38,11 @@ def without(name):
 SAME_MODEL = {
     "no prefix": ("bert", renamed(lambda name: name.removeprefix("bert."))),
     "no prefix on GPT-2": ("gpt2", renamed(lambda name: name.removeprefix("transformer."))),
+    "saved from DataParallel": ("bert", renamed(lambda name: f"module.{name}")),
+    "compiled inside a wrapper": ("gpt2", renamed(lambda name: f"module._orig_mod.{name}")),
+    "compiled layer by layer": ("llama", renamed(lambda name: name.replace(".0.", ".0._orig_mod."))),
+    "held by a trainer": ("llama", renamed(lambda name: f"model.{name}")),
+    "held under any name": ("t5", renamed(lambda name: f"translator.{name}")),
     "gamma and beta": (
         "bert",
         renamed(lambda name: name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")),
@@ -65,6 +73,12 @@ def test_other_ways_to_store_the_same_model(tiny, family, change):
         ),
         ("t5", {"scale_decoder_outputs": ..., "tie_word_embeddings": ...}),
         ("bert", {"architectures": ...}),
+        ("bert", {"model_type": ...}),
+        ("bert", {"model_type": ..., "architectures": ...}),
+        ("roberta", {"model_type": ...}),
+        ("xlm-roberta", {"model_type": ...}),
+        ("gpt2", {"model_type": ..., "architectures": ..., "n_ctx": 1024}),
+        ("mt5", {"tie_word_embeddings": False, "dense_act_fn": ..., "is_gated_act": ..., "feed_forward_proj": ...}),
         ("gpt2", {"architectures": ["GPT2Model"]}),
         ("qwen2", {"layer_types": ..., "sliding_window": 4, "use_sliding_window": False}),
     ],
@@ -265,6 +279,7 @@ def test_a_half_precision_checkpoint_is_saved_as_fp32(tiny, tmp_path):
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads Linux's memory map")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_inference_leaves_the_reference_weights_mapped(tiny):
     model = gf.load(folder := tiny.copy("gpt2"), precision="int8")
     model.generate(TEXT, max_tokens=3)
@@ -272,3 +287,41 @@ def test_inference_leaves_the_reference_weights_mapped(tiny):
     spans = [range(*(int(end, 16) for end in line.split()[0].split("-"))) for line in lines]
     assert all(any(tensor.data_ptr() in span for span in spans) for tensor in model.checkpoint.weights.values())
     assert model.runtime._runner is None
+
+
+def test_a_trainers_file_gives_its_weights(tiny):
+    folder = tiny.copy("bert")
+    weights = {f"module.{name}": x for name, x in load_file(tiny.usual("bert") / "model.safetensors").items()}
+    torch.save({"epoch": 3, "state_dict": weights}, folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    assert torch.equal(logits(folder), logits(tiny.usual("bert")))
+
+
+def test_a_save_that_is_killed_at_any_point_leaves_the_old_model_the_new_one_or_a_refusal(tiny, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    def answers(folder):
+        return [(one.label, one.score) for one in gf.load(folder).classify(TEXT)]
+
+    def replace_until_killed(source, target):
+        if next(steps) == last_step:
+            raise Killed
+        return replace(source, target)
+
+    old = tiny.build("bert", "ForSequenceClassification", id2label={0: "terrible", 1: "awesome"})
+    new = tiny.build("bert", "ForSequenceClassification", id2label={0: "awesome", 1: "terrible"}, seed=1)
+    edit_json(new / "tokenizer_config.json", do_lower_case=False)
+    replace, outcomes = Path.replace, []
+    monkeypatch.setattr(Path, "replace", replace_until_killed)
+    for last_step in range(10):  # noqa: B007 - read by replace_until_killed
+        folder, steps = shutil.copytree(old, tiny.new_folder(), dirs_exist_ok=True), count()
+        with suppress(Killed):
+            gf.load(new).save(folder)
+        try:
+            outcomes.append([answers(old), answers(new)].index(answers(folder)))
+        except gf.GlassformerError as error:
+            outcomes.append("cut short" in str(error) and "refused")
+            gf.load(new).save(folder)
+            assert answers(folder) == answers(new)
+    assert [outcome for outcome, _ in groupby(outcomes)] == [0, "refused", 1]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import subprocess
 import sys
 from dataclasses import asdict
@@ -13,6 +14,7 @@ import glassformer as gf
 from glassformer.cli import defaults
 from glassformer.data.text_files import decode
 from support.texts import CHINESE
+from support.tiny import edit_weights
 
 ESCAPE = "\x1b[31m"
 
@@ -229,3 +231,23 @@ def test_a_mistake_gives_two_lines_at_most_and_status_2(run, tiny, family, argum
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
     assert len(outcome.err.splitlines()) <= 2
+
+
+@pytest.mark.parametrize(
+    "verb", ["predict", "generate", "translate", "fill", "classify", "entities", "embed", "search"]
+)
+def test_a_nan_weight_is_refused_and_never_printed(run, models, tmp_path, verb):
+    folder = shutil.copytree(models.get(verb, models["embed"]), tmp_path / "m")
+    edit_weights(folder, lambda weights: {n: x * math.nan if ".1." in n else x for n, x in weights.items()})
+    (texts := tmp_path / "a.txt").write_text("Ho")
+    more = ["--file", texts] * (verb == "search")
+    for form in ([], ["--json"]):
+        done = run(verb, "The [MASK]", *more, "-m", folder, *form)
+        assert (done.status, done.out.strip()) == (2, "")
+        assert "NaN" in done.err
+
+
+@pytest.mark.parametrize("verb", ["classify", "generate"])
+def test_a_mistake_in_a_file_is_named_by_its_line(run, models, tmp_path, verb):
+    (file := tmp_path / "a.txt").write_text(f"Hi\n\n\nHo\n{'我' * 2000}\n", encoding="utf-8")
+    assert "at line 5" in run(verb, "--file", file, "-m", models[verb]).err

@@ -27,7 +27,7 @@ def assert_same_writing(folder, texts, beams):
     model, oracle = gf.load(folder, device="cpu"), Oracle.open(folder)
     writer = Writer(model.checkpoint, model.engine(), {"max_tokens": 12, "beams": beams})
     # Their cache is too small for a T5 with more decoder layers than encoder layers.
-    options = {"max_new_tokens": 12, "num_beams": beams, "use_cache": oracle.model.config.model_type != "t5"}
+    options = {"max_new_tokens": 12, "num_beams": beams, "use_cache": "t5" not in oracle.model.config.model_type}
     expected = [oracle_tokens(oracle, text, **options) for text in texts]
     assert writer.write([tokens.ids for tokens in model.tokenize(texts)]) == expected
 
@@ -139,8 +139,9 @@ ROTARY = st.sampled_from(
 def unusual_configs(draw, family):
     heads, head_size = draw(st.sampled_from([1, 2, 6])), draw(st.sampled_from([6, 14, 66]))
     width, flag = heads * head_size, st.booleans()
-    if family in ("t5", "flan-t5"):
-        gate = "gated-" if family == "flan-t5" else ""
+    if family.endswith("t5"):
+        gate = "" if family == "t5" else "gated-"
+        head_size = min(head_size, 14) if family == "mt5" else head_size  # its scores are unscaled: rounding would show
         sizes = {"d_model": 18, "num_heads": heads, "d_kv": head_size, "d_ff": draw(FFN_WIDTHS)}
         choices = {
             "num_layers": LAYERS,

@@ -29,6 +29,8 @@ class Hub(BaseHTTPRequestHandler):
     def answer(self):
         path = unquote(self.path.partition("?")[0])
         self.server.requests.append((self.command, path))
+        if "silent" in path:
+            self.server.may_answer.wait()
         repo, _, rest = path.removeprefix("/api/models").removeprefix("/our/").partition("/")
         folder = self.server.repos.get(repo)
         files = {file.name: file.read_bytes() for file in folder.iterdir()} if folder else {}
@@ -47,6 +49,9 @@ class Hub(BaseHTTPRequestHandler):
         self.send_response(200 if found else 404)
         self.send_header("X-Repo-Commit", COMMIT)
         self.send_header("ETag", f'"{hashlib.sha1(body).hexdigest()}"')
+        if self.server.lists_xet and rest.startswith("resolve"):  # but no token is served
+            self.send_header("X-Xet-Hash", "b" * 64)
+            self.send_header("X-Xet-Refresh-Route", f"http://127.0.0.1:{self.server.server_port}/api/xet-read-token")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         return body
@@ -70,7 +75,7 @@ for line in sys.stdin:
 def hub(tmp_path_factory):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.repos, server.requests, server.cache = {}, [], tmp_path_factory.mktemp("hub")
-    server.cuts_weights = False
+    server.cuts_weights, server.lists_xet, server.may_answer = False, False, threading.Event()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
     environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(server.cache)}
@@ -84,6 +89,7 @@ def hub(tmp_path_factory):
 
         server.load = load
         yield server
+    server.may_answer.set()
     server.shutdown()
     server.server_close()
 
@@ -149,3 +155,17 @@ def test_an_unknown_name_says_so(hub):
     assert "Check the spelling" in hub.load("our/nothing")
     assert "no folder" in hub.load("./some/missing folder")
     assert hub.requests == []
+
+
+def test_a_mirror_that_lists_xet_hashes_serves_plain_files(tiny, hub, monkeypatch):
+    hub.repos["mirrored"] = tiny.usual("gpt2")
+    monkeypatch.setattr(hub, "lists_xet", True)
+    assert hub.load("our/mirrored") == "decoder"
+    assert not [path for _, path in hub.requests if "xet" in path]
+
+
+def test_a_hub_that_never_answers_is_given_up_with_advice(hub):
+    advice = hub.load("our/silent")
+    assert "did not answer within 8 seconds" in advice
+    assert "HF_ENDPOINT" in advice
+    assert "ModelScope" in advice

@@ -101,6 +101,12 @@ def test_turns_as_pairs_and_reasoning_are_kept():
     assert reply == {"role": "assistant", "content": "1", "reasoning_content": "Twice 0 is 0, and one more."}
 
 
+def test_a_prompt_and_a_completion_may_be_lists_of_turns(read):
+    asked, said = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
+    (record,) = read("chat", "a.jsonl", json.dumps({"completion": [said], "prompt": [asked]})).records
+    assert record.messages == (asked, said)
+
+
 def test_what_chat_leaves_out_of_preferences_and_tool_calls_is_said(read):
     turns = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello", "weight": 0}]
     rows = [
@@ -220,7 +226,10 @@ MARKED = {
         [{"text": SENTENCE, "label": [[4, 8, "PER"], [14, 18, "LOC"]]}, {"text": "No", "label": []}]
     ),
     "characters.jsonl": json_lines(
-        [{"data": SENTENCE, "label": "news", "spans": [[3, 7, "PER"], [13, 17, "LOC"]]}, {"data": "No", "spans": []}]
+        [
+            {"data": SENTENCE, "label": "news", "spans": [[3.0, 7, "PER "], ["13", 17, "LOC"]]},
+            {"data": "No", "spans": []},
+        ]
     ),
     "studio.json": json.dumps(
         [
@@ -256,6 +265,7 @@ def test_every_export_of_entities_gives_the_same_names(read, name):
         ("classify", [{"text": "", "note": x, "label": y} for x, y in REVIEWS], "text belongs in"),
         ("classify", [{"text": x, "label": [y, "hotel"]} for x, y in REVIEWS], "12 rows have several labels"),
         ("classify", [{"key": f"doc-{n * 7 % 12}", "label": y} for n, y in enumerate(LABELS)], "looks like the text"),
+        ("lm", [{"title": x, "paragraphs": [{"context": x, "qas": []}]} for x in TEXTS], "records of its own"),
         ("lm", [{"id": "first"}, {"id": "second"}], "looks like the text"),
         ("translate", [{"n": n, "english": x} for n, x in enumerate(TEXTS)], "looks like the source"),
         ("translate", [{"source": x, "target": "", "note": x} for x in TEXTS], "target belongs in"),

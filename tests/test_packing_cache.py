@@ -1,6 +1,7 @@
 """int8 weights are kept on disk, and whatever happens to that copy, the answer is the same."""
 
 import errno
+import json
 import random
 import zipfile
 
@@ -59,3 +60,15 @@ def test_a_full_disk_leaves_no_file(tiny, packed_parts, tmp_path, monkeypatch, c
     monkeypatch.setattr(zipfile.ZipFile, "writestr", full)
     assert logits(tiny.usual("llama")).isfinite().all()
     assert ("No space left" in caplog.text, list(tmp_path.rglob("*.zip"))) == (True, [])
+
+
+def test_info_gives_the_size_and_clears_it(tiny, packed_parts, tmp_path, run):
+    gf.load(tiny.usual("bert"), precision="int8").embed("Hi")
+    (file,) = tmp_path.rglob("*.zip")
+    assert json.loads(run("info", "--json").out)["int8_cache"] == {
+        "folder": str(file.parent),
+        "bytes": file.stat().st_size,
+    }
+    assert "glassformer info --clear-cache" in run("info").out
+    assert json.loads(run("info", "--clear-cache", "--json").out)["int8_cache"]["bytes"] == 0
+    assert not file.exists()

@@ -226,3 +226,8 @@ def test_entities_and_blanks():
     ]
     for name in (XLMR, "FacebookAI/roberta-base"):
         assert gf.load(name).fill("The capital of France is [MASK].")[0][0].token == " Paris"
+
+
+def test_a_reranker_is_refused_where_it_would_rank_at_random():
+    with pytest.raises(gf.GlassformerError, match="reranker"):
+        gf.load("cross-encoder/ms-marco-MiniLM-L6-v2").search(ENGLISH[0], ENGLISH)

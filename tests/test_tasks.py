@@ -1,20 +1,20 @@
-"""predict, fill, classify, entities, embed and search, and what they refuse."""
+"""predict, fill, classify and entities, and what every verb refuses."""
 
-import json
+from functools import partial
 from itertools import pairwise, product
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from sentence_transformers import SentenceTransformer
 
 import glassformer as gf
+from glassformer.engines.pytorch import TorchEngine
+from glassformer.engines.runner import Runner
 from glassformer.tasks.labels import join_tags
 from glassformer.text.tags import best_tags
 from support.compare import largest_gap
-from support.texts import CORPUS, MIXED
-from support.tiny import edit_json
+from support.tiny import edit_weights
 
 
 def test_predict_ranks_the_last_positions_probabilities(tiny):
@@ -111,69 +111,6 @@ def test_the_best_tags_are_the_likeliest_of_all_well_formed_sequences(words):
         assert best_tags(logits, tags, True) == max(paths, key=lambda path: logits[range(words), path].sum())
 
 
-def sentence_model(tiny, pooling, normalize=False, family="bert", **settings):
-    folder = tiny.build(family, "Model")
-    kinds = {"": "Transformer", "1_Pooling": "Pooling"} | ({"2_Normalize": "Normalize"} if normalize else {})
-    modules = [
-        {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
-        for n, (path, kind) in enumerate(kinds.items())
-    ]
-    (folder / "modules.json").write_text(json.dumps(modules))
-    (folder / "1_Pooling").mkdir()
-    edit_json(folder / "1_Pooling" / "config.json", word_embedding_dimension=24, **pooling)
-    edit_json(folder / "sentence_bert_config.json", **{"max_seq_length": 40} | settings)
-    return folder
-
-
-@pytest.mark.parametrize(
-    ("pooling", "options"),
-    [
-        ({"pooling_mode_mean_tokens": True}, {"normalize": True}),
-        ({"pooling_mode_cls_token": True, "pooling_mode_max_tokens": True}, {}),
-        ({"pooling_mode": "mean_sqrt_len_tokens"}, {"family": "roberta", "do_lower_case": True}),
-        ({"pooling_mode": "weightedmean"}, {"max_seq_length": 7}),
-        ({"pooling_mode": "lasttoken"}, {"family": "qwen3"}),
-    ],
-    ids=str,
-)
-def test_embeddings_match_sentence_transformers(tiny, tmp_path, pooling, options):
-    folder = sentence_model(tiny, pooling, **options)
-    edit_json(folder / "config_sentence_transformers.json", prompts={"ask": "Ask: "}, default_prompt_name="ask")
-    theirs = SentenceTransformer(str(folder), device="cpu")
-    theirs.save(str(tmp_path / "theirs"), create_model_card=False)  # in the newer layout
-    gf.load(folder).save(tmp_path / "ours")
-    for place in (folder, tmp_path / "theirs", tmp_path / "ours"):
-        expected = SentenceTransformer(str(place), device="cpu").encode(MIXED)
-        assert largest_gap(gf.load(place).embed(MIXED), expected) < 2e-5
-    assert torch.equal(gf.load(tmp_path / "ours").embed(MIXED), gf.load(folder).embed(MIXED))
-
-
-def test_a_cut_is_reported(tiny, caplog):
-    model = gf.load(sentence_model(tiny, {"pooling_mode": "mean"}))
-    assert model.embed("Hi").shape == (24,)
-    assert not caplog.text
-    assert model.embed(MIXED).shape == (5, 24)
-    assert "2 of 5 texts were cut to the checkpoint's limit of 40" in caplog.text
-
-
-def test_a_module_that_is_not_implemented_is_refused(tiny):
-    folder = sentence_model(tiny, {"pooling_mode": "mean"}, normalize=True)
-    (folder / "modules.json").write_text(
-        (folder / "modules.json").read_text().replace("models.Normalize", "models.Dense")
-    )
-    with pytest.raises(gf.GlassformerError, match="Dense"):
-        gf.load(folder).embed("Hi")
-
-
-def test_search_ranks_by_cosine(tiny):
-    model = gf.load(tiny.usual("bert"))
-    expected = torch.cosine_similarity(model.embed(CORPUS[3])[None], model.embed(CORPUS)).topk(4)
-    found = model.search(CORPUS[3], CORPUS, top=4)
-    assert [(one.index, one.text) for one in found] == [(index, CORPUS[index]) for index in expected.indices.tolist()]
-    assert [one.score for one in found] == pytest.approx(expected.values.tolist(), abs=1e-6)
-    assert found[0].index == 3
-
-
 def test_an_empty_list_gives_an_empty_list(tiny):
     model = gf.load(tiny.usual("t5"))
     assert model.generate([]) == model.predict([]) == model.logits([]) == model.trace([]) == []
@@ -230,3 +167,23 @@ def test_a_token_beyond_the_embedding_table_is_refused(tiny):
 def test_an_impossible_precision_or_device_is_refused(tiny, options):
     with pytest.raises(gf.GlassformerError, match=next(iter(options.values()))):
         gf.load(tiny.usual("gpt2"), **options)
+
+
+def test_an_unknown_option_is_named(tiny, tmp_path):
+    model = gf.load(tiny.usual("llama"))
+    calls = [partial(verb, "Hi") for verb in (model.generate, model.chat, model.stream)]
+    for call in (*calls, partial(gf.train, "lm", __file__, tmp_path), partial(gf.evaluate, model, __file__)):
+        with pytest.raises(gf.GlassformerError, match="Unknown option 'heat'"):
+            call(heat=1)
+
+
+def test_bf16_does_not_round_the_logits(tiny):
+    """GPT-2's lie far from zero, as these do."""
+    folder = tiny.copy("gpt2")
+    edit_weights(folder, lambda x: x | {"transformer.ln_f.bias": x["transformer.ln_f.bias"] + 5})
+    edit_weights(folder, lambda x: x | {"lm_head.weight": x["transformer.wte.weight"] - 1})
+    model = gf.load(folder)
+    on_a_gpu = TorchEngine(Runner(model.checkpoint.network(torch.device("cpu"), torch.bfloat16), False))
+    exact, narrow = model.logits("The cat"), torch.tensor(next(iter(on_a_gpu.logits([model.tokenize("The cat").ids]))))
+    assert exact.max() < -64
+    assert largest_gap(narrow.softmax(dim=1), exact.softmax(dim=1)) < 0.005

@@ -271,8 +271,58 @@ def test_other_files_are_read_by_the_training_files_column_names(tmp_path):
     assert pairs[0][1] not in (tmp_path / "m/README.md").read_text("utf-8")
 
 
-def test_labels_given_by_number_are_spelled_out_or_refused(run, trained, tmp_path):
-    (numbered := tmp_path / "a.csv").write_text("text,label\n一号房间很好,1\n二号房间太差,0\n", "utf-8")
-    assert "Labels 1 taken to mean good: 1." in run("evaluate", numbered, "-m", trained("classify")).err
+def numbered(folder, good, bad, *more):
+    rows = [f"{numeral}号房间{word}" for numeral in "一二三" for word in (f"很好,{good}", f"太差,{bad}", *more)]
+    (path := folder / "numbered.csv").write_text("\n".join(["text,label", *rows]), "utf-8")
+    return path
+
+
+def test_labels_given_by_number_are_taken_only_where_the_answers_bear_it_out(run, trained, tmp_path):
+    def evaluate(file, *flags):
+        return run("evaluate", file, "-m", trained("classify"), "--json", *flags)
+
+    done = evaluate(numbered(tmp_path, 1, 0))
+    assert "taken to mean 0=bad,1=good" in done.err
+    assert json.loads(done.out)["accuracy"] == 100
+    done = evaluate(turned := numbered(tmp_path, 0, 1))
+    assert done.status == 2
+    assert "worse than chance. Say what each number means, as in --label-map 0=good,1=bad" in done.err
+    assert json.loads(evaluate(turned, "--label-map", "0=good，1=BAD").out)["accuracy"] == 100
+    assert json.loads(evaluate(turned, "--label-map", "0=bad", "--label-map", "1=good").out)["accuracy"] == 0
+    assert "has 3 labels (0, 1, 2), and the model has 2" in evaluate(numbered(tmp_path, 1, 0, "还行,2")).err
+    assert "takes each label once" in evaluate(turned, "--label-map", "0=good,0=bad").err
     with pytest.raises(gf.GlassformerError, match="No validation label"):
-        gf.train("classify", write_file("classify", tmp_path), tmp_path / "m", valid=numbered, steps=1)
+        gf.train("classify", write_file("classify", tmp_path), tmp_path / "m", valid=turned, steps=1)
+
+
+def test_two_parallel_files_serve_as_one_file_of_pairs_does(run, tmp_path):
+    def halves(file):
+        lines = [line.split("\t") for line in file.read_text("utf-8").splitlines()]
+        for side, suffix in enumerate((".zh", ".en")):
+            file.with_suffix(suffix).write_text("\n".join(line[side] for line in lines), "utf-8")
+        return file.with_suffix(".zh"), file.with_suffix(".en")
+
+    train, valid = (write_file("translate", tmp_path, records=20, seed=seed) for seed in (0, 1))
+    (sources, targets), (valid_sources, valid_targets) = halves(train), halves(valid)
+    options = {"steps": 2, "spec": SMALL, **QUICK}
+    whole = gf.train("translate", train, tmp_path / "a", valid=valid, **options)
+    options |= {"valid": valid_sources, "valid_target_file": valid_targets}
+    parted = gf.train("translate", sources, tmp_path / "b", target_file=targets, **options)
+    assert torch.equal(parted.logits("三一", target="one"), whole.logits("三一", target="one"))
+    done = run("evaluate", valid_sources, "--target-file", valid_targets, "-m", tmp_path / "b", "--json")
+    assert json.loads(done.out) == gf.evaluate(whole, valid)
+
+
+def test_a_dry_run_shows_records_as_the_model_will_read_them(run, tmp_path):
+    (file := tmp_path / "a.jsonl").write_text(json.dumps({"id": 7, "text": "😀我在北京", "label": [[4, 6, "LOC"]]}))
+    shown = run("train", "entities", file, "--offsets", "UTF-16", "--dry-run").err
+    assert "  text: 😀我在北京\n  entities: 北京 (LOC)" in shown
+    assert "not used: column 0 ('id'" in shown
+
+
+def test_a_model_is_tuned_into_its_own_folder(tiny, tmp_path):
+    before = gf.load(folder := tiny.copy("gpt2"))
+    expected = before.logits(VERSE)
+    gf.train("lm", write_file("lm", tmp_path), folder, from_model=folder, overwrite=True, steps=2, **QUICK)
+    assert not torch.equal(gf.load(folder).logits(VERSE), expected)
+    assert torch.equal(before.logits(VERSE), expected)

@@ -41,6 +41,7 @@ FAMILIES = {
         "t5",
         _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False},
     ),
+    "mt5": ("MT5ForConditionalGeneration", "t5", _T5 | {"num_decoder_layers": 2}),
     "bart": ("BartForConditionalGeneration", "roberta", _BART),
     "marian": ("MarianMTModel", "marian", _BART | {"activation_function": "swish", "scale_embedding": True}),
 }
@@ -82,10 +83,10 @@ class Workshop:
         model_class = getattr(tf, config_class.__name__.removesuffix("Config") + head if head else class_name)
         tokenizer = tf.AutoTokenizer.from_pretrained(self.vocabulary(vocabulary or usual_vocabulary))
         tokens = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ("pad", "bos", "eos")}
-        if family in ("t5", "flan-t5", "marian"):
+        if family in ("t5", "flan-t5", "mt5", "marian"):
             tokens["decoder_start_token_id"] = tokenizer.pad_token_id
         model = model_class(config_class(**config | tokens | {"vocab_size": len(tokenizer)} | changes))
-        if family == "flan-t5":
+        if family in ("flan-t5", "mt5"):
             model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
         redraw(model, seed)
         folder = self.new_folder()

@@ -37,6 +37,11 @@ def choose_columns(table: Table, task: Task, wanted: Wanted) -> dict[str, int]:
             chosen[role] = only(table, role, found)
     for role, column in chosen.items():
         check_filled(table, role, column)
+        if role in ("text", "source") and role not in wanted and _holds_records(table, column):
+            raise GlassformerError(
+                f"The {role} belongs in {table.title(column)}, which holds records of its own. Give each text a "
+                f"record or, to learn that JSON as it is written, give --{role}-column {column}."
+            )
     for role in ROLES[task]:
         if role not in chosen:
             columns = [column for column in free(role) if _may_be_guessed(table, column)]
@@ -121,9 +126,13 @@ def _is_annotated(table: Table) -> bool:
     return all(any(name.startswith(prefix) for name in table.names) for prefix in (GIVEN, ANNOTATED))
 
 
+def _holds_records(table: Table, column: int) -> bool:
+    return any(is_nested(value) for row in table.rows[:_SAMPLE] for value in row.values[column:][:1])
+
+
 def _may_be_guessed(table: Table, column: int) -> bool:
     values = table.values(column)[:_SAMPLE]
-    if not values or any(is_nested(value) for row in table.rows[:_SAMPLE] for value in row.values[column:][:1]):
+    if not values or _holds_records(table, column):
         return False
     if is_bookkeeping(table.names[column]):  # "id" and "no" name languages too
         return fmean(_WORDS.search(value) is not None for value in values) > 0.5

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from glassformer.data.cells import Row, as_cell, by_name, unpacked
+from glassformer.data.cells import Row, as_cell, by_name, is_nested, unpacked
 from glassformer.data.columns import choose_columns
 from glassformer.data.layout import Wanted
 from glassformer.data.names import TURN_NAMES
@@ -26,6 +26,9 @@ _ROLES = {
 
 def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
     lists = [column for column in table.named(TURN_NAMES) if any(_turns_in(row, [column]) for row in table.rows)]
+    halves = table.named(["prompt", "completion"])  # trl's layout, where both may be lists of turns
+    if not lists and len(halves) == 2 and all(is_nested(_turns_in(table.rows[0], [half])) for half in halves):
+        lists = halves
     return _from_lists(table, lists, dataset) if lists and not wanted else _from_exchanges(table, wanted, dataset)
 
 

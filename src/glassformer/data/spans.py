@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from glassformer.data import label_studio
-from glassformer.data.cells import Row, is_nested, unpacked
+from glassformer.data.cells import Row, as_cell, is_nested, unpacked
 from glassformer.data.columns import candidates, check_filled, column_number, only, text_columns
 from glassformer.data.layout import COUNTINGS, Layout
 from glassformer.data.names import NAMES, SPAN_NAMES, TOKEN_NAMES, plain_name
@@ -106,7 +106,7 @@ def _from_lists(tokens: list[Any], tags: Any) -> Record:
 def _marks(labels: Any, dataset: Dataset) -> Iterator[_Mark]:
     if isinstance(labels, dict):  # CLUENER: {kind: {name: [[first, last]]}}
         labels = [
-            (first, last + 1, kind, name)
+            (first, int(as_cell(last)) + 1, kind, name)
             for kind, names in labels.items()
             for name, places in names.items()
             for first, last in places
@@ -118,9 +118,10 @@ def _marks(labels: Any, dataset: Dataset) -> Iterator[_Mark]:
                 dataset.leave_out(f"spans.{key}", f"the key {key[:40]!r} of a span")
             span = [span.get(key) for key in keys]
         start, end, kinds, name = _Mark(*span)
-        if type(start) is not int or type(end) is not int or kinds in (None, "", []):
+        if not as_cell(kinds):
             raise ValueError(span)
-        yield from (_Mark(start, end, str(kind), name) for kind in (kinds if isinstance(kinds, list) else [kinds]))
+        for kind in kinds if isinstance(kinds, list) else [kinds]:
+            yield _Mark(int(as_cell(start)), int(as_cell(end)), as_cell(kind), name)
 
 
 def _record(text: str, marks: list[_Mark], counting: str) -> Record:

@@ -46,7 +46,7 @@ class Chat(Objective):
             prompt, reply, keeps_reasoning = template.exchange(messages[:turn], message)
             if not keeps_reasoning:
                 self.notes["replies whose reasoning is left out, for the chat template has no place for it"] += 1
-            asked, written = self._ids(prompt), following(self._ids, prompt, reply)
+            asked, written = self._ids(prompt), following(self._ids, prompt, reply.rstrip())
             # What ends the turn is learned. A line break after it is the template's business.
             if (closing := self.checkpoint.tokenizers.turn_end) in written:
                 written = written[: len(written) - written[::-1].index(closing)]
