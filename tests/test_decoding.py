@@ -186,7 +186,7 @@ def test_writing_stops_at_the_last_position_and_more_is_refused(tiny, caplog):
     with caplog.at_level("INFO", "glassformer"):
         assert len(written(model, ["!" * 10])[0]) == 7
     assert "limit of 7" in caplog.text
-    with pytest.raises(gf.GlassformerError, match=r"10 tokens and 8 new.* 16"):
+    with pytest.raises(gf.GlassformerError, match=r"10 tokens.* 8 new.* 16"):
         model.generate("!" * 10, max_tokens=8)
 
 

@@ -107,6 +107,12 @@ def test_a_prompt_and_a_completion_may_be_lists_of_turns(read):
     assert record.messages == (asked, said)
 
 
+def test_the_answers_to_a_question_do_not_give_way_to_its_context(read):
+    row = {"context": "Rome is old.", "question": "What is old?", "answers": {"text": ["Rome"], "answer_start": [0]}}
+    (record,) = read("chat", "a.jsonl", json.dumps(row)).records
+    assert [turn["content"] for turn in record.messages] == ["What is old?\nRome is old.", "Rome"]
+
+
 def test_what_chat_leaves_out_of_preferences_and_tool_calls_is_said(read):
     turns = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello", "weight": 0}]
     rows = [
@@ -270,6 +276,7 @@ def test_every_export_of_entities_gives_the_same_names(read, name):
         ("translate", [{"n": n, "english": x} for n, x in enumerate(TEXTS)], "looks like the source"),
         ("translate", [{"source": x, "target": "", "note": x} for x in TEXTS], "target belongs in"),
         ("chat", [{"question": x, "answer": x, "source": "web"} for x in TEXTS], "source could be"),
+        ("entities", [{"tokens": ["a", "b"], "ner_tags": [0, 5]}], "lack a tag each, such as B-PER"),
         ("entities", [{"text": "ab", "label": [[0, 1, "A"]], "spans": [[1, 2, "B"]]}], "label could be"),
     ],
 )

@@ -117,7 +117,7 @@ def _named(table: Table, role: str, columns: list[int]) -> list[int]:
     found = (
         [column for column in columns if names[column] in sure]
         or [column for column in columns if names[column].partition(".")[0] in sure]  # {"label": {"name": ...}}
-        or [column for column in columns if names[column] in likely]
+        or [column for column in columns if names[column].removesuffix(".text") in likely]
     )
     return [column for column in found if table.values(column)] or found[:1]
 

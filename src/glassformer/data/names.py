@@ -15,7 +15,7 @@ NAMES = {
     "source": ("source src instruction 原文 源文 指令", "input question prompt query user text article 问题 输入"),
     "target": (
         "target tgt trg output 译文",
-        "answer response completion reply assistant translation summary 回答 答案 输出 摘要",
+        "answer answers response completion reply assistant translation translations summary 回答 答案 输出 摘要",
     ),
 }
 TOKEN_NAMES = ("tokens", "words", "token", "word", "char", "字", "词")

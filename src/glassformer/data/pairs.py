@@ -44,7 +44,7 @@ def joined(table: Table, row: Row, columns: list[int]) -> str:
 def answers(table: Table, column: int) -> Iterator[tuple[str, tuple[Row, str]]]:
     """Each row with its target. Where annotators gave several, it comes once with each."""
     name = table.names[column]
-    has_several = plain_name(name) in _ALTERNATIVES or name.startswith(ANNOTATED)
+    has_several = plain_name(name).removesuffix(".text") in _ALTERNATIVES or name.startswith(ANNOTATED)
     for row in table.rows:
         value = row.values[column]
         is_list = has_several and isinstance(value, list) and value and not is_nested(value)

@@ -78,7 +78,7 @@ def _likely_columns(table: Table, layout: Layout) -> dict[str, list[int]]:
     lists = [column for column in candidates(table, "label") if _holds_lists(table, column)]
     named = [column for column in table.named(SPAN_NAMES) if column in candidates(table, "label")]
     spans = [column for column in named if column in lists] or [column for column in named if not table.values(column)]
-    labels = wanted.get("label") or spans or [only(table, "label", lists)]
+    labels = wanted.get("label") or spans or [only(table, "label", lists or named[:1])]
     if not any(row.values[column] in ([], {}) for row in table.rows for column in labels):
         check_filled(table, "label", labels[0])
 
