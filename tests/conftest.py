@@ -11,6 +11,8 @@ from glassformer.data.datasets import read_dataset
 from glassformer.data.layout import Layout
 from support.tiny import Workshop
 
+pytest_plugins = ["support.page_fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 transformers.logging.set_verbosity_error()

@@ -9,17 +9,10 @@ from glassformer.lessons import TEXTS
 from glassformer.lessons.course import offline
 from glassformer.lessons.markdown import read_lessons
 from glassformer.page.document import document
-from glassformer.server.runs import open_models
-from support.browser import HOSTILE, Visit, chromium, serving
+from support.browser import HOSTILE, Visit
 
 LESSONS = read_lessons(TEXTS)
 KEYS, VALUES = [[1, 1], [1, 0], [0, 0]], [[2, 0], [0, 2], [-1, -1]]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +22,9 @@ def saved(tmp_path_factory):
     return path.as_uri()
 
 
-@pytest.fixture(scope="module")
-def live():
-    with serving(open_models([], "cpu")) as address:
-        yield f"{address}lessons"
+@pytest.fixture
+def live(live_course):
+    return live_course
 
 
 @pytest.mark.parametrize(
@@ -41,7 +33,7 @@ def live():
 )
 def test_a_learner_goes_through_every_lesson(browser, request, way, language, width):
     with Visit(browser, request.getfixturevalue(way), locale=language, width=width) as visit:
-        assert visit.texts(".contents button") == [lesson.question for lesson in LESSONS[language]]
+        assert visit.texts(".contents b") == [lesson.question for lesson in LESSONS[language]]
         for page in (page for lesson in LESSONS[language] for page in lesson.pages):
             visit.click("#next")
             assert visit.texts("nav [aria-current]") == [page.heading]
@@ -78,7 +70,7 @@ def test_one_word_by_hand_follows_attend(browser, saved):
         visit.click("#reset")
         visit.page.fill("#k1-1", "1")
         assert visit.texts("#by-hand .weight") == ["0.47", "0.47", "0.06"]
-        visit.page.fill("#k1-1", "1e9")  # past the limit, so nothing changes
+        visit.page.fill("#k1-1", "")  # only begun, so nothing changes
         equal = gf.attend([1, 1], keys := [[1, 1], [1, 1], [0, 0]], VALUES, scale=1)
         shows_attention(visit, equal)
 
@@ -106,6 +98,54 @@ def test_a_sentence_by_hand_follows_attend(browser, saved):
         visit.shows("#by-hand .weight", gf.attend(head.q, head.k, scale=1, causal=True).weights[1])
 
 
+def test_by_hand_shows_the_numbers_that_it_computes_with(browser, saved):
+    with Visit(browser, saved, lesson="by-hand") as visit:
+        for typed, used in (("15", 15), ("1500", 100)):
+            visit.page.fill("#k0-0", "")
+            visit.page.type("#k0-0", typed)
+            assert (visit.page.input_value("#k0-0"), visit.texts("#by-hand .product")[0]) == (str(used), str(used + 1))
+        visit.click("#typed")
+        for scores in ([-5, -6, -20], [-30, -31, -40], [900, 899, 0]):
+            for at, score in enumerate(scores):
+                visit.page.fill(f"#score-{at}", str(score))
+            visit.shows("#by-hand .weight", weights := gf.attend(scores=scores).weights)
+            (total,), parts = ([*map(float, visit.texts(f"#by-hand .{one}"))] for one in ("total", "exp"))
+            assert [part / total for part in parts] == pytest.approx(weights.tolist(), abs=0.01)
+
+
+def test_the_front_page_has_the_terms_and_a_real_picture(browser, saved):
+    with Visit(browser, saved, locale="zh") as visit:
+        assert {"自注意力", "查询", "键"} <= {*visit.texts("#lesson-attention .tag")}
+        assert visit.texts("#arc-3 span") == ["苹果", "0.75"]
+        visit.click("#arc-3")
+        assert visit.texts(".cover .card h2") == ["“苹果”在看哪里？"]
+
+
+def test_the_manuals_example_draws_each_word(browser, run, tmp_path):
+    manual = (TEXTS.parents[3] / "docs/lessons.md").read_text(encoding="utf-8")
+    (tmp_path / "en").mkdir()
+    (tmp_path / "en/1-a.md").write_text(manual.split("````")[1].removeprefix("markdown"), encoding="utf-8")
+    assert run("lessons", "--lessons", tmp_path, "-o", tmp_path / "a.html").status == 0
+    with Visit(browser, (tmp_path / "a.html").as_uri(), lesson="a") as visit:
+        for example, text in enumerate(["我爱你", "你爱我"]):
+            visit.click(f"#text-{example}")
+            assert visit.texts("#lines .key .name") == [*text]
+
+
+def test_training_is_not_said_to_go_on_over_a_recording_or_without_a_server(browser, live):
+    with Visit(browser, live, lesson="learning") as visit:
+        visit.page.route("**/api/learn", lambda route: route.fulfill(json="ticket"))
+        visit.page.route("**/api/learning", (polls := []).append)
+        with visit.page.expect_request("**/api/learning"):
+            visit.page.click("#train")
+        visit.page.wait_for_selector("#learning:has-text('on your text')")
+        assert visit.texts("#sample") == []
+        polls[0].abort()
+        visit.page.wait_for_selector("[role=alert]:has-text('does not answer')")
+        assert "recorded run" in visit.texts("#learning")[0]
+        visit.errors.pop()
+
+
 def test_recordings_are_labelled_and_served_models_take_any_text(browser, saved, live):
     with Visit(browser, live, lesson="attention") as visit:
         assert visit.texts(".credit") == ["Recorded output of the model “google-bert/bert-base-chinese”."]
@@ -113,11 +153,11 @@ def test_recordings_are_labelled_and_served_models_take_any_text(browser, saved,
         visit.click("#contents")
         visit.click("#lesson-heads")
         assert visit.texts("#rank-0 span")[0] == "Layer 4, head 3"
-    with Visit(browser, live, lesson="kinds") as visit:
-        assert visit.texts(".credit")[2] == "The model “translator” is running live."
-        visit.page.fill("#text-2", "我爱上海")
-        visit.click("#text-2-run")
-        assert visit.texts(".passage")[1] == "I love Shanghai."
+    with Visit(browser, live, lesson="kinds", page=2) as visit:
+        assert visit.texts(".credit") == ["The model “translator” is running live."]
+        visit.page.fill("#text-0", "我爱上海")
+        visit.click("#text-0-run")
+        assert visit.texts(".passage") == ["I love Shanghai."]
     with Visit(browser, saved, lesson="positions") as visit:
         assert visit.texts("#gap") == ["0.000"]
         visit.click("#code")
@@ -153,6 +193,9 @@ def test_one_learner_trains_at_a_time_and_can_stop(browser, live):
         visit.page.wait_for_selector(f"#sample:text-matches('^{HOSTILE[:9]}')")
         other.click("#train")
         other.page.wait_for_selector("[role=alert]:has-text('only one')")
+        visit.page.reload()
+        visit.page.wait_for_selector(f"#sample:text-matches('^{HOSTILE[:9]}')")
+        assert visit.page.input_value("#practice") == HOSTILE * 10
         visit.click("#stop")
         visit.page.wait_for_selector("#learning:has-text('was stopped')")
         other.page.fill("#practice", "too short")

@@ -1,5 +1,6 @@
 """Pages and figures as files. test_page.py opens the pages."""
 
+import re
 from xml.etree import ElementTree
 
 import matplotlib.image
@@ -58,6 +59,8 @@ def test_too_large_a_page_names_the_flag_that_narrows_it(run, tiny, tmp_path, mo
         (["-o", "no/a.html"], "Cannot write"),
         (["-o", "a.html", "--json"], "not both"),
         (["--compare", "a"], "-o"),
+        (["-o", "a.html", "--language", "zh"], "reader chooses"),
+        (["-o", "a.png", "--language", "fr"], "en, zh"),
         (["-o", "a.png", "--figure", "pie"], "lines, heat"),
         (["-o", "a.html", "--keep", "*.q"], "no weights"),
         (["-o", "a.html", "--keep", "*.0.*", "--layer", 1], "layer 1"),
@@ -73,3 +76,30 @@ def test_a_model_of_another_kind_and_size_can_be_compared(tiny, tmp_path):
     first, other = gf.load(tiny.usual("llama")).trace("a cat"), gf.load(tiny.usual("bert")).trace("a cat", keep="*.0.*")
     gf.draw(first, tmp_path / "a.svg", layer=1, head=3, compare=other)
     assert "encoder attention, layer 0" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+
+
+def lettering(path):
+    return re.findall("<!-- (.*) -->", path.read_text(encoding="utf-8"))
+
+
+def test_a_figure_has_whole_words_in_the_texts_language(run, tmp_path):
+    def drawn(*flags):
+        assert (
+            run("explain", "我把苹果放在桌子上", "-m", "reader", "--layer", 1, "--head", 2, "-o", path, *flags).status
+            == 0
+        )
+        return lettering(path)
+
+    path, weights = tmp_path / "a.svg", gf.load("reader").trace("我把苹果放在桌子上")["encoder.1.self.weights"][2]
+    words = drawn("--word", "苹果")
+    assert "编码器注意力，第 1 层第 2 头" in words
+    assert words[words.index("放在", words.index("桌子")) + 1] == f"{weights[3:5, 7:9].sum() / 2:.2f}"
+    assert {"桌", "子", "encoder attention, layer 1, head 2"} <= {*drawn("--tokens", "--language", "en")}
+    assert {"桌", "子", "苹果", "查询"} <= {*drawn("--word", "桌", "--figure", "heat")}
+    gf.draw(gf.load("poet").lens("床前"), path)
+    assert "第 0 层" in lettering(path)
+
+
+def test_a_notebook_that_drops_the_frame_keeps_a_hint(tiny):
+    shown = gf.load(tiny.usual("gpt2")).trace("cat")._repr_html_()
+    assert "Trust Notebook" in shown.rpartition("</iframe>")[2]

@@ -1,6 +1,5 @@
-"""The lessons' files: how they are read, and that what they say is so."""
+"""What our lessons say is so."""
 
-import json
 import re
 from functools import cache
 
@@ -10,11 +9,11 @@ import pytest
 import glassformer as gf
 from glassformer.checkpoints.hub import BUILTIN_NAMES
 from glassformer.explain.page_data import pack
-from glassformer.lessons import RECORDED, TEXTS
+from glassformer.lessons import TEXTS, recorded
 from glassformer.lessons.course import asks_of, open_named
 from glassformer.lessons.jobs import Ask, do
 from glassformer.lessons.live_training import learn
-from glassformer.lessons.markdown import read_lesson, read_lessons
+from glassformer.lessons.markdown import read_lessons
 from glassformer.training.objectives import text as text_objectives
 from support.recordings import unpack
 
@@ -23,15 +22,6 @@ BERT = "google-bert/bert-base-chinese"
 APPLE, TABLE = "我把苹果放在桌子上，它很圆", "我把苹果放在桌子上，它有四条腿"
 MING = "小明很聪明，他总是能够快速理解复杂的数学问题。"
 MARS = "Who was the first person to walk on Mars?"
-SMALL = (
-    '# 问题\n\n## 一页\n\n一段**文字**。\n\n```figure\nshow = "race"\n```\n\n'
-    "对吗？\n\n- [ ] 不对\n  > 再想想。\n- [x] 对\n  > 是的。\n"
-)
-
-
-@cache
-def recorded(name):
-    return json.loads((RECORDED / f"{name}.json").read_bytes())
 
 
 @cache
@@ -137,7 +127,8 @@ def test_what_the_lessons_say_of_the_experiments():
     speeds, filler, facts = means("parallel", 1), means("memory"), means("memory", 1)
     assert recorded("experiments")["parallel"]["machine"]["threads"] == 2
     assert (speeds["LSTM"] > 0.95 * speeds["Transformer"]).all()
-    assert speeds["Transformer"][-1] < 0.8 * speeds["Transformer"][0]
+    left = {side: rates[-1] / rates[0] for side, rates in speeds.items()}
+    assert 2 * max(left["RNN"], left["GRU"]) < min(left["Transformer"], left["LSTM"]) <= max(left.values()) < 0.8
     assert min(*filler["RNN"], *filler["LSTM"], *filler["GRU"]) > 95
     assert max(*facts["RNN"], *facts["LSTM"], *facts["GRU"]) < 50
     assert facts["Transformer"][:-1].min() > 90 > facts["Transformer"][-1]
@@ -203,54 +194,3 @@ def test_the_tiny_decoder_starts_at_chance_learns_and_stops_when_asked():
 def test_unpacking_is_the_inverse_of_packing():
     values = gf.attend(scores=[[1, 2, 3], [0, -4, 9]]).exponentials
     assert unpack(pack(values)) == pytest.approx(values.numpy(), rel=1e-4)
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        SMALL.encode("gbk"),
-        SMALL.encode("utf-16"),
-        SMALL.replace("\n", "\r\n").encode("utf-8-sig"),
-        (
-            "\n\n" + SMALL.replace("[x]", "[X]").replace("[ ]", "[]").replace("- ", "* ").replace("figure", "Figure")
-        ).encode(),
-    ],
-)
-def test_a_lesson_as_people_save_it_reads_the_same(tmp_path, content):
-    (tmp_path / "1-a.md").write_text(SMALL, encoding="utf-8")
-    (tmp_path / "2-a.md").write_bytes(content)
-    clean = read_lesson(tmp_path / "1-a.md")
-    assert read_lesson(tmp_path / "2-a.md") == clean
-    assert (clean.pages[0].html, clean.pages[0].quizzes[0].question) == (
-        "<p>一段<strong>文字</strong>。</p>\n",
-        "对吗？",
-    )
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "words"),
-    [
-        ("# 问题", "问题", "must begin with"),
-        ('"race"', "“race”", "line 7: this figure is not valid TOML"),
-        ('"race"', '"rase"', "line 7: this figure: .*'rase'"),
-        ('"race"', '"lines"\ntexts = ["a"]', "line 7: model: Field required"),
-        ('"race"', '"race"\ncolour = 1', "colour: Extra"),
-        ("对吗？", '```figure\nshow = "race"\n```\n\n对吗？', "line 11: a page has one figure"),
-        ("对吗？", "", "needs its question"),
-        ("[x]", "[ ]", "no option is right"),
-        ("  > 是的。", "", "line 15: an option is"),
-    ],
-)
-def test_a_mistake_in_a_lesson_is_named_and_nothing_is_written(run, tmp_path, old, new, words):
-    (tmp_path / "zh").mkdir()
-    (tmp_path / "zh/1-a.md").write_text(SMALL.replace(old, new), encoding="utf-8")
-    outcome = run("lessons", "--lessons", tmp_path, "-o", tmp_path / "course.html")
-    assert (outcome.status, (tmp_path / "course.html").exists()) == (2, False)
-    assert re.search(f"1-a.md.*{words}", outcome.err)
-
-
-def test_a_copy_is_whole_and_never_replaces_a_folder(run, tmp_path):
-    assert run("lessons", "--copy", tmp_path / "mine").status == 0
-    assert read_lessons(tmp_path / "mine") == LESSONS
-    (mine := tmp_path / "mine/en/01-vectors.md").write_text("mine")
-    assert (run("lessons", "--copy", tmp_path / "mine").status, mine.read_text()) == (2, "mine")

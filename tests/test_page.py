@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import glassformer as gf
-from support.browser import HOSTILE, Visit, chromium, serving
+from support.browser import HOSTILE, Visit, serving
 
 TEXTS = {"encoder": "我把[MASK]果放在桌子上", "decoder": "The cat sat on the", "encoder-decoder": "I love the cat"}
 KINDS = list(TEXTS)
@@ -15,36 +15,15 @@ ATTENTIONS = [("encoder", "encoder"), ("decoder", "decoder")]
 ATTENTIONS += [("encoder-decoder", attention) for attention in ("encoder", "decoder", "cross")]
 
 
-@pytest.fixture(scope="module")
-def models(tiny):
-    tags = dict(enumerate(["O", "B-PER", "I-PER"]))
-    folders = {
-        "encoder": tiny.usual("bert"),
-        "decoder": tiny.usual("llama"),
-        "encoder-decoder": tiny.build("t5", generation={"max_new_tokens": 5, "min_new_tokens": 5}),
-        "labels": tiny.build("bert", "ForSequenceClassification"),
-        "tags": tiny.build("bert", "ForTokenClassification", id2label=tags),
-        "vectors": tiny.build("bert", "Model"),
-    }
-    return {name: gf.load(folder) for name, folder in folders.items()}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def server(models):
-    with serving(models) as address:
-        yield address
+@pytest.fixture
+def models(explored):
+    return explored
 
 
 @pytest.fixture
-def live(browser, server):
+def live(browser, explorer):
     def visit(model, text=None, **state):
-        return Visit(browser, server, model=model, text=text or TEXTS.get(model, "我把苹果放在桌子上"), **state)
+        return Visit(browser, explorer, model=model, text=text or TEXTS.get(model, "我把苹果放在桌子上"), **state)
 
     return visit
 
@@ -213,10 +192,17 @@ def test_what_if_shows_the_edited_model(live, models, kind):
                 assert visit.texts("#after .passage") == [model.generate(text, edits=edits)]
             else:
                 after = model.fill(text, edits=edits)[0] if kind == "encoder" else model.predict(text, edits=edits)
-                visit.shows("#after .number", [one.probability for one in after])
-        for of, effects in (("words", model.word_effects(text)), ("heads", model.head_effects(text))):
-            visit.click(f"#rank-{of}")
-            visit.shows("#effects .number", [effect.change for effect in effects[:10]])
+                visit.shows("#after .bars .number", [one.probability for one in after])
+        visit.click("#rank-heads")
+        visit.shows("#effects .number", [one.change for one in model.head_effects(text)[:10] if one.change >= 5e-4])
+        visit.click("#rank-words")
+        words = sorted(model.attribute(text), key=lambda one: one.start)
+        tints = visit.page.eval_on_selector_all(
+            "#attributed .tinted", "all => all.map(one => [one.textContent, +one.style.getPropertyValue('--strength')])"
+        )
+        assert tints == [[one.text, pytest.approx(min(abs(one.value) / 3, 1), abs=1e-3)] for one in words]
+        assert visit.texts("#attributed .against") == [one.text for one in words if one.value < 0]
+        assert visit.texts("#attributed") == [text]
 
 
 def test_a_word_of_several_tokens_is_one_and_the_link_keeps_it(live, models):
@@ -282,8 +268,7 @@ def test_a_saved_page_and_a_notebook_fetch_nothing_and_text_stays_text(browser, 
 @pytest.mark.parametrize(
     ("state", "words"),
     [
-        ({"text": "猫 " * 600}, "takes 512 tokens"),
-        ({"text": "a" * 6000}, "5,000 characters"),
+        ({"text": "猫 " * 600}, "has 602 tokens. Here this model takes 512"),
         ({"text": " "}, "empty"),
         ({"model": "../other"}, "no such model"),
         ({"model": "decoder", "written": [10**6]}, "do not fit"),
@@ -327,22 +312,6 @@ def test_a_step_is_the_other_views_query_and_writing_keeps_the_head(live):
         visit.click("#tab-attention")
         assert visit.texts("#query [aria-pressed=true]") == written
         assert [visit.page.input_value(menu) for menu in ("#layer", "#head")] == head
-
-
-def test_a_refused_change_can_be_undone(live):
-    with live("encoder-decoder", "a cat " * 40, view="whatIf") as visit:
-        visit.click("#off-positions")
-        assert "64 tokens" in visit.texts(".message")[0]
-        visit.errors.pop()
-        visit.click("#undo")
-        assert (visit.page.is_checked("#off-positions"), visit.texts(".message")) == (False, [""])
-
-
-def test_what_if_lets_an_encoder_decoder_write_for_itself(live, models):
-    model, text = models["encoder-decoder"], TEXTS["encoder-decoder"]
-    with live("encoder-decoder", view="whatIf", written=[9], offPositions="true") as visit:
-        after = model.generate(text, edits=model.switch_off(positions=True))
-        assert visit.texts(".passage") == [model.generate(text), after]
 
 
 def test_redrawing_keeps_unsent_text_open_vectors_and_the_focus(live):

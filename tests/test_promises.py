@@ -15,9 +15,11 @@ import glassformer as gf
 from glassformer import cli
 from glassformer.data.records import TASKS
 from glassformer.decoding.settings import Options as DecodingOptions
+from glassformer.explain.attribution import Attribution
 from glassformer.explain.effects import HeadEffect, WordEffect
 from glassformer.explain.lens import Lens
 from glassformer.explain.patching import Patching
+from glassformer.lessons.markdown import read_lessons
 from glassformer.plan.taps import tap_shapes
 from glassformer.tasks.labels import Entity, Label
 from glassformer.tasks.scoring import Score
@@ -26,7 +28,7 @@ from support.compare import largest_gap
 from support.training_files import write_file
 
 STORED = Path(__file__).with_name("stored")
-NOT_PUBLIC = ("origin", "engine", "grid")  # for the layers above, as their docstrings say
+NOT_PUBLIC = ("origin", "engine", "grids")  # for the layers above, as their docstrings say
 KEYED_BY_DATA = ("labels", "reasons", "sides", "samples")
 
 
@@ -65,7 +67,7 @@ def interface():
         gf.attend([1], [[1]]),
     ]
     results += gf.rank_heads(reader.trace("我爱你"), "爱")[:1]
-    for kind in (*map(type, results), HeadEffect, WordEffect, Label, Entity, Score, Lens, Patching):
+    for kind in (*map(type, results), HeadEffect, WordEffect, Label, Entity, Score, Lens, Patching, Attribution):
         yield from (line for line in fields(kind.__name__, kind) if line.partition(".")[2] not in NOT_PUBLIC)
     for positions in ("learned", "relative", "rotary"):
         spec = gf.Spec(vocabulary=9, width=8, heads=2, encoder_layers=1, decoder_layers=1, positions=positions)
@@ -116,6 +118,12 @@ def test_the_commands_print_the_pinned_keys(run, tmp_path):
 
 @pytest.mark.parametrize("folder", sorted(STORED.glob("format-*")), ids=lambda folder: folder.name)
 class TestAStored:
+    def test_teachers_lessons_are_written_whole(self, folder, run, tmp_path):
+        assert run("lessons", "--lessons", folder / "lessons", "-o", tmp_path / "course.html").status == 0
+        written = "".join(path.read_text(encoding="utf-8") for path in folder.glob("lessons/*/*.md"))
+        pages = [page for lesson in read_lessons(folder / "lessons")["zh"] for page in lesson.pages]
+        assert [len(pages), sum(bool(page.figure) for page in pages)] == [*map(written.count, ("\n## ", "```figure"))]
+
     def test_model_gives_what_it_gave(self, folder):
         expected, model = json.loads((folder / "expected.json").read_bytes()), gf.load(folder / "model")
         assert model.generate(expected["text"]) == expected["written"]

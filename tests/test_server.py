@@ -1,11 +1,15 @@
 """The server's guards and limits, on a server of our own."""
 
+import json
 import socket
 import subprocess
 import sys
 import threading
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from signal import SIGINT
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -64,7 +68,6 @@ def test_with_a_token_any_host_is_served_but_no_data_without_it(models):
         ("scene", {"run": RUN | {"written": [1] * 129}}, 413, "written"),
         ("scene", {"run": RUN | {"written": [-1]}}, 400, "request"),
         ("scene", {"run": 3}, 400, "request"),
-        ("effects", {"run": RUN | {"text": "a cat " * 40}, "of": "heads"}, 413, "effects"),
         ("tensor", {"run": RUN, "name": "decoder.0.self.weights", "index": []}, 400, "request"),
         ("tensor", {"run": RUN, "name": "decoder.0.self.weights", "index": [99]}, 400, None),
         ("tensor", {"run": RUN, "name": "*", "index": [0]}, 400, "request"),
@@ -106,6 +109,33 @@ def test_a_full_queue_refuses_but_a_kept_trace_is_still_served(models, monkeypat
         done.set()
         worker.join()
     assert runs.trace(Run(model="tiny", text="Hi")).texts == {"decoder": "Hi"}
+
+
+def test_requests_whose_clients_have_gone_are_not_worked_out(models, monkeypatch):
+    worked, begun, may_end, record = [], threading.Event(), threading.Event(), Runs.record
+    left, refuse = threading.Semaphore(0), Refusal.__init__
+
+    def slowly(runs, run, *more):
+        worked.append(run.text)
+        begun.set()
+        may_end.wait()
+        return record(runs, run, *more)
+
+    monkeypatch.setattr(Runs, "record", slowly)
+    monkeypatch.setattr(Refusal, "__init__", lambda *given, **more: (refuse(*given, **more), left.release())[0])
+    with serving(models) as link:
+        try:
+            for number in range(41):
+                with closing(HTTPConnection(urlsplit(link).netloc)) as connection:
+                    body = json.dumps({"run": RUN | {"text": f"Text {number}"}})
+                    connection.request("POST", "/api/scene", body, {"Content-Type": "application/json"})
+                    begun.wait()
+                    ask(link, "/api/models", {})  # by now the server has read it
+                assert number == 0 or left.acquire(timeout=30)
+        finally:
+            may_end.set()
+        assert ask(link, "/api/scene", {"run": RUN})[0] == 200
+    assert worked == ["Text 0", RUN["text"]]
 
 
 def test_two_folders_of_one_name_are_both_served(models, tmp_path):

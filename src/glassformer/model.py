@@ -18,6 +18,7 @@ from glassformer.engines.interface import Engine
 from glassformer.engines.machine import choose_device
 from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, log
+from glassformer.explain.attribution import Attribution, attribute
 from glassformer.explain.drawing import notebook_frame
 from glassformer.explain.edits import Edits, for_batch_of_one
 from glassformer.explain.effects import HeadEffect, WordEffect, head_effects, word_effects
@@ -195,7 +196,8 @@ class Model:
         self, text: list[Text], *, target: Texts | None = None, keep: Patterns | None = None, edits: Edits | None = None
     ) -> list[Trace]:
         """Every value on the way to the answer, or those whose names match a pattern in `keep`."""
-        return [record(self.origin, one, keep, self._changes(edits)) for one in self._read(text, target, edits)]
+        read, writer = self._read(text, target, edits), "model" if target is None else "given"
+        return [record(self.origin, one, keep, self._changes(edits), writer) for one in read]
 
     @one_or_many
     def gradients(
@@ -222,9 +224,8 @@ class Model:
         edits: Edits | None = None,
     ) -> list[Lens]:
         """For each layer, a list like that of `predict`: the answer, were that layer the last."""
-        if self.plan.head.kind == "masked-token":  # as in `fill`
-            text = [standard_masks(one) if isinstance(one, str) else one for one in text]
-        return [lens(self.origin, one, top, position, self._changes(edits)) for one in self._read(text, target, edits)]
+        read = self._read(self._with_blanks(text), target, edits)
+        return [lens(self.origin, one, top, position, self._changes(edits)) for one in read]
 
     def patch(
         self,
@@ -251,6 +252,11 @@ class Model:
         return switch_off(self.plan, heads, links, positions, mask)
 
     @one_or_many
+    def attribute(self, text: list[Text]) -> list[list[Attribution]]:
+        """Each word's share in the log-odds of the answer, greatest first: `.text`, `.start`, `.end` and `.value`."""
+        return [attribute(self.checkpoint, self.engine(), one) for one in self._read(self._with_blanks(text))]
+
+    @one_or_many
     def word_effects(self, text: list[Text]) -> list[list[WordEffect]]:
         """The words, by how much leaving each out changes the answer: `.text`, `.start`, `.end` and `.change`."""
         return [word_effects(self.origin, one) for one in self._read(text)]
@@ -271,6 +277,11 @@ class Model:
     def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
         targets = None if target is None else as_list(target)
         return readings(self.checkpoint, partial(self.engine, edits), texts, targets)
+
+    def _with_blanks(self, texts: Sequence[Text]) -> list[Text]:
+        """However they are typed, as in `fill`."""
+        fills = self.plan.head.kind == "masked-token"
+        return [standard_masks(one) if fills and isinstance(one, str) else one for one in texts]
 
     def _changes(self, edits: Edits | None) -> Edits:
         return for_batch_of_one(self.runtime.runner(), edits) if edits else {}

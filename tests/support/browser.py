@@ -20,6 +20,25 @@ from glassformer.server.app import create_app
 from glassformer.server.hosting import listen
 
 HOSTILE = "</script><img src=x onerror=alert(1)> $x^2$"
+HOLD_REPLIES = """() => {
+    const [held, direct] = [[], window.fetch];
+    const pause = () => new Promise((later) => setTimeout(later, 10));
+    window.fetch = (...request) => {
+        const reply = direct(...request);
+        const arrived = reply.catch(() => {});
+        return new Promise((release) => held.push([arrived, release])).then(() => reply);
+    };
+    window.letThrough = async (share) => {
+        const [arrived, release] = held.splice(Math.floor(share * held.length), 1)[0] ?? [];
+        await arrived;
+        release?.();
+        await pause();
+    };
+    window.stopHolding = async () => {
+        window.fetch = direct;
+        while (held.length) await letThrough(0.999);
+    };
+}"""
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-gpu"]
 
 
@@ -57,8 +76,8 @@ def chromium():
 class Visit:
     """One tab. On closing it must have had no error, and have asked for nothing beyond its own address."""
 
-    def __init__(self, browser, address, locale="en", width=1366, **state):
-        self.page = browser.new_page(viewport={"width": width, "height": 768}, locale=locale)
+    def __init__(self, browser, address, locale="en", width=1366, height=768, **state):
+        self.page = browser.new_page(viewport={"width": width, "height": height}, locale=locale)
         self.address, self.errors, self.requests = address, [], []
         self.page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
         self.page.on("pageerror", self.errors.append)
@@ -81,9 +100,17 @@ class Visit:
         )
         return self
 
+    @contextmanager
+    def on_a_slow_line(self):
+        """Replies are held, but for those that are let through. At the end all come, the earliest last."""
+        self.page.evaluate(HOLD_REPLIES)
+        yield lambda share: self.page.evaluate("share => letThrough(share)", share)
+        self.page.evaluate("stopHolding()")
+        self.settle()
+
     def click(self, selector, **options):
         self.page.click(selector, **options)
-        self.settle()
+        return self.settle()
 
     def choose(self, selector, value):
         self.page.select_option(selector, str(value))

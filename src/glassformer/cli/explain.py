@@ -36,6 +36,8 @@ def explain(
         Path | None, Option("--output", "-o", metavar="F", help="Write page.html, figure.svg or figure.png instead.")
     ] = None,
     figure: Annotated[str, Option(metavar="lines|heat", help="What a figure shows.")] = "lines",
+    language: Annotated[str | None, Option(metavar="en|zh", help="Of a figure; that of the text if left out.")] = None,
+    words: Annotated[bool, Option("--words/--tokens", help="What a figure's rows are.")] = True,
     compare: Annotated[str | None, Option(metavar="TEXT", help="A second text, for a page or a figure.")] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="PATTERN", help="Only these taps go into a page. May be repeated.")
@@ -50,8 +52,10 @@ def explain(
     from glassformer.explain.query_token import choose_focus
     from glassformer.tasks.prediction import standard_masks
 
-    if output is None and (compare or keep or figure != "lines"):
-        raise GlassformerError("--compare, --keep and --figure are for a file. Name one with -o, such as page.html.")
+    if output is None and (compare or keep or figure != "lines" or language or not words):
+        raise GlassformerError(
+            "--compare, --keep, --figure, --language and --tokens are for a file. Name one with -o, such as page.html."
+        )
     if output is not None and json:
         raise GlassformerError("Give -o or --json, not both.")
     wanted = _taps_for(output, keep)
@@ -63,7 +67,16 @@ def explain(
     if output is not None:
         other = None if compare is None else loaded.trace(typed(compare), keep=taps)
         selection: dict[str, Any] = {"word": word, "position": position, "to": to, "layer": layer, "head": head}
-        draw(trace, output, attention=attention, figure=figure, compare=other, **selection)
+        draw(
+            trace,
+            output,
+            attention=attention,
+            figure=figure,
+            compare=other,
+            language=language,
+            words=words,
+            **selection,
+        )
         notice(f"Wrote {output}.")
         return
     focus = choose_focus(trace, word, position, attention)

@@ -29,7 +29,8 @@ def serve(
     """Open the explorer, a page with every number behind a model's answer, and the lessons."""
     from glassformer.lessons.markdown import read_lessons
     from glassformer.server import hosting
-    from glassformer.server.runs import open_models
+    from glassformer.server.lessons import check_lessons
+    from glassformer.server.runs import Runs, open_models
 
     def announce(link: str) -> None:
         notice("Open this link in a browser. Ctrl-C stops the server.")
@@ -38,5 +39,7 @@ def serve(
     course = read_lessons((lessons or TEXTS).expanduser())
     with hosting.listen(host, port) as listener, suppress(KeyboardInterrupt):
         models = open_models(model or [], device, engine)
+        if lessons is not None:
+            check_lessons(Runs(models), course)
         log.setLevel(logging.ERROR)  # notices about a visitor's text belong on the page
         hosting.serve(models, course, listener, announce)

@@ -7,6 +7,7 @@ from pathlib import Path
 from glassformer.atomic import write_whole
 from glassformer.errors import GlassformerError, check_choice
 from glassformer.explain import page_data
+from glassformer.explain.captions import CAPTIONS, languages_for
 from glassformer.explain.grid import Grid
 from glassformer.explain.lens import Lens
 from glassformer.explain.patching import Patching
@@ -14,9 +15,15 @@ from glassformer.explain.query_token import asking_stack, attentions, choose_foc
 from glassformer.explain.selection import Selection, select
 from glassformer.explain.trace import Trace
 from glassformer.page.document import document
+from glassformer.text.printable import printable
 
 MOST_PAGE_BYTES = 50 * 10**6
 MOST_FRAME_BYTES = 20 * 10**6  # a notebook holds several
+
+# Jupyter takes frames out of a notebook that someone else ran, and leaves this.
+_TRUST_HINT = (
+    "No picture? Run this cell again, or choose Trust Notebook. 看不到图？请重新运行此单元格，或选择“信任笔记本”。"
+)
 
 # The page has no use for the first three, and the feed-forward layers' insides would double its size.
 _LEFT_OUT = (".mask", "logits", ".residual", ".ffn.hidden")
@@ -34,18 +41,24 @@ def draw(
     attention: str | None = None,
     figure: str = "lines",
     compare: Trace | None = None,
+    language: str | None = None,
+    words: bool = True,
 ) -> None:
     """Write a page (.html) or a figure (.svg, .png), which shows "lines" or a "heat" map.
 
     The other options choose what is shown first, as for `glassformer explain`. `compare` goes beside it.
-    A lens or a patching result is drawn as a table of colours, and takes no options.
+    A figure's `language` is "en" or "zh", or that of the text. It shows whole `words`, or else tokens.
+    A lens or a patching result is drawn as a table of colours, and takes only a language.
     """
     suffix = check_format(path := Path(path).expanduser())
     check_choice("The figure", figure, ("lines", "heat"))
+    if language is not None:
+        check_choice("The language", language, CAPTIONS)
     if isinstance(trace, Lens | Patching):
-        if any(option is not None for option in (word, position, to, layer, head, attention, compare)):
-            raise GlassformerError("A lens or a patching result is drawn whole. Give it no option but the path.")
-        write_whole(path, _grid_file(trace.grid, suffix))
+        if not words or any(option is not None for option in (word, position, to, layer, head, attention, compare)):
+            raise GlassformerError("A lens or a patching result is drawn whole. Give it no option but the language.")
+        language = language or next(iter(trace.grids))
+        write_whole(path, _grid_file(trace.grids[language], language, suffix))
         return
     if not isinstance(trace, Trace) or not isinstance(compare, Trace | None):
         raise GlassformerError(
@@ -54,11 +67,13 @@ def draw(
     chosen = select(trace, choose_focus(trace, word, position, attention), to, layer, head)
     panels = [(trace, chosen), *([] if compare is None else [(compare, _likewise(compare, chosen))])]
     if suffix == ".html":
+        if language is not None or not words:
+            raise GlassformerError("A page's reader chooses its language, and words or tokens. Leave those out.")
         content = _page(panels, MOST_PAGE_BYTES).encode()
     else:
         from glassformer.explain.figures import render  # matplotlib takes a while to import
 
-        content = render(panels, figure, suffix[1:])
+        content = render(panels, figure, suffix[1:], language or languages_for(trace.texts.values())[0], words)
     write_whole(path, content)
 
 
@@ -76,12 +91,13 @@ def notebook_frame(trace: Trace) -> str:
     except GlassformerError as error:
         return f"<pre>{html.escape(repr(trace))}</pre><p>{html.escape(str(error))}</p>"
     look = "width: 100%; height: 680px; border: 1px solid #8884; border-radius: 8px"
-    return f'<iframe title="Glassformer" sandbox="allow-scripts" style="{look}" srcdoc="{html.escape(page)}"></iframe>'
+    frame = f'<iframe title="Glassformer" sandbox="allow-scripts" style="{look}" srcdoc="{html.escape(page)}"></iframe>'
+    return f"{frame}<p><small>{_TRUST_HINT}</small></p>"
 
 
-def _grid_file(grid: Grid, suffix: str) -> bytes:
+def _grid_file(grid: Grid, language: str, suffix: str) -> bytes:
     if suffix == ".html":
-        return grid.page().encode()
+        return grid.page(language).encode()
     from glassformer.explain.figures import render_grid
 
     return render_grid(grid, suffix[1:])
@@ -108,4 +124,6 @@ def _page(panels: list[tuple[Trace, Selection]], most_bytes: int) -> str:
             f"This page would take {size / 1e6:,.0f} MB; the limit is {most_bytes / 1e6:.0f}. Narrow it with --keep "
             "(in Python, trace's keep): '*.weights' keeps only the attention, '*.0.*' only layer 0."
         )
-    return document("explorer", [page_data.saved(*panel, names) for panel, names in zip(panels, taps, strict=True)])
+    content = [page_data.saved(*panel, names) for panel, names in zip(panels, taps, strict=True)]
+    text = printable(" ".join(next(iter(panels[0][0].texts.values())).split())[:40])
+    return document("explorer", content, f"{text} · {content[0]['scene']['model']} · Glassformer")

@@ -4,7 +4,7 @@ A change is the share of the probability that moves to other answers (total vari
 where the answer has several positions. For a model with no head it is the same with (1 - cosine) / 2 of the vectors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -42,14 +42,18 @@ class HeadEffect:
     change: float
 
 
-def word_effects(origin: Origin, reading: Reading) -> list[WordEffect]:
-    """An encoder-decoder's output stays as it was written. A blank is never left out, nor is a text's only word."""
+def word_effects(origin: Origin, reading: Reading, check: Callable[[], None] = lambda: None) -> list[WordEffect]:
+    """An encoder-decoder's output stays as it was written. A blank is never left out, nor is a text's only word.
+
+    `check` is called between runs of the model, and may raise to end them.
+    """
     (texts, tokens), plain = reading, _Baseline(origin, reading)
     stack, effects = next(iter(tokens)), []
     words = group_words(texts[stack], tokens[stack].offsets)
     for word in words if len(words) > 1 else ():
         if plain.ids[stack][word.tokens[0]] == origin.checkpoint.tokenizers.source.mask_id:
             continue
+        check()
         left = [at for at in range(len(plain.ids[stack])) if at not in word.tokens]
         ids = plain.ids | {stack: [plain.ids[stack][at] for at in left]}
         asked = _asked(origin, ids)
@@ -59,7 +63,7 @@ def word_effects(origin: Origin, reading: Reading) -> list[WordEffect]:
     return sorted(effects, key=lambda effect: -effect.change)
 
 
-def head_effects(origin: Origin, reading: Reading) -> list[HeadEffect]:
+def head_effects(origin: Origin, reading: Reading, check: Callable[[], None] = lambda: None) -> list[HeadEffect]:
     origin.check_layers()
     plan, plain = origin.network.plan, _Baseline(origin, reading)
     effects: list[HeadEffect] = []
@@ -67,6 +71,7 @@ def head_effects(origin: Origin, reading: Reading) -> list[HeadEffect]:
     for view in views_of(plan):
         for layer, attention in enumerate(attentions(plan, view)):
             for heads in torch.arange(attention.heads).split(rows):
+                check()
                 taps = Taps(edits={tap_name(view, layer, "mixed"): partial(_silence_one_in_each_row, heads)})
                 changes = _change(origin, plain.outcome, _outcome(origin, plain.ids, plain.asked, taps, len(heads)))
                 effects += map(partial(HeadEffect, view, layer), heads.tolist(), changes.tolist())
@@ -75,7 +80,12 @@ def head_effects(origin: Origin, reading: Reading) -> list[HeadEffect]:
 
 def edit_effect(origin: Origin, reading: Reading, edits: Edits) -> float:
     plain, taps = _Baseline(origin, reading), Taps(edits=for_batch_of_one(origin.run, edits))
-    return _change(origin, plain.outcome, _outcome(origin, plain.ids, plain.asked, taps)).item()
+    if len(plain.ids) > 1 and "decoder.mask" in edits:  # as in writing, a step must not see the tokens still to come
+        steps: list[Ids] = [{**plain.ids, "decoder": plain.ids["decoder"][: at + 1]} for at in plain.asked]
+        after = torch.cat([_outcome(origin, ids, [-1], taps) for ids in steps], dim=1)
+    else:
+        after = _outcome(origin, plain.ids, plain.asked, taps)
+    return _change(origin, plain.outcome, after).item()
 
 
 class _Baseline:

@@ -14,12 +14,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from rich.cells import cell_len
 
-from glassformer.engines.interface import Floats
 from glassformer.errors import GlassformerError, log
+from glassformer.explain.captions import CAPTIONS
 from glassformer.explain.grid import Grid
-from glassformer.explain.page_data import short_name, side_of, written_side
+from glassformer.explain.page_data import short_name
 from glassformer.explain.selection import Selection
 from glassformer.explain.trace import Trace
+from glassformer.explain.word_table import WordTable, word_table
 from glassformer.text.script import has_chinese
 
 MOST_TOKENS = 100
@@ -28,23 +29,27 @@ _CHOSEN: dict[str, Any] = {"color": "white", "bbox": {"boxstyle": "round,pad=0.2
 _INCHES_A_TOKEN = 0.32
 
 
-def render(panels: Sequence[tuple[Trace, Selection]], kind: str, file_format: str) -> bytes:
-    labels = [_labels(*panel) for panel in panels]
-    longest = max(len(side) for pair in labels for side in pair)
-    if longest > MOST_TOKENS:
-        raise GlassformerError(f"A figure takes {MOST_TOKENS} tokens, and this has {longest}. Shorten the text.")
+def render(panels: Sequence[tuple[Trace, Selection]], kind: str, file_format: str, language: str, words: bool) -> bytes:
+    captions, tables = CAPTIONS[language], [word_table(*panel, whole=words) for panel in panels]
+    if (longest := max(max(table.weights.shape) for table in tables)) > MOST_TOKENS:
+        unit = "words" if words else "tokens"
+        raise GlassformerError(f"A figure takes {MOST_TOKENS} {unit}, and this has {longest}. Shorten the text.")
     titles = [
-        f"{short_name(trace.origin.name)}\n{one.focus.view} attention, layer {one.layer}, head {one.head}"
-        for trace, one in panels
+        f"{short_name(trace.origin.name)}{captions['edited'] * bool(trace.edited)}\n"
+        + captions[chosen.focus.view].format(layer=chosen.layer, head=chosen.head)
+        for trace, chosen in panels
     ]
     height = max(longest, 6 if kind == "lines" else 11) * _INCHES_A_TOKEN + 1.4
-    with _lettering([*titles, *(label for pair in labels for side in pair for label in side)], size=13):
+    labels = [label for table in tables for label in (*table.queries, *table.keys)]
+    with _lettering([*titles, *labels, captions["query"], captions["key"], captions["weight"]], size=13):
         figure = Figure((len(panels) * (5.5 if kind == "lines" else height + 1.2), height), layout="constrained")
-        for at, (trace, chosen) in enumerate(panels):
+        for at, (table, title) in enumerate(zip(tables, titles, strict=True)):
             axes = figure.add_subplot(1, len(panels), at + 1)
-            weights = trace[chosen.focus.tap(chosen.layer, "weights")][chosen.head].numpy()
-            (_draw_lines if kind == "lines" else _draw_heat)(axes, weights, *labels[at], chosen.focus.positions)
-            axes.set_title(titles[at], fontsize="small")
+            axes.set_title(title, fontsize="small")
+            if kind == "lines":
+                _draw_lines(axes, table)
+            else:
+                _draw_heat(axes, table, captions)
         return _saved(figure, file_format)
 
 
@@ -79,39 +84,34 @@ def _saved(figure: Figure, file_format: str) -> bytes:
         return content.getvalue()
 
 
-def _labels(trace: Trace, chosen: Selection) -> tuple[list[str], list[str]]:
-    focus = chosen.focus
-    queries = written_side(trace) if focus.attention == "cross" else side_of(trace, focus.stack)
-    return queries["labels"], side_of(trace, focus.key_stack)["labels"]
-
-
-def _draw_lines(axes: Axes, weights: Floats, queries: list[str], keys: list[str], asking: Sequence[int]) -> None:
+def _draw_lines(axes: Axes, table: WordTable) -> None:
     """The chosen word's lines, over faint ones for the others."""
+    queries, keys, weights, asking = table
     for query, row in enumerate(weights):
-        is_chosen = query in asking
+        is_chosen = query == asking
         lines = [[(0, query), (1, key)] for key in range(len(keys))]
         axes.add_collection(
             LineCollection(lines, linewidths=11 * row, color=_WEIGHT, alpha=0.85 if is_chosen else 0.08)
         )
         look = _CHOSEN if is_chosen else {"color": _QUERY}
         axes.text(-0.04, query, queries[query], ha="right", va="center", **look)
-    for key, share in enumerate(weights[list(asking)].mean(axis=0)):
+    for key, share in enumerate(weights[asking]):
         axes.text(1.04, key, f"{share:.2f}", va="center", color="#555", fontsize="small")
         axes.text(1.28, key, keys[key], va="center", color=_KEY)
     axes.set(xlim=(-0.1, 1.4), ylim=(max(weights.shape) - 0.4, -0.6))
     axes.set_axis_off()
 
 
-def _draw_heat(axes: Axes, weights: Floats, queries: list[str], keys: list[str], asking: Sequence[int]) -> None:
+def _draw_heat(axes: Axes, table: WordTable, captions: dict[str, str]) -> None:
+    queries, keys, weights, asking = table
     image = axes.imshow(weights, cmap="Purples", vmin=0, vmax=1)
     axes.set_yticks(np.arange(len(queries)), queries, color=_QUERY)
     axes.set_xticks(np.arange(len(keys)), keys, color=_KEY)
     for label in axes.get_xticklabels():
-        label.set_rotation(90 * (len(label.get_text()) > 1))
-    for query in asking:
-        axes.get_yticklabels()[query].set(**_CHOSEN)
-    axes.set(xlabel="key", ylabel="query")
-    axes.figure.colorbar(image, ax=axes, label="weight", shrink=0.7)
+        label.set_rotation(90 * (cell_len(label.get_text()) > 2))
+    axes.get_yticklabels()[asking].set(**_CHOSEN)
+    axes.set(xlabel=captions["key"], ylabel=captions["query"])
+    axes.figure.colorbar(image, ax=axes, label=captions["weight"], shrink=0.7)
 
 
 def _fonts_for(text: str) -> list[str]:

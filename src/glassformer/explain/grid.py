@@ -41,6 +41,6 @@ class Grid:
             f"{escape(self.note)}</p><table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table></div>"
         )
 
-    def page(self) -> str:
+    def page(self, language: str) -> str:
         head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-        return f'<!doctype html><html lang="en">{head}<title>{escape(self.title)}</title>{self.html()}</html>'
+        return f'<!doctype html><html lang="{language}">{head}<title>{escape(self.title)}</title>{self.html()}</html>'

@@ -11,6 +11,7 @@ from glassformer.engines.interface import Floats
 from glassformer.engines.pytorch import to_numpy
 from glassformer.errors import GlassformerError, check_count
 from glassformer.explain.answers import answer_positions, block_outputs, early_logits, likeliest
+from glassformer.explain.captions import CAPTIONS, languages_for
 from glassformer.explain.edits import Edits
 from glassformer.explain.grid import Grid
 from glassformer.explain.page_data import readable, readable_label, short_name
@@ -29,7 +30,7 @@ class Lens(Sequence[list[Candidate]]):
 
     layers: list[list[Candidate]]
     position: int
-    grid: Grid = field(repr=False, compare=False)  # not part of the public interface
+    grids: dict[str, Grid] = field(repr=False, compare=False)  # by language; not part of the public interface
 
     def __getitem__(self, layer: Any) -> Any:
         return self.layers[layer]
@@ -38,7 +39,7 @@ class Lens(Sequence[list[Candidate]]):
         return len(self.layers)
 
     def _repr_html_(self) -> str:
-        return self.grid.html()
+        return next(iter(self.grids.values())).html()
 
 
 def lens(origin: Origin, reading: Reading, top: int, position: int | None, edits: Edits) -> Lens:
@@ -57,15 +58,18 @@ def lens(origin: Origin, reading: Reading, top: int, position: int | None, edits
     drawn = [position] if plan.head.pooling else range(first, min(first + _DRAWN_TOKENS, len(tokens.ids)))
     logits = _whole_runs(trace, drawn, edits) if edits or origin.run.is_custom else early_logits(trace, drawn)
     best = [[likeliest(origin.checkpoint, row, 1)[0] for row in layer] for layer in logits]  # [layers][tokens]
-    grid = Grid(
-        f"{short_name(origin.name)}: the answer after each layer",
-        "Under each token that was read: the likeliest answer there, and its probability.",
-        [f"layer {layer}" for layer in range(len(best))],
-        [readable(tokens)[at] for at in drawn],
-        [[f"{readable_label(one.token)}\n{one.probability:.2f}" for one in layer] for layer in best],
-        np.array([[one.probability for one in layer] for layer in best]).clip(0, 1),
-    )
-    return Lens([likeliest(origin.checkpoint, row, top) for row in logits[:, drawn.index(position)]], position, grid)
+    grids = {
+        language: Grid(
+            CAPTIONS[language]["lens"].format(short_name(origin.name)) + CAPTIONS[language]["edited"] * bool(edits),
+            CAPTIONS[language]["lens note"],
+            [CAPTIONS[language]["layer"].format(layer) for layer in range(len(best))],
+            [readable(tokens)[at] for at in drawn],
+            [[f"{readable_label(one.token)}\n{one.probability:.2f}" for one in layer] for layer in best],
+            np.array([[one.probability for one in layer] for layer in best]).clip(0, 1),
+        )
+        for language in languages_for(reading[0].values())
+    }
+    return Lens([likeliest(origin.checkpoint, row, top) for row in logits[:, drawn.index(position)]], position, grids)
 
 
 def _whole_runs(trace: Trace, positions: Sequence[int], edits: Edits) -> Floats:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from glassformer.errors import GlassformerError, check_choice
+from glassformer.explain.captions import CAPTIONS, languages_for
 from glassformer.explain.gradients import Metric, measure
 from glassformer.explain.grid import Grid
 from glassformer.explain.page_data import readable, short_name
@@ -24,10 +25,10 @@ class Patching:
     values: Tensor  # the metric: [layers, heads], or [layers, tokens]
     baseline: float  # the metric on the text, with nothing patched
     source: float  # and on the source
-    grid: Grid = field(repr=False)  # not part of the public interface
+    grids: dict[str, Grid] = field(repr=False)  # by language; not part of the public interface
 
     def _repr_html_(self) -> str:
-        return self.grid.html()
+        return next(iter(self.grids.values())).html()
 
 
 def patch(origin: Origin, text: Reading, source: Reading, metric: Metric, over: str, view: str | None) -> Patching:
@@ -60,22 +61,22 @@ def patch(origin: Origin, text: Reading, source: Reading, metric: Metric, over: 
         rows.append(row)
 
     values = torch.tensor(rows)
-    columns = [f"head {head}" for head in range(values.shape[1])] if over == "heads" else readable(tokens[stack])
-    title = f"{short_name(origin.name)}: the metric, with one {'head' if over == 'heads' else 'vector'} from the source"
-    return Patching(values, baseline, of_source, _grid(title, columns, values, baseline, of_source))
-
-
-def _grid(title: str, columns: list[str], values: Tensor, baseline: float, source: float) -> Grid:
     change = (values - baseline).nan_to_num(0, 0, 0)
     span = max(float(change.abs().max()), 1e-3 * abs(baseline), 1e-9)  # so that mere rounding gets no colour
-    digits = max(1 - math.floor(math.log10(min(span, 1))), 2)
-    note = (
-        f"Unpatched, it is {baseline:.{digits}f}; on the source, {source:.{digits}f}. Purple is a rise, orange a fall."
-    )
-    cells = [[f"{value:.{digits}f}" for value in row] for row in values.tolist()]
-    return Grid(
-        title, note, [f"layer {layer}" for layer in range(len(values))], columns, cells, (change / span).numpy()
-    )
+    spell = f"{{:.{max(1 - math.floor(math.log10(min(span, 1))), 2)}f}}".format
+
+    def grid(captions: dict[str, str]) -> Grid:
+        return Grid(
+            captions[over].format(short_name(origin.name)),
+            captions["patching note"].format(spell(baseline), spell(of_source)),
+            [captions["layer"].format(layer) for layer in layers],
+            [*map(captions["head"].format, range(len(rows[0])))] if over == "heads" else readable(tokens[stack]),
+            [[*map(spell, row)] for row in rows],
+            (change / span).numpy(),
+        )
+
+    grids = {language: grid(CAPTIONS[language]) for language in languages_for(text[0].values())}
+    return Patching(values, baseline, of_source, grids)
 
 
 def _take_one_in_each_row(taken: Tensor, parts: Tensor, value: Tensor) -> Tensor:

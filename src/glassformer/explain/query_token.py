@@ -22,6 +22,7 @@ class Focus:
     attention: Literal["self", "cross"]
     position: int  # of the token that asks
     positions: tuple[int, ...]  # of all the word's tokens
+    is_named: bool = False  # by the user, as a word or a position
 
     @property
     def view(self) -> str:
@@ -47,7 +48,13 @@ class Focus:
     def visible(self, trace: Trace) -> Tensor:
         """[queries, keys]: 1 where the mask lets a query see a key."""
         ones = torch.ones(len(trace.labels[self.stack]), len(trace.labels[self.key_stack]))
-        return ones.tril() if self.key_stack == "decoder" else ones
+        return ones.tril() if self.is_causal(trace) else ones
+
+    def is_causal(self, trace: Trace) -> bool:
+        """A decoder is, unless an edit has let it see ahead."""
+        if self.key_stack != "decoder" or not trace.edited:
+            return self.key_stack == "decoder"
+        return not any(trace[self.tap(layer, "weights")].triu(1).any() for layer in self.layers(trace))
 
 
 def views_of(plan: Plan) -> list[str]:
@@ -66,7 +73,8 @@ def choose_focus(trace: Trace, word: str | None, position: int | None, view: str
     if word is not None and position is not None:
         raise GlassformerError("Give a word or a position, not both.")
     if word is None:
-        return focus_at(trace, views[0], _usual_position(trace, views[0]) if position is None else position)
+        focus = focus_at(trace, views[0], _usual_position(trace, views[0]) if position is None else position)
+        return replace(focus, is_named=position is not None)
 
     for whole in (True, False):  # "it" means the word, if there is one, and only then a part of "with"
         for view in views:
@@ -74,7 +82,7 @@ def choose_focus(trace: Trace, word: str | None, position: int | None, view: str
                 # Cross-attention: the step that writes the word. Otherwise its last token, which has seen it all.
                 positions = tuple(at - (view == "cross") for at in tokens)
                 focus = focus_at(trace, view, positions[0 if view == "cross" else -1])
-                return replace(focus, word=word.strip(), positions=positions)
+                return replace(focus, word=word.strip(), positions=positions, is_named=True)
     raise missing_word(trace, word, *dict.fromkeys(map(asking_stack, views)))
 
 

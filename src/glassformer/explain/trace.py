@@ -1,7 +1,7 @@
 """A trace: the values that passed the taps in one run of the model."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -53,9 +53,19 @@ class Origin:
 class Trace(Mapping[str, Tensor]):
     """Tap name -> fp32 tensor on the CPU, with no batch axis, in the order they were computed."""
 
-    def __init__(self, origin: Origin, values: dict[str, Tensor], reading: Reading, of_gradients: bool = False) -> None:
+    def __init__(
+        self,
+        origin: Origin,
+        values: dict[str, Tensor],
+        reading: Reading,
+        of_gradients: bool = False,
+        *,
+        edited: Iterable[str] = (),
+        writer: str = "model",
+    ) -> None:
+        """An encoder-decoder's output has a `writer`: "model", "given", or "steered" if the model only finished it."""
         self.origin = origin  # for the layers above; not part of the public interface
-        self.of_gradients = of_gradients
+        self.of_gradients, self.edited, self.writer = of_gradients, list(edited), writer
         self.spec, self.plan = origin.network.spec, origin.network.plan
         self.texts, self.tokens = reading  # what each stack read
         self._values = {name: value[0].detach().to("cpu", torch.float32) for name, value in values.items()}
@@ -81,17 +91,19 @@ class Trace(Mapping[str, Tensor]):
         return len(self._values)
 
     def __repr__(self) -> str:
-        return f"Trace({len(self)} taps, labels={self.labels})"
+        return f"Trace({len(self)} taps, labels={self.labels}{f', edited={self.edited}' * bool(self.edited)})"
 
     def _repr_html_(self) -> str:
         """Jupyter calls this to draw the trace."""
         return self.origin.to_html(self)
 
 
-def record(origin: Origin, reading: Reading, keep: str | Sequence[str] | None, edits: Edits) -> Trace:
+def record(
+    origin: Origin, reading: Reading, keep: str | Sequence[str] | None, edits: Edits, writer: str = "model"
+) -> Trace:
     taps = Taps(patterns_to_keep(origin, reading, keep), edits)
     origin.run(origin.network, *origin.inputs(reading[1]), taps=taps)
-    return Trace(origin, taps.recorded, reading)
+    return Trace(origin, taps.recorded, reading, edited=edits, writer=writer)
 
 
 def patterns_to_keep(origin: Origin, reading: Reading, keep: str | Sequence[str] | None) -> list[str]:

@@ -1,33 +1,29 @@
 """The course as the page reads it. page/scripts/course/types.js states the same shapes."""
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from functools import cache, partial
-from typing import Any
 
 from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
-from glassformer.errors import check_choice
+from glassformer.errors import GlassformerError, check_choice
 from glassformer.explain.page_data import Plain
-from glassformer.lessons import RECORDED
+from glassformer.lessons import recorded
+from glassformer.lessons.checking import NoSuchModel, check
 from glassformer.lessons.jobs import Ask, do, fixed_code
 from glassformer.lessons.live_training import MOST_CHARACTERS
-from glassformer.lessons.markdown import Lesson, Page
+from glassformer.lessons.markdown import Lesson, Lessons, Page
 from glassformer.model import Model, load
 from glassformer.nn.kernels import ENGINES
 
-Lessons = dict[str, list[Lesson]]  # by language
 
-
-def describe(lessons: Lessons) -> Plain:
-    """With the recordings that come with the package, as far as these lessons use them."""
-    asks = asks_of(lessons)
+def describe(lessons: Lessons, results: Mapping[Ask, Plain]) -> Plain:
+    """With those of the results that these lessons use."""
     return {
         "lessons": {language: [_lesson(one) for one in some] for language, some in lessons.items()},
         "practice": {language: practice_text(some) for language, some in lessons.items()},
-        "recordings": [one for one in _recorded("models") if Ask(**one["ask"]) in asks],
-        "experiments": _recorded("experiments"),
-        "learning": _recorded("learning"),
+        "recordings": [{"ask": ask.model_dump(), "result": results[ask]} for ask in asks_of(lessons) if ask in results],
+        "experiments": recorded("experiments"),
+        "learning": recorded("learning"),
         "fixedCode": fixed_code(),
     }
 
@@ -35,11 +31,20 @@ def describe(lessons: Lessons) -> Plain:
 def offline(lessons: Lessons, engine: str = "auto") -> Plain:
     """With a recording for every figure. Those that the package lacks are made now."""
     check_choice("engine", engine, ENGINES)
-    course = describe(lessons)
-    recorded = {Ask(**one["ask"]) for one in course["recordings"]}
-    missing = (ask for ask in asks_of(lessons) if ask not in recorded)
-    course["recordings"] += record(missing, partial(open_named, engine=engine))
-    return course
+    opened, results = cache(partial(open_named, engine=engine)), dict(recordings())
+
+    def result_of(ask: Ask) -> Plain:
+        results[ask] = results.get(ask) or do(opened(ask.model), ask)
+        return results[ask]
+
+    check(lessons, result_of)
+    return describe(lessons, results)
+
+
+@cache
+def recordings() -> Mapping[Ask, Plain]:
+    """Those that come with the package."""
+    return {Ask(**one["ask"]): one["result"] for one in recorded("models")}
 
 
 def asks_of(lessons: Lessons) -> list[Ask]:
@@ -48,7 +53,10 @@ def asks_of(lessons: Lessons) -> list[Ask]:
 
 
 def open_named(name: str, engine: str = "auto") -> Model:
-    return load(BUILTIN_FOLDER / name if name in BUILTIN_NAMES else name, engine=engine)
+    try:
+        return load(BUILTIN_FOLDER / name if name in BUILTIN_NAMES else name, engine=engine)
+    except GlassformerError as error:
+        raise NoSuchModel(error) from error
 
 
 def record(asks: Iterable[Ask], open_model: Callable[[str], Model] = open_named) -> list[Plain]:
@@ -63,13 +71,10 @@ def practice_text(lessons: list[Lesson]) -> str:
 
 
 def _lesson(lesson: Lesson) -> Plain:
-    return {"name": lesson.name, "question": lesson.question, "pages": [_page(page) for page in lesson.pages]}
+    pages = [_page(page) for page in lesson.pages]
+    return {"name": lesson.name, "question": lesson.question, "terms": lesson.terms, "pages": pages}
 
 
 def _page(page: Page) -> Plain:
     figure = page.figure and page.figure.model_dump()
     return {"heading": page.heading, "html": page.html, "figure": figure, "quizzes": [*map(asdict, page.quizzes)]}
-
-
-def _recorded(name: str) -> Any:
-    return json.loads((RECORDED / f"{name}.json").read_bytes())

@@ -2,13 +2,21 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, model_validator
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, TypeAdapter, model_validator
 
-from glassformer.lessons.jobs import Ask, Job, Verb
+from glassformer.lessons.jobs import MOST_SEARCHED, Ask, Job, Verb
 
-Texts = Annotated[list[str], Field(min_length=1)]
-Point = Annotated[list[Annotated[float, Field(ge=-10, le=10)]], Field(min_length=2, max_length=2)]
-Score = Annotated[float, Field(ge=-50, le=50)]
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_filled)]
+Texts = Annotated[list[Text], Field(min_length=1)]
+Point = Annotated[list[Annotated[float, Field(ge=-100, le=100)]], Field(min_length=2, max_length=2)]
+Score = Annotated[float, Field(ge=-1000, le=1000)]
 
 
 class _Part(BaseModel, extra="forbid"):
@@ -28,11 +36,14 @@ class Traced(_Part):
     to: str = ""
     layer: NonNegativeInt | None = None
     head: NonNegativeInt | None = None
+    part: Annotated[int, Field(ge=1, le=4)] | None = None  # of the arithmetic's four
 
     @model_validator(mode="after")
-    def _has_two_to_compare(self) -> Self:
+    def _fits_its_view(self) -> Self:
         if self.show == "compare" and len(self.texts) != 2:
             raise ValueError("compare takes two texts")
+        if self.part and self.show != "arithmetic":
+            raise ValueError("only arithmetic has parts")
         return self
 
     def asks(self) -> list[Ask]:
@@ -52,7 +63,7 @@ class OfTexts(_Part):
 class Order(_Part):
     show: Literal["order"]
     model: str
-    pairs: Annotated[list[tuple[str, str]], Field(min_length=1)]
+    pairs: Annotated[list[tuple[Text, Text]], Field(min_length=1)]
 
     def asks(self) -> list[Ask]:
         return [Ask(model=self.model, job="order", text=text) for pair in self.pairs for text in pair]
@@ -70,15 +81,24 @@ class Panel(_Part):
     title: str
     model: str
     job: Verb
-    texts: list[str] = []
-    among: tuple[str, ...] = ()
+    texts: list[Text] = []
+    among: Annotated[tuple[Text, ...], Field(max_length=MOST_SEARCHED)] = ()
     mask: bool = False
     names: dict[str, str] = {}  # of the labels, in the lesson's words
+
+    @model_validator(mode="after")
+    def _has_something_to_search(self) -> Self:
+        if (self.job == "search") != bool(self.among):
+            raise ValueError("the job search needs `among`, the texts to search, and no other job takes it")
+        return self
+
+    def makes(self, ask: Ask) -> bool:
+        return (ask.model, ask.job) == (self.model, self.job)
 
 
 class Answers(_Part):
     show: Literal["answers"]
-    texts: list[str] = []  # for the panels that have none of their own
+    texts: list[Text] = []  # for the panels that have none of their own
     panels: Annotated[list[Panel], Field(min_length=1, max_length=3)]
 
     @model_validator(mode="after")

@@ -11,12 +11,14 @@ from pydantic import BaseModel, Field
 
 from glassformer.errors import GlassformerError
 from glassformer.explain import page_data
+from glassformer.explain.drawing import MOST_PAGE_BYTES
 from glassformer.explain.effects import edit_effect
 from glassformer.explain.page_data import Plain, pack
 from glassformer.explain.query_token import choose_focus
 from glassformer.explain.selection import select
 from glassformer.model import Model
 from glassformer.nn.positions import fixed_sinusoids
+from glassformer.tasks.inputs import require_head
 from glassformer.tasks.prediction import Candidate, standard_masks
 from glassformer.tasks.teacher_forcing import readings
 
@@ -25,6 +27,7 @@ Traced = Literal["weights", "trace", "steps"]
 Job = Verb | Traced | Literal["tokens", "order", "code", "removal"]
 
 NEW_TOKENS = 48
+MOST_SEARCHED = 20
 CODE_POSITIONS, CODE_CHANNELS = 24, 48
 _STEPS = 8
 _NEAREST = 5
@@ -36,7 +39,7 @@ class Ask(BaseModel, frozen=True):
     model: str
     job: Job
     text: str
-    among: Annotated[tuple[str, ...], Field(max_length=20)] = ()  # the texts to search
+    among: Annotated[tuple[str, ...], Field(max_length=MOST_SEARCHED)] = ()  # the texts to search
 
 
 def do(model: Model, ask: Ask) -> Plain:
@@ -79,12 +82,15 @@ def _choices(model: Model, ask: Ask, text: str) -> list[list[Candidate]]:
 
 def _saved(model: Model, text: str, endings: tuple[str, ...] = (".weights",)) -> Plain:
     trace = model.trace(text)
-    chosen = select(trace, choose_focus(trace, None, None, None))
-    return page_data.saved(trace, chosen, [name for name in trace if name.endswith(endings)])
+    taps = [name for name in trace if name.endswith(endings)]
+    if (size := sum(trace[name].numel() for name in taps) * page_data.CHARACTERS_A_NUMBER) > MOST_PAGE_BYTES:
+        raise GlassformerError(f"Its figure would take {size / 1e6:,.0f} MB. Shorten the text.")
+    return page_data.saved(trace, select(trace, choose_focus(trace, None, None, None)), taps)
 
 
 def _steps(model: Model, text: str) -> Plain:
     """A recording cannot write on, so a decoder has done that already."""
+    require_head(model.plan, "next-token")
     return _saved(model, text + (model.generate(text, max_tokens=_STEPS) if model.kind == "decoder" else ""), ())
 
 

@@ -3,6 +3,8 @@
 import re
 import tomllib
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import zip_longest
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -10,9 +12,10 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from pydantic import ValidationError
 
 from glassformer.data.text_files import read_text
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, log
 from glassformer.lessons import LANGUAGES
 from glassformer.lessons.figures import FIGURES, Figure
+from glassformer.lessons.source import Source
 
 # With no HTML, markup in a lesson stays text. An image would have to be fetched.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
@@ -35,6 +38,7 @@ class Quiz:
 @dataclass
 class Page:
     heading: str
+    source: Source = field(compare=False)  # of its figure, or else of its heading
     html: str = ""
     figure: Figure | None = None
     quizzes: list[Quiz] = field(default_factory=list)
@@ -47,37 +51,53 @@ class Lesson:
     name: str  # the file's, without its number; the same in every language
     question: str
     pages: list[Page]
+    terms: list[str]  # what it has in bold
 
 
-class _Mistake(Exception):
-    def __init__(self, node: Node, words: str) -> None:
-        super().__init__(f"line {node.map[0] + 1 if node.map else 1}: {words}")
+Lessons = dict[str, list[Lesson]]  # by language
 
 
-def read_lessons(folder: Path) -> dict[str, list[Lesson]]:
+def read_lessons(folder: Path) -> Lessons:
     """For each language that has any, in the order of the numbers that begin the files' names."""
     found = {language: sorted(folder.glob(f"{language}/[!.]*.[mM][dD]"), key=_order) for language in LANGUAGES}
     if not any(found.values()):
         raise GlassformerError(f"{folder} has no en/*.md or zh/*.md. Start from `glassformer lessons --copy DIR`.")
+    for path in folder.glob("**/[0-9]*.[mM][dD]"):
+        if all(path not in paths for paths in found.values()):
+            log.warning("%s is not in en/ or zh/, so it is left out.", path)
+    for paths in found.values():
+        named: dict[str, Path] = {}
+        for path in paths:
+            if (first := named.setdefault(_name(path), path)) != path:
+                raise Source(path).mistake(f"{first.name} has the same name after its number. Rename one of them.")
     return {language: [read_lesson(path) for path in paths] for language, paths in found.items() if paths}
 
 
 def read_lesson(path: Path) -> Lesson:
-    nodes = Node(_MARKDOWN.parse(read_text(path))).children
-    if [node.tag for node in nodes[:2]] != ["h1", "h2"]:
-        raise GlassformerError(f"{path} must begin with '# Its question', and then '## Its first page'.")
+    tree = Node(_MARKDOWN.parse(read_text(path)))
+    nodes = tree.children
+    for tag, node in zip_longest(("h1", "h2"), nodes[:2]):
+        if node is None or node.tag != tag:
+            raise _source(path, node).mistake(
+                "a lesson must begin with '# Its question', and then '## Its first page'."
+            )
+    for node in tree.walk():
+        if node.type == "fence":
+            _check_fence(path, node)
     pages: list[Page] = []
-    try:
-        for before, node, after in zip(nodes, nodes[1:], [*nodes[2:], None], strict=False):
-            if node.tag == "h2":
-                pages.append(Page(_bare(node)))
-            elif _is_quiz(node):
-                pages[-1].quizzes.append(_quiz(before, node))
-            elif not (after and _is_quiz(after)):
-                _add(pages[-1], node)
-    except _Mistake as mistake:
-        raise GlassformerError(f"{path}, {mistake}") from mistake
-    return Lesson(re.sub(r"^\d+[-_ ]", "", path.stem), _bare(nodes[0]), pages)
+    for before, node, after in zip(nodes, nodes[1:], [*nodes[2:], None], strict=False):
+        if node.tag == "h2":
+            pages.append(Page(_bare(node), _source(path, node)))
+        elif _is_quiz(node):
+            pages[-1].quizzes.append(_quiz(path, before, node))
+        elif not (after and _is_quiz(after)):
+            _add(path, pages[-1], node)
+    terms = (_bare(node).strip(" :：") for node in tree.walk() if node.type == "strong")
+    return Lesson(_name(path), _bare(nodes[0]), pages, list(dict.fromkeys(terms)))
+
+
+def _name(path: Path) -> str:
+    return re.sub(r"^\d+[-_ ]", "", path.stem) or path.stem
 
 
 def _order(path: Path) -> tuple[int, str]:
@@ -85,12 +105,29 @@ def _order(path: Path) -> tuple[int, str]:
     return int(number[0]) if number else 0, path.name
 
 
-def _add(page: Page, node: Node) -> None:
+def _source(path: Path, node: Node | None) -> Source:
+    if node is None or not node.map:
+        return Source(path)
+    return Source(path, node.map[0] + 1, node.content if node.type == "fence" else "")
+
+
+def _check_fence(path: Path, node: Node) -> None:
+    """A figure that is not taken for one would be shown to the class as code."""
+    kind = node.info.strip().lower()
+    if kind == "figure" and node.level:
+        raise _source(path, node).mistake("a figure cannot stand in a list or a quotation. Begin it at the margin.")
+    has_show = re.search(r"(?m)^\s*show\s*=\s*[\"']", node.content) and kind not in ("text", "python")
+    if kind != "figure" and (has_show or get_close_matches(kind, ["figure"], cutoff=0.7)):
+        raise _source(path, node).mistake(f"a figure begins with ```figure, not ```{kind}. For code, write ```text.")
+
+
+def _add(path: Path, page: Page, node: Node) -> None:
     kind = node.info.strip().lower() if node.type == "fence" else node.type
     if kind == "figure":
         if page.figure:
-            raise _Mistake(node, "a page has one figure. Begin another page with '## '.")
-        page.figure = _figure(node)
+            raise _source(path, node).mistake("a page has one figure. Begin another page with '## '.")
+        page.source = _source(path, node)
+        page.figure = _figure(page.source)
         return
     page.html += _html(node)
     if kind == "python":
@@ -99,33 +136,39 @@ def _add(page: Page, node: Node) -> None:
         page.prose.append(_bare(node))
 
 
-def _figure(node: Node) -> Figure:
+def _figure(source: Source) -> Figure:
     try:
-        return FIGURES.validate_python(tomllib.loads(node.content))
+        return FIGURES.validate_python(tomllib.loads(source.block))
     except tomllib.TOMLDecodeError as error:
-        raise _Mistake(node, f"this figure is not valid TOML: {error}. Texts need straight quotes.") from error
+        cause, _, line = re.split(r"( \(at (?:line )?)", str(error), maxsplit=1)
+        source = Source(source.path, source.line + int(re.sub(r"\D.*", "", line) or 0))
+        raise source.mistake(f"this figure is not valid TOML: {cause}. Texts need straight quotes.") from error
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(map(str, first["loc"][1:])) or "this figure"
-        raise _Mistake(node, f"{where}: {first['msg']}. See docs/lessons.md.") from error
+        keys = [part for part in first["loc"][1:] if isinstance(part, str)]
+        words = f"{'.'.join(keys) or 'this figure'}: {first['msg'].removeprefix('Value error, ')}. See docs/lessons.md."
+        key = keys[-1] if keys else "show" * first["type"].startswith("union_tag")
+        raise source.mistake(words, key, first["input"] if isinstance(first["input"], str) else "") from error
 
 
 def _is_quiz(node: Node) -> bool:
     return node.type == "bullet_list" and any(_BOX.match(_bare(item)) for item in node.children)
 
 
-def _quiz(question: Node, items: Node) -> Quiz:
+def _quiz(path: Path, question: Node, items: Node) -> Quiz:
     if question.type != "paragraph" and question.tag != "h3":
-        raise _Mistake(items, "a quiz needs its question above it.")
+        raise _source(path, items).mistake("a quiz needs its question above it.")
     options = []
     for item in items.children:
         box = _BOX.match(_bare(item))
         if not box or [part.type for part in item.children] != ["paragraph", "blockquote"]:
-            raise _Mistake(item, "an option is '- [ ] words' or '- [x] words', with '  > why' on the next line.")
+            raise _source(path, item).mistake(
+                "an option is '- [ ] words' or '- [x] words', with '  > why' on the next line."
+            )
         words = _MARKDOWN.renderInline(_BOX.sub("", item.children[0].children[0].content, count=1))
         options.append(Option(words, _html(*item.children[1].children), right=bool(box[1].strip())))
     if not any(option.right for option in options):
-        raise _Mistake(items, "no option is right. Mark one with [x].")
+        raise _source(path, items).mistake("no option is right. Mark one with [x].")
     return Quiz(_bare(question), options)
 
 

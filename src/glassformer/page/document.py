@@ -1,5 +1,6 @@
 """The page as one HTML document that fetches nothing. The server sends the same one, with no content."""
 
+import html
 import json
 import posixpath
 import re
@@ -13,7 +14,7 @@ _FOLDER = files("glassformer.page")
 _IMPORT = re.compile(r'from "(\.[\w./-]+)";')
 
 
-def document(entry: str, content: Any = None) -> str:
+def document(entry: str, content: Any = None, title: str = "Glassformer") -> str:
     """`entry` is "explorer", with its traces as `content`, or "course" for the lessons."""
     # Each module becomes a data: URL. Those have no folder, so the modules find one another through an import map.
     modules = {
@@ -25,6 +26,7 @@ def document(entry: str, content: Any = None) -> str:
     allowed = " ".join(f"'sha256-{_base64(sha256(script.encode()).digest())}'" for script in scripts.values())
     return Template((_FOLDER / "index.html").read_text(encoding="utf-8")).substitute(
         scripts,
+        title=html.escape(title),
         policy=f"default-src 'none'; script-src data: {allowed}; style-src 'unsafe-inline'; img-src data:"
         + "; connect-src 'self'" * (content is None),
         styles="\n".join(file.read_text(encoding="utf-8") for file in styles if file.name.endswith(".css")),

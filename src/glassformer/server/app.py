@@ -16,20 +16,22 @@ from glassformer.decoding.settings import Settings, read_settings
 from glassformer.errors import GlassformerError, check_count
 from glassformer.explain import page_data
 from glassformer.explain.answers import logits_at, read_answer, read_step
+from glassformer.explain.attribution import FEWEST_ORDERS, attribute
 from glassformer.explain.effects import edit_effect, head_effects, word_effects
-from glassformer.explain.query_token import choose_focus
+from glassformer.explain.query_token import attentions, choose_focus, views_of
 from glassformer.explain.ranking import rank_for
 from glassformer.explain.selection import select
 from glassformer.explain.switches import Head, Link
 from glassformer.explain.trace import Trace
-from glassformer.lessons.course import Lessons
+from glassformer.lessons.markdown import Lessons
 from glassformer.model import Model
 from glassformer.page.document import document
 from glassformer.server.examples import example_word, examples_for
 from glassformer.server.guard import Guard
 from glassformer.server.lessons import add_lessons
-from glassformer.server.limits import LIMITS, Refusal, check_limit
+from glassformer.server.limits import LIMITS, Refusal, check_limit, check_work
 from glassformer.server.runs import Run, Runs, most_tokens
+from glassformer.server.turns import WatchClient, check_client
 
 Range = tuple[NonNegativeInt, NonNegativeInt]  # of tokens: the first, and one past the last
 Text = Annotated[str, Body()]
@@ -88,13 +90,16 @@ def _guard(app: FastAPI, guard: Guard) -> None:
         response.headers.update(_HEADERS)
         return response
 
+    app.add_middleware(WatchClient)
     app.exception_handler(GlassformerError)(_refused)
     app.exception_handler(RequestValidationError)(lambda request, _: _refused(request, Refusal("request", 400)))
 
 
 def _refused(request: Request, error: Exception) -> Response:
-    code, status = (error.code, error.status) if isinstance(error, Refusal) else (None, 400)
-    return JSONResponse({"code": code, "message": str(error)}, status)
+    if not isinstance(error, Refusal):
+        return JSONResponse({"code": None, "message": str(error)}, 400)
+    facts = {"code": error.code, "message": str(error), "limit": error.limit, "amount": error.amount}
+    return JSONResponse(facts, error.status)
 
 
 def _add_looking(app: FastAPI, runs: Runs) -> None:
@@ -149,8 +154,8 @@ def _add_changing(app: FastAPI, runs: Runs) -> None:
     @app.post("/api/without")
     def without(run: OfRun, off: Switches) -> Any:
         trace, edits = runs.trace(run), runs.model(run).switch_off(**dict(off))
-        if trace.plan.kind == "encoder-decoder":  # with edits, each new token runs the model again
-            _check_short(trace)
+        if trace.plan.kind == "encoder-decoder":  # with edits, each new token may run the model again
+            check_work(trace.plan, _count_tokens(trace), runs_a_token=1)
         with runs.turn():
             edited = runs.record(run, ["logits"] if "logits" in trace else [], edits)
             return {
@@ -160,9 +165,22 @@ def _add_changing(app: FastAPI, runs: Runs) -> None:
 
     @app.post("/api/effects")
     def effects(run: OfRun, of: Annotated[str, Body(pattern="^(words|heads)$")]) -> Any:
-        _check_short(trace := runs.trace(run))
+        trace = runs.trace(run)
+        if of == "words":
+            check_work(trace.plan, _count_tokens(trace), runs_a_token=1)
+        else:
+            heads = sum(layer.heads for view in views_of(trace.plan) for layer in attentions(trace.plan, view))
+            check_work(trace.plan, _count_tokens(trace), runs=heads)
         with runs.turn():
-            return (word_effects if of == "words" else head_effects)(trace.origin, (trace.texts, trace.tokens))
+            measure = word_effects if of == "words" else head_effects
+            return measure(trace.origin, (trace.texts, trace.tokens), check_client)
+
+    @app.post("/api/attribute")
+    def attribute_words(run: OfRun) -> Any:
+        trace, model = runs.trace(run), runs.model(run)
+        check_work(trace.plan, _count_tokens(trace), runs_a_token=FEWEST_ORDERS / 2)  # on half the text, on average
+        with runs.turn():
+            return attribute(model.checkpoint, model.engine(), (trace.texts, trace.tokens), check_client)
 
 
 def _numbers(tensor: Tensor) -> Response:
@@ -170,8 +188,8 @@ def _numbers(tensor: Tensor) -> Response:
     return Response(tensor.numpy().astype("<f4", copy=False).tobytes(), headers={"Shape": str(list(tensor.shape))})
 
 
-def _check_short(trace: Trace) -> None:
-    check_limit("effects", sum(map(len, trace.labels.values())))
+def _count_tokens(trace: Trace) -> int:
+    return sum(map(len, trace.labels.values()))
 
 
 def _with_logits_at(trace: Trace, position: int) -> Trace:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import uvicorn
 
 from glassformer.errors import GlassformerError
-from glassformer.lessons.course import Lessons
+from glassformer.lessons.markdown import Lessons
 from glassformer.model import Model
 from glassformer.server.app import create_app
 from glassformer.server.guard import is_loopback

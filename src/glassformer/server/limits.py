@@ -1,14 +1,18 @@
 """What one request may ask for, so that a class can share a laptop."""
 
+from bisect import bisect
+
 from glassformer.errors import GlassformerError
+from glassformer.explain.cost import cost_of_run
 from glassformer.lessons.live_training import FEWEST_CHARACTERS, MOST_CHARACTERS
+from glassformer.plan import Plan
 
 LIMITS = {
     "body": 64_000,  # bytes
     "characters": 5_000,
     "tokens": 512,  # in each stack
     "written": 128,  # new tokens
-    "effects": 64,  # tokens, where the model runs once for every word or head
+    "work": 10**12,  # multiplications, where the model runs many times
     "selection": 32,  # tokens that ask as one word
     "practice": MOST_CHARACTERS,  # that the lesson's tiny decoder learns
     "leastPractice": FEWEST_CHARACTERS,
@@ -17,13 +21,20 @@ LIMITS = {
 
 
 class Refusal(GlassformerError):
-    """The page knows each `code`, and says it in the reader's language."""
+    """The page knows each `code`, and says it in the reader's language. `amount` is what went past the `limit`."""
 
-    def __init__(self, code: str, status: int = 413) -> None:
-        super().__init__(f"Refused: {code}.")
-        self.code, self.status = code, status
+    def __init__(self, code: str, status: int = 413, limit: int = 0, amount: int = 0) -> None:
+        super().__init__(f"Refused: {code}." + f" There are {amount:,}, and the limit is {limit:,}." * bool(limit))
+        self.code, self.status, self.limit, self.amount = code, status, limit, amount
 
 
-def check_limit(name: str, amount: int) -> None:
-    if amount > LIMITS[name]:
-        raise Refusal(name)
+def check_limit(name: str, amount: int, limit: int | None = None) -> None:
+    if amount > (limit := LIMITS[name] if limit is None else limit):
+        raise Refusal(name, limit=limit, amount=amount)
+
+
+def check_work(plan: Plan, tokens: int, runs: float = 0, runs_a_token: float = 0) -> None:
+    """For what runs the model many times. The refusal says how many tokens this model could take."""
+    lengths = range(1, tokens + 1)
+    most = bisect(lengths, float(LIMITS["work"]), key=lambda n: (runs + runs_a_token * n) * cost_of_run(plan, n))
+    check_limit("work", tokens, most)

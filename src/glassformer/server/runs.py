@@ -2,9 +2,9 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from dataclasses import replace
 
 from pydantic import BaseModel, NonNegativeInt
 
@@ -14,6 +14,7 @@ from glassformer.explain.page_data import short_name
 from glassformer.explain.trace import Trace, record
 from glassformer.model import Model, load
 from glassformer.server.limits import LIMITS, Refusal, check_limit
+from glassformer.server.turns import Queue
 from glassformer.tasks.generation import Writer
 from glassformer.tasks.prediction import standard_masks
 from glassformer.tasks.teacher_forcing import Reading, with_written
@@ -26,7 +27,7 @@ class Run(BaseModel, frozen=True):
 
     model: str
     text: str
-    written: tuple[NonNegativeInt, ...] | None = None  # by the decoder so far. None: an encoder-decoder's own output
+    written: tuple[NonNegativeInt, ...] | None = None  # the tokens that the reader chose. An encoder-decoder writes on
 
 
 def open_models(names: Sequence[str], device: str, engine: str = "auto") -> dict[str, Model]:
@@ -44,21 +45,9 @@ class Runs:
     def __init__(self, models: dict[str, Model]) -> None:
         self.models = models
         self._kept: OrderedDict[Run, Trace] = OrderedDict()
-        self._keeping, self._working = threading.Lock(), threading.RLock()
-        self._places = threading.Semaphore(LIMITS["queue"] + 1)
+        self._keeping, self.turn = threading.Lock(), Queue().turn
         # The allocator has a pool for each thread. Made on one, a new trace reuses the memory of a dropped one.
         self._recorder = ThreadPoolExecutor(1)
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """One request at a time has the cores."""
-        if not self._places.acquire(blocking=False):
-            raise Refusal("queue", 503)
-        try:
-            with self._working:
-                yield
-        finally:
-            self._places.release()
 
     def model(self, run: Run) -> Model:
         if run.model not in self.models:
@@ -78,8 +67,8 @@ class Runs:
             return trace
 
     def record(self, run: Run, keep: Sequence[str] | None, edits: Edits) -> Trace:
-        origin = self.model(run).origin
-        return record(origin, self._reading(run, edits), keep, for_batch_of_one(origin.run, edits))
+        origin, writer = self.model(run).origin, "steered" if run.written else "model"
+        return record(origin, self._reading(run, edits), keep, for_batch_of_one(origin.run, edits), writer)
 
     def _keeps_too_much(self) -> bool:
         count = len(self._kept)
@@ -102,23 +91,28 @@ class Runs:
             raise Refusal("request", 400)
         text = standard_masks(run.text) if model.plan.head.kind == "masked-token" else run.text
         added = len(run.written or ()) if model.kind == "decoder" else 0
-        if len(model.tokenize(text).ids) + added > most_tokens(model):
-            raise Refusal("tokens")
+        check_limit("tokens", len(model.tokenize(text).ids) + added, most_tokens(model))
         return text
 
     def _reading(self, run: Run, edits: Edits) -> Reading:
-        model, text, written = self.model(run), self.text(run), run.written
-        if written is None and model.kind == "encoder-decoder":
-            ids, engine = model.tokenize(text).ids, model.engine(edits)
-            usual = Writer(model.checkpoint, engine, {}).job(ids).max_tokens
-            writer = Writer(
-                model.checkpoint, engine, {"max_tokens": min(usual, LIMITS["written"], most_tokens(model) - 1)}
-            )
-            (own,) = writer.write([ids])
-            written = tuple(own[:-1] if own[-1] in writer.settings.end_tokens else own)
+        model, text, written = self.model(run), self.text(run), list(run.written or ())
         if max(written or [0]) >= max(model.plan.head.outputs, 1):
             raise Refusal("request", 400)
-        return with_written(model.checkpoint, text, written or ())
+        if model.kind == "encoder-decoder":
+            written = _finished(model, text, written, edits)
+        return with_written(model.checkpoint, text, written)
+
+
+def _finished(model: Model, text: str, begun: list[int], edits: Edits) -> list[int]:
+    """An encoder-decoder's output that begins so, with no end token."""
+    writer = Writer(model.checkpoint, model.engine(edits), {})
+    job, ends = writer.job(model.tokenize(text).ids), writer.settings.end_tokens
+    room = min(job.max_tokens, LIMITS["written"], most_tokens(model) - 1) - len(begun)
+    if room > 0 and not (begun and begun[-1] in ends):
+        job = replace(job, prompt=[*job.prompt, *begun], max_tokens=room, min_tokens=job.min_tokens - len(begun))
+        *_, (rest,) = writer.steps([job])
+        begun = [*begun, *rest]
+    return begun[:-1] if begun and begun[-1] in ends else begun
 
 
 def most_tokens(model: Model) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from glassformer.text.script import joins_word
+from glassformer.text.script import has_chinese, joins_word
 from glassformer.text.tokenizer import Span
 
 
@@ -28,4 +28,22 @@ def group_words(text: str, offsets: Sequence[Span]) -> list[Word]:
             last.tokens.append(position)
         else:
             words.append(Word(start, end, [position]))
+    return words
+
+
+def whole_words(text: str, offsets: Sequence[Span]) -> list[Word]:
+    """The same, but Chinese tokens go together where a dictionary says that they are one word."""
+    if not has_chinese(text):
+        return group_words(text, offsets)
+    import rjieba  # it reads its dictionary
+
+    # A whole text that is one entry, such as 我爱你, would leave nothing to look at.
+    spans = [(start, end) for word, start, end in rjieba.tokenize(text) if has_chinese(word) and word != text.strip()]
+    inside = {place for start, end in spans for place in range(start + 1, end)}
+    words: list[Word] = []
+    for word in group_words(text, offsets):
+        if words and word.start in inside:
+            words[-1] = Word(words[-1].start, word.end, words[-1].tokens + word.tokens)
+        else:
+            words.append(word)
     return words

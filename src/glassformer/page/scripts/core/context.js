@@ -1,12 +1,12 @@
 /** @import {Attention, Listing, Range, Run, Scene, Side, Source, Stack} from "./types.js" */
-/** @import {State} from "./state.js" */
+/** @import {Changes, State} from "./state.js" */
 /** @import {Strings} from "./strings-en.js" */
 import { contains, wordAt } from "./words.js";
 
 /**
  * @typedef {object} Page
  * @property {State} state
- * @property {(changes: Partial<State>) => void} update
+ * @property {(changes: Changes) => void} update
  * @property {(error: unknown) => void} report
  * @property {Strings} t
  * @property {Source} source

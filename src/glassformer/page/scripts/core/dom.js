@@ -78,6 +78,7 @@ export function redraw(parent, children) {
 
 /**
  * An unchanged list of words stays where it is: laying out a long text's anew would take most of a redraw.
+ * So does a text box, or a late reply would break into a word that an input method is composing.
  * @param {Element} parent
  * @param {Node[]} children
  */
@@ -87,14 +88,25 @@ function replaceChanged(parent, children) {
     const old = earlier[at];
     if (!(old instanceof HTMLElement && child instanceof HTMLElement) || old.className !== child.className)
       return false;
-    if (old.matches(".selection, .picker")) replaceChanged(old, [...child.childNodes]);
+    if (old.matches(".selection, .picker, .ask")) replaceChanged(old, [...child.childNodes]);
     else if (old.matches(".words") && old.isEqualNode(child)) old.onclick = child.onclick;
+    else if (old instanceof HTMLTextAreaElement && child instanceof HTMLTextAreaElement) adopt(old, child);
     else return false;
     return true;
   });
   for (const [at, old] of earlier.entries()) if (!stays[at]) old.remove();
   for (const [at, child] of children.entries())
     if (!stays[at]) parent.insertBefore(child, parent.childNodes[at] ?? null);
+}
+
+/**
+ * @param {HTMLTextAreaElement} box
+ * @param {HTMLTextAreaElement} like
+ */
+function adopt(box, like) {
+  for (const { name, value } of like.attributes) box.setAttribute(name, value);
+  if (box.value !== like.value) box.value = like.value;
+  [box.oninput, box.onkeydown] = [like.oninput, like.onkeydown];
 }
 
 /**

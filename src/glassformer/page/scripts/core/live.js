@@ -1,42 +1,55 @@
-/** @import {Run, Source} from "./types.js" */
+/** @import {Listing, Run, Source} from "./types.js" */
 
 const MOST_REMEMBERED = 120; // replies
 const LARGE = 100_000; // bytes. Of larger replies, such as a long text's table of weights, only the latest is kept
 
 /** The server said no, or did not answer. */
 export class Refusal extends Error {
-  /**
-   * @param {string | null} code
-   * @param {string} message
-   */
-  constructor(code, message) {
+  /** @param {{code: string | null, message?: string, limit?: number, amount?: number}} facts */
+  constructor({ code, message, limit = 0, amount = 0 }) {
     super(message);
     this.code = code;
+    this.limit = limit;
+    this.amount = amount;
   }
+}
+
+/**
+ * The server would turn a very long text away unread, and could not tell its length.
+ * @param {string} text
+ * @param {Listing} listing
+ */
+export function checkLength(text, listing, code = "characters") {
+  const [amount, limit] = [[...text].length, listing.limits[code]];
+  if (amount > limit) throw new Refusal({ code, limit, amount });
 }
 
 /**
  * @param {string} route
  * @param {object} body
+ * @param {AbortSignal} [signal]
  * @returns {Promise<any>}
  */
-export async function ask(route, body = {}) {
+export async function ask(route, body = {}, signal) {
   const token = encodeURIComponent(new URLSearchParams(location.search).get("token") ?? "");
+  const unreachable = () => Promise.reject(new Refusal({ code: "unreachable" }));
   const response = await fetch(`api/${route}`, {
     method: "POST",
     headers: { "Content-Type": "application/json", "X-Glassformer-Token": token },
     body: JSON.stringify(body),
-  }).catch((error) => Promise.reject(new Refusal("unreachable", String(error))));
-  if (response.status === 500) throw new Refusal("failed", response.statusText);
+    signal,
+  }).catch(unreachable);
+  if (response.status === 500) throw new Refusal({ code: "failed" });
   const shape = response.headers.get("Shape");
-  if (shape) return { shape: JSON.parse(shape), values: new Float32Array(await response.arrayBuffer()) };
-  const reply = await response.json();
-  if (!response.ok) throw new Refusal(reply.code, reply.message);
-  return reply;
+  const reply = await (shape ? response.arrayBuffer() : response.json()).catch(unreachable);
+  if (!response.ok) throw new Refusal(reply);
+  return shape ? { shape: JSON.parse(shape), values: new Float32Array(reply) } : reply;
 }
 
 /** @type {Map<string, Promise<any>>} */
 const remembered = new Map();
+/** @type {Map<string, AbortController>} */
+const awaited = new Map();
 let latestLarge = "";
 
 /**
@@ -46,27 +59,49 @@ let latestLarge = "";
  */
 export function askOnce(route, body) {
   const key = route + JSON.stringify(body);
-  const reply = remembered.get(key) ?? ask(route, body);
-  reply.then(
-    (got) => {
-      if (!(got?.values?.byteLength > LARGE) || key === latestLarge) return;
-      remembered.delete(latestLarge);
-      latestLarge = key;
-    },
-    () => remembered.delete(key),
-  );
+  const reply = remembered.get(key) ?? askToRemember(key, route, body);
   remembered.delete(key);
   remembered.set(key, reply);
   if (remembered.size > MOST_REMEMBERED) remembered.delete(String(remembered.keys().next().value));
   return reply;
 }
 
+/** @type {(key: string, route: string, body: object) => Promise<any>} */
+async function askToRemember(key, route, body) {
+  const request = new AbortController();
+  awaited.set(key, request);
+  try {
+    const reply = await ask(route, body, request.signal);
+    if (reply?.values?.byteLength > LARGE && key !== latestLarge) {
+      remembered.delete(latestLarge);
+      latestLarge = key;
+    }
+    return reply;
+  } catch (error) {
+    if (!request.signal.aborted) remembered.delete(key);
+    throw error;
+  } finally {
+    if (!request.signal.aborted) awaited.delete(key);
+  }
+}
+
+/** Hangs up on the replies that are still to come, so that the server does not work them out. */
+export function abandon() {
+  for (const [key, request] of awaited) {
+    request.abort();
+    remembered.delete(key);
+  }
+  awaited.clear();
+}
+
 /**
  * A trace that stays on the server, and is fetched a head or a vector at a time.
  * @param {Run} run
+ * @param {Listing} listing
  * @returns {Source}
  */
-export function liveSource(run) {
+export function liveSource(run, listing) {
+  checkLength(run.text, listing);
   return {
     scene: () => askOnce("scene", { run }),
     tensor: (name, ...index) => askOnce("tensor", { run, name, index }),

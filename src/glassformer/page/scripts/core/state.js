@@ -34,6 +34,10 @@ export const USUAL = {
 };
 
 /** @typedef {typeof USUAL} State */
+/**
+ * @typedef {Partial<State> | ((now: State) => Partial<State>)} Changes A control may have been drawn before the latest
+ * change. So one that builds on the state gives a function of the state as it is now.
+ */
 
 /** As a key: none, where null would leave it to the page. */
 export const NO_KEY = /** @type {Range} */ ([0, 0]);
@@ -41,10 +45,7 @@ export const NO_KEY = /** @type {Range} */ ([0, 0]);
 /** Changes that forget what was chosen among one attention's tokens and heads. */
 export const NEW_ATTENTION = usual("layer", "head", "query", "key", "queryToken", "keyToken", "otherQuery");
 export const NEW_TEXT = { ...NEW_ATTENTION, ...usual("written", "step", "offLinks", "effects") };
-export const NEW_MODEL = {
-  ...NEW_TEXT,
-  ...usual("attention", "offHeads", "offPositions", "offMask", "otherModel", "otherText"),
-};
+export const NEW_MODEL = { ...NEW_TEXT, ...usual("attention", "offHeads", "offPositions", "offMask") };
 
 /**
  * @param {(keyof State)[]} keys
@@ -52,6 +53,33 @@ export const NEW_MODEL = {
  */
 function usual(...keys) {
   return Object.fromEntries(keys.map((key) => [key, USUAL[key]]));
+}
+
+/**
+ * @param {State} state
+ * @param {Changes} changes
+ * @returns {State}
+ */
+export function changed(state, changes) {
+  return { ...state, ...(typeof changes === "function" ? changes(state) : changes) };
+}
+
+/**
+ * Changes that stay on the head that was chosen last or, with none chosen, on the one that is shown.
+ * @param {{layer: number, head: number}} shown
+ * @param {Partial<State>} changes
+ * @returns {(now: State) => Partial<State>}
+ */
+export function onSameHead(shown, { layer, head, ...changes }) {
+  return (now) => ({ ...changes, layer: layer ?? now.layer ?? shown.layer, head: head ?? now.head ?? shown.head });
+}
+
+/**
+ * A list with an item put in, or taken out.
+ * @type {(items: any[][], item: unknown[], isIn: boolean) => any[]}
+ */
+export function switched(items, item, isIn) {
+  return [...items.filter((other) => String(other) !== String(item)), ...(isIn ? [item] : [])];
 }
 
 /** @returns {State} */

@@ -61,6 +61,15 @@ export const en = {
   },
   noAnswer: "This model has no output layer: it gives a vector for each token. “The way through” shows them.",
   noBlank: "This text has no blank. Write [MASK] in place of a token, and the model will guess it.",
+  editedAnswer: "Edited model's answer",
+  writers: { given: "Given output", steered: "With your choice" },
+  writerNotes: {
+    given: "The decoder was given this output to read. The model did not write it.",
+    steered: "You chose a token of this output, and the model wrote on from there.",
+  },
+  ownAnswer: "Back to its own answer",
+  /** @type {OfWord} */
+  edited: (taps) => `This run was edited at ${taps}, so its numbers are not those of the model as it is.`,
   noEntities: "No names found",
   /** @type {OfCount} */
   blank: (number) => `Blank ${number}`,
@@ -82,6 +91,13 @@ export const en = {
   /** @type {OfWord} */
   after: (token) => `What follows “${token}”?`,
   clickToWrite: "Each token's probability. Click one to write it.",
+  clickToSteer: "Each token's probability. Click one, and the model writes on from it.",
+  taken: "follows",
+  /** @type {OfWord} */
+  notLikeliest: (token) => `The text goes on with “${token}”, which is not the likeliest here.`,
+  /** @type {OfCount} */
+  beamsNote: (beams) =>
+    `This model writes by beam search: it keeps ${beams} texts in the running, and takes the best whole one. So a step need not take its likeliest token.`,
   temperature: "Temperature",
   /** @type {OfCount} */
   samplingNote: (kept) =>
@@ -96,6 +112,7 @@ export const en = {
   /** @type {OfWord} */
   whereWritingLooks: (word) => `Where does the model look as it writes “${word}”?`,
   linesNote: "A thicker line is a greater weight. Click one to see its arithmetic.",
+  arcsNote: "This is attention, in a real model. Click another word.",
   /** @type {OfWord} */
   hiddenShare: (share) => `The hidden special tokens get ${share}.`,
   /** @type {(count: number, share: string) => string} */
@@ -218,16 +235,25 @@ export const en = {
   afterwards: "After",
   nothingOff: "Tick something above.",
   change: "Change, from 0 to 1:",
+  sameWords: "The words are the same. The change is in how sure the model is of them, on average over its steps.",
+  /** @type {OfWord} */
+  guessesHidden: (word) => `The text has no blank, so the model is asked for “${word}” with that word hidden.`,
   effectsTitle: "What does the answer depend on?",
   changeNote:
     "The model runs again without each word, or each head. The change is the share of the probability that moves.",
   vectorChangeNote:
     "The model runs again without each word, or each head. The change is how far the tokens' vectors turn.",
   rankEffects: { words: "Rank the words", heads: "Rank the heads" },
-  noWordToRemove: "There is no word that could be left out.",
+  wordsBehind: "How much each word speaks for: ",
+  against: "against",
+  inFavour: "for",
+  attributionNote:
+    "The words are added one by one, in many orders. A word's number is how much it raises the answer's log-odds, on average: +1 multiplies the odds by 2.7.",
+  noWordMatters: "No word matters much: the model would answer about the same without any of them.",
+  noHeadMatters: "No head matters much alone: the answer stays about the same without any one of them.",
 
   compareWith: "Compare with",
-  nothingToCompare: "This saved page holds one text. To save it with a second, add:",
+  nothingToCompare: "This saved page holds one text. To save it with a second, run:",
   changeSecond: "Both sides are the same. Change the second text or model.",
   noSuchHead: "This model has no such head, so another is shown.",
 
@@ -238,16 +264,17 @@ export const en = {
   failed: "That did not work.",
   undo: "Undo",
   retry: "Try again",
-  /** @satisfies {Record<string, OfCount>} */
+  /** @satisfies {Record<string, (limit: number, amount: number) => string>} */
   errors: {
-    characters: (most) => `The text is too long. The limit is ${counted(most, "character")}.`,
-    tokens: (most) => `The text is too long. Here this model takes ${counted(most, "token")}.`,
+    characters: (most, has) => `The text has ${counted(has, "character")}. The limit is ${counted(most, "character")}.`,
+    tokens: (most, has) => `The text has ${counted(has, "token")}. Here this model takes ${counted(most, "token")}.`,
     written: (most) => `The page writes at most ${counted(most, "token")}.`,
-    effects: (most) =>
-      `This runs the model many times, so it takes at most ${counted(most, "token")}. Shorten the text.`,
+    work: (most, has) =>
+      `This runs the model many times. With a model of this size it takes ${counted(most, "token")}, and there are ${has}. Shorten the text.`,
     selection: (most) => `Select at most ${counted(most, "token")} as one word.`,
-    practice: (most) => `The text is too long. The limit is ${counted(most, "character")}.`,
-    leastPractice: (least) => `That is too little to learn from. Paste at least ${counted(least, "character")}.`,
+    practice: (most, has) => `The text has ${counted(has, "character")}. The limit is ${counted(most, "character")}.`,
+    leastPractice: (least, has) =>
+      `${counted(has, "character")} are too little to learn from. Paste at least ${least}.`,
     training: (_) => "Another run is training, and only one can at a time. Try again in a minute.",
     body: (_) => "The text is too long. Shorten it.",
     empty: (_) => "The text is empty. Type a few words.",

@@ -52,6 +52,7 @@
 /** @typedef {{ids: number[], chances: number[][], kept: number[][], mass: number[][]}} Sampling */
 /** @typedef {{choices: Candidate[], by_layer: Candidate[][], sampling: Sampling | null}} Step */
 /** @typedef {{layer: number, head: number, score: number, pattern: Pattern | null}} Rank */
+/** @typedef {{text: string, start: number, end: number, value: number}} Attribution */
 /** @typedef {{change: number, text: string, attention: AttentionName, layer: number, head: number}} Effect */
 
 /**
@@ -62,6 +63,9 @@
  * @property {Attention[]} attentions
  * @property {AttentionName} attention The one to show first.
  * @property {Answer} answer
+ * @property {"model" | "given" | "steered"} [writer] Of the decoder's tokens. Older recordings lack these three.
+ * @property {number} [beams]
+ * @property {string[]} [edited] The taps.
  * @property {string[]} unknown
  * @property {number[]} temperatures
  * @property {number[]} topPs

@@ -11,25 +11,28 @@ const knownWords = new WeakMap();
 const MOST_KNOWN = 8;
 
 /**
- * A side's words, or its tokens. A `selected` range is one word, whatever it cuts through.
+ * A side's words, or its tokens. A `selected` range is one word, whatever it cuts through. Words also end at `edges`.
  * @param {Side} side
  * @param {boolean} whole
  * @param {Range | null} [selected]
+ * @param {number[]} [edges]
  * @returns {Word[]}
  */
-export function wordsOf(side, whole, selected = null) {
+export function wordsOf(side, whole, selected = null, edges = []) {
   const known = knownWords.get(side) ?? new Map();
   if (known.size > MOST_KNOWN) known.clear();
-  const key = `${whole} ${selected}`;
-  knownWords.set(side, known.set(key, known.get(key) ?? cut(side, whole, selected)));
+  const key = `${whole} ${selected} ${edges}`;
+  knownWords.set(side, known.set(key, known.get(key) ?? cut(side, whole, selected, edges)));
   return known.get(key);
 }
 
-/** @type {(side: Side, whole: boolean, selected: Range | null) => Word[]} */
-function cut(side, whole, selected) {
+/** @type {(side: Side, whole: boolean, selected: Range | null, edges: number[]) => Word[]} */
+function cut(side, whole, selected, edges) {
   const count = side.labels.length;
   const [first, end] = selected ?? [0, 0];
-  const starts = (whole ? wordStarts(side) : [...side.labels.keys()]).filter((at) => at <= first || at >= end);
+  const starts = (whole ? [...wordStarts(side), ...edges] : [...side.labels.keys()]).filter(
+    (at) => at <= first || at >= end,
+  );
   const cuts = [...new Set([...starts, first, end, count])].sort((a, b) => a - b);
   const characters = [...side.text];
   return cuts.slice(1).map((until, at) => ({
@@ -58,14 +61,16 @@ export function labelOf(side, range) {
 }
 
 /**
- * The tokens where a word first occurs, if it does.
+ * The tokens where a word first occurs, in any letter case: as a whole word if it can, as in query_token.py.
  * @param {Side} side
  * @param {string} word
  * @returns {Range | null}
  */
 export function rangeOf({ text, offsets }, word) {
-  if (!word || !text.includes(word)) return null;
-  const start = [...text.slice(0, text.indexOf(word))].length;
+  const plain = word.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+  const found = new RegExp(`\\b${plain}\\b`, "iu").exec(text) ?? new RegExp(plain, "iu").exec(text);
+  if (!word || !found) return null;
+  const start = [...text.slice(0, found.index)].length;
   const end = start + [...word].length;
   const tokens = [...offsets.keys()].filter((at) => Math.max(offsets[at][0], start) < Math.min(offsets[at][1], end));
   return tokens.length ? [tokens[0], tokens[tokens.length - 1] + 1] : null;
@@ -124,7 +129,9 @@ function wordStarts(side) {
   if (known) return known;
   const boundaries = new Set([0]);
   let length = 0;
-  for (const { segment } of segmenter.segment(side.text)) {
+  const segments = [...segmenter.segment(side.text)].map(({ segment }) => segment);
+  // A whole text that is one entry, such as 我爱你, would leave nothing to look at.
+  for (const segment of segments.length === 1 && /^\p{Script=Han}+$/u.test(side.text) ? side.text : segments) {
     length += [...segment].length;
     boundaries.add(length);
   }

@@ -18,7 +18,7 @@ const MOST_MASK_TOKENS = 8; // of each stack
 export function answersFigure(setting, { texts, panels }) {
   const parts = panels.map((panel, at) => {
     const { title, model, job, among } = panel;
-    const [box, fill] = slowBox(setting, model);
+    const [box, fill] = slowBox(setting);
     /** @param {string} text */
     const show = (text) =>
       fill(async () => reply(setting, panel, text, await resultOf(setting, { model, job, text, among })));

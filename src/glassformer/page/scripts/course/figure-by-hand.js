@@ -5,7 +5,8 @@ import { card, checkbox, menu } from "../widgets/basic.js";
 import { curve } from "../widgets/lines.js";
 import { editable, numberBox, plane } from "./plane.js";
 
-const MOST_SCORE = 50;
+const MOST_SCORE = 1000; // as in lessons/figures.py
+const MOST_EXPONENT = 11; // beyond it, the top score is taken off before exp
 
 /** @typedef {{q: Point[], k: Point[], v: Point[]}} Head */
 /** @typedef {{queries: string[], keys: string[], heads: Head[], scores: number[][] | null, scaled: boolean}} ByHand */
@@ -44,10 +45,12 @@ export function dotFigure({ c }, figure) {
  */
 function attend(products, values, scale, lastSeen) {
   const scores = products.map((product, key) => (key > lastSeen ? -Infinity : product * scale));
-  const exponentials = scores.map(Math.exp);
+  const top = Math.max(...scores);
+  const shift = top > MOST_EXPONENT || top < -MOST_EXPONENT / 2 ? top : 0;
+  const exponentials = scores.map((score) => Math.exp(score - shift));
   const weights = exponentials.map((one) => one / sum(exponentials));
   const output = /** @type {Point} */ ([0, 1].map((at) => sum(weights.map((weight, key) => weight * values[key][at]))));
-  return { scores, exponentials, weights, output };
+  return { scores, shift, exponentials, weights, output };
 }
 
 /**
@@ -65,6 +68,8 @@ export function byHandFigure(setting, figure) {
     ...{ scaled: figure.scaled, masked: false, twoHeads: false, head: 0, query: 0 },
   });
   let state = fresh();
+  /** @type {"scaled" | "masked" | "twoHeads"} The switch whose note is shown. */
+  let latest = "scaled";
   /** @param {Head} head */
   function products({ q, k }) {
     return q.map((query) => k.map((key) => Number(dot(query, key).toFixed(6))));
@@ -79,11 +84,12 @@ export function byHandFigure(setting, figure) {
     const result = (at) =>
       attend((typed?.[at] ?? products(heads[at]))[query], heads[at].v, scaled ? Math.SQRT1_2 : 1, lastSeen);
     const numbered = (/** @type {string[]} */ names) => /** @type {[number, string][]} */ ([...names.entries()]);
-    const notes = [
-      scaled && c.scaledNote,
-      masked && (lastSeen < keys.length - 1 ? c.maskedNote : c.nothingMasked(queries[query])),
-      twoHeads && c.headsNote,
-    ];
+    const notes = {
+      scaled: scaled && c.scaledNote,
+      masked: masked && (lastSeen < keys.length - 1 ? c.maskedNote : c.nothingMasked(queries[query])),
+      twoHeads: twoHeads && c.headsNote,
+    };
+    latest = /** @type {(keyof typeof notes)[]} */ (Object.keys(notes)).find((name) => name in changes) ?? latest;
     redraw(box, [
       h(
         "div.controls",
@@ -96,7 +102,7 @@ export function byHandFigure(setting, figure) {
         twoHeads && menu("head", t.head, numbered(["0", "1"]), head, (at) => update({ head: Number(at) })),
         h("button.link", { id: "reset", onclick: () => update(fresh()) }, t.startAgain),
       ),
-      notes.some(Boolean) && h("p.note", {}, notes.filter(Boolean).join(" ")),
+      notes[latest] && h("p.note", {}, notes[latest]),
       ...workings(setting, queries[query], keys, {
         q: heads[head].q[query],
         k: heads[head].k,
@@ -130,26 +136,29 @@ function workings({ t, c }, asker, keys, { typed, isScaled, own, joined, ...poin
   const [total, result] = [h("td.number.total"), h("div.result", { id: "output" })];
 
   function refresh() {
-    const { scores, exponentials, weights, output } = own();
+    const { scores, shift, exponentials, weights, output } = own();
+    // Enough decimals that dividing what is shown gives the weight that is shown.
+    const digits = Math.max(2, 2 - Math.floor(Math.log10(sum(exponentials))));
     drawMatching([q, ...k]);
     drawGathering([...v, { id: "gathered", label: c.gathered, role: "gathered", point: output }]);
     fan.replaceChildren(...weights.map((one, at) => svg("path", curve(keys.length / 2, at + 0.5, one))));
     for (const at of keys.keys()) {
       if (!typed) product[at].textContent = short(dot(q.point, k[at].point));
       score[at].textContent = scores[at] === -Infinity ? t.masked : fixed(scores[at]);
-      [exp[at].textContent, weight[at].textContent] = [fixed(exponentials[at]), fixed(weights[at], typed ? 3 : 2)];
+      [exp[at].textContent, weight[at].textContent] = [
+        fixed(exponentials[at], digits),
+        fixed(weights[at], typed ? 3 : 2),
+      ];
     }
-    total.textContent = fixed(sum(exponentials));
+    total.textContent = fixed(sum(exponentials), digits);
     const terms = weights.map((one, at) => `${fixed(one)} × (${v[at].point.map(short).join(", ")})`);
-    /** @type {(values: number[]) => (string | HTMLElement)[]} */
-    const tuple = (values) => [
-      "(",
-      ...values.flatMap((value, at) => [at ? ", " : "", h("b.number", {}, fixed(value))]),
-      ")",
-    ];
+    /** @type {(values: number[]) => HTMLElement} */
+    const tuple = (values) =>
+      h("span.tuple", {}, "(", ...values.map((value, at) => [at ? ", " : "", h("b.number", {}, fixed(value))]), ")");
     redraw(result, [
       h("p", {}, `${c.gathered} = ${terms.join(" + ")} = `, tuple(output)),
       joined && h("p", { id: "joined" }, `${c.joined} `, tuple(joined())),
+      shift !== 0 && h("p.note", {}, t.expNote(fixed(shift))),
     ]);
   }
   if (typed)

@@ -1,14 +1,16 @@
 /** @import {Setting, Snapshot} from "./types.js" */
 
 import { h, range, redraw } from "../core/dom.js";
+import { draft, setDraft } from "../core/drafts.js";
 import { errorWords } from "../core/errors.js";
-import { ask, Refusal } from "../core/live.js";
+import { ask, checkLength, Refusal } from "../core/live.js";
 import { fixed, pick, unpack } from "../core/numbers.js";
 import { card, menu, scrubber } from "../widgets/basic.js";
 import { labelled, paint } from "../widgets/heat.js";
 import { curves } from "./chart.js";
 
 const POLL = 400; // milliseconds
+const TICKET = "training";
 
 /**
  * A tiny decoder's training: recorded, until the learner starts one.
@@ -16,8 +18,9 @@ const POLL = 400; // milliseconds
  */
 export function learnFigure({ t, c, course, language, listing }) {
   const [timeline, view, message] = [h("div.controls"), h("div.slow"), h("div.message", { role: "alert" })];
-  const status = h("p.note.credit", { id: "learning" }, listing ? c.recordedRun : c.recordedRunOffline);
-  let snapshots = course.learning[language];
+  const status = h("p.note.credit", { id: "learning" });
+  /** @type {Snapshot[]} */
+  let snapshots = [];
   const chosen = { at: 0, layer: 0, head: 0 };
   let wantsStop = false;
 
@@ -46,46 +49,68 @@ export function learnFigure({ t, c, course, language, listing }) {
       ),
     ]);
   }
-  /** @param {number} at */
-  function jump(at) {
+  /** @type {(run: Snapshot[], at: number) => void} */
+  function jump(run, at) {
+    snapshots = run;
     redraw(timeline, [scrubber("moment", c.moment, snapshots.length - 1, at, (at) => show({ at }), false)]);
     show({ at });
   }
 
-  async function train() {
+  /**
+   * Follows the run that this tab began, be it before a reload.
+   * @param {() => Promise<string>} begin Gives its ticket.
+   */
+  async function follow(begin) {
     [start.disabled, wantsStop] = [true, false];
     message.replaceChildren();
+    /** @type {Snapshot[]} */
+    const own = [];
     try {
-      const ticket = await ask("learn", { text: box.value });
+      const ticket = await begin();
+      sessionStorage.setItem(TICKET, ticket);
       [stop.disabled, status.textContent] = [false, c.training];
-      /** @type {Snapshot[]} */
-      const own = [];
+      for (const box of [timeline, view]) box.replaceChildren(); // they show another run
       let state = "running";
       while (state === "running") {
-        await new Promise((later) => setTimeout(later, POLL));
         const news = await ask("learning", { ticket, since: own.length, stop: wantsStop });
         state = news.state;
-        if (!news.snapshots.length) continue;
-        own.push(...news.snapshots);
-        snapshots = own;
-        jump(own.length - 1);
+        if (state === "failed") throw new Refusal({ code: "failed" });
+        if (news.snapshots.length) jump(own, own.push(...news.snapshots) - 1);
+        if (state === "running") await new Promise((later) => setTimeout(later, POLL));
       }
-      if (state === "failed") throw new Refusal("failed", state);
-      status.textContent = wantsStop ? c.stopped : c.trained;
+      if (own.length) status.textContent = { stopped: c.stopped, ended: c.trained }[state] ?? c.interrupted;
+      else showRecorded();
     } catch (error) {
-      message.append(errorWords(t, error, listing));
+      message.append(errorWords(t, error));
+      if (own.length) status.textContent = c.interrupted;
+      else if (!stop.disabled) showRecorded();
     }
     [start.disabled, stop.disabled] = [false, true];
   }
+  function showRecorded() {
+    status.textContent = listing ? c.recordedRun : c.recordedRunOffline;
+    jump(course.learning[language], 0);
+  }
+  showRecorded();
+  if (!listing) return [status, timeline, view];
+
+  const attributes = { id: "practice", rows: 1, "aria-label": c.paste, placeholder: c.paste };
   const box = /** @type {HTMLTextAreaElement} */ (
-    h("textarea", { id: "practice", rows: 2, "aria-label": c.paste, placeholder: c.paste }, course.practice[language])
+    h("textarea", attributes, draft("practice") ?? course.practice[language])
   );
+  box.oninput = () => setDraft("practice", box.value);
+  const train = () =>
+    follow(async () => {
+      checkLength(box.value, listing, "practice");
+      return ask("learn", { text: box.value });
+    });
   const [start, stop] = /** @type {HTMLButtonElement[]} */ ([
     h("button.primary", { id: "train", onclick: train }, c.train),
     h("button.plain", { id: "stop", disabled: true, onclick: () => (wantsStop = true) }, c.stop),
   ]);
-  jump(0);
-  return [listing && h("div.ask.practice", {}, box, start, stop), message, status, timeline, view];
+  const earlier = sessionStorage.getItem(TICKET);
+  if (earlier) follow(async () => earlier);
+  return [h("div.ask.practice", {}, box, start, stop), message, status, timeline, view];
 }
 
 /**

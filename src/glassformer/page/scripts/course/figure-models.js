@@ -3,9 +3,9 @@
 /** @import {Ask, Setting} from "./types.js" */
 /** @import {Child} from "../core/dom.js" */
 import { h, redraw } from "../core/dom.js";
-import { errorWords } from "../core/errors.js";
-import { askOnce, Refusal } from "../core/live.js";
-import { textBox } from "../widgets/basic.js";
+import { setDraft } from "../core/drafts.js";
+import { askOnce, checkLength, Refusal } from "../core/live.js";
+import { failure, textBox } from "../widgets/basic.js";
 
 /**
  * @param {Setting} setting
@@ -21,29 +21,29 @@ export function isLive({ listing }, model) {
  * @returns {Promise<any>}
  */
 export async function resultOf(setting, ask) {
-  if (isLive(setting, ask.model)) return askOnce("figure", ask);
+  if (setting.listing && isLive(setting, ask.model)) {
+    checkLength(ask.text, setting.listing);
+    return askOnce("figure", ask);
+  }
   const key = (/** @type {Ask} */ { model, job, text, among }) => JSON.stringify([model, job, text, among ?? []]);
   const found = setting.course.recordings.find((one) => key(one.ask) === key(ask));
-  if (!found) throw new Refusal(null, setting.c.notRecorded(ask.model));
+  if (!found) throw new Refusal({ code: null, message: setting.c.notRecorded(ask.model) });
   return found.result;
 }
 
 /**
  * A box whose content takes time. A slow drawing never replaces a later one, and a failure is shown in words.
  * @param {Setting} setting
- * @param {string} model
  * @returns {[HTMLElement, (draw: () => Promise<Child[]>) => Promise<void>]}
  */
-export function slowBox({ t, listing }, model) {
+export function slowBox({ t }) {
   const box = h("div.slow", { "data-waiting": t.working });
   let latest = 0;
   /** @param {() => Promise<Child[]>} draw */
   async function fill(draw) {
     const turn = ++latest;
     box.ariaBusy = "true";
-    const content = await draw().catch((error) => [
-      h("p.message", { role: "alert" }, errorWords(t, error, listing, model)),
-    ]);
+    const content = await draw().catch((error) => [failure(t, error)]);
     if (turn !== latest) return;
     redraw(box, content);
     box.ariaBusy = "false";
@@ -60,14 +60,23 @@ export function slowBox({ t, listing }, model) {
  * @param {(text: string) => void} choose
  */
 export function textChooser({ t }, id, texts, canType, choose) {
-  const box = h("div.chooser");
+  const [box, key] = [h("div.chooser"), `${id} ${texts[0]}`];
+  /** @param {string} text */
+  function takeExample(text) {
+    if (canType) setDraft(key, null);
+    take(text);
+  }
   /** @param {string} chosen */
   function take(chosen) {
     const chips = texts.map((text, at) =>
-      h("button.example", { id: `${id}-${at}`, "aria-pressed": text === chosen, onclick: () => take(text) }, text),
+      h(
+        "button.example",
+        { id: `${id}-${at}`, "aria-pressed": text === chosen, onclick: () => takeExample(text) },
+        text,
+      ),
     );
     redraw(box, [
-      canType && h("div.ask", {}, textBox(id, t, chosen, take)),
+      canType && h("div.ask", {}, textBox(id, t, chosen, take, key)),
       (texts.length > 1 || !canType) && h("div.examples", {}, chips),
     ]);
     choose(chosen);

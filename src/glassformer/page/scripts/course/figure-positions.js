@@ -15,7 +15,7 @@ const DIALS = 6;
  */
 export function orderFigure(setting, { model, pairs }) {
   const { t, c } = setting;
-  const [box, fill] = slowBox(setting, model);
+  const [box, fill] = slowBox(setting);
   let [pair, isOn] = [pairs[0], false];
   async function draw() {
     const results = await Promise.all(pair.map((text) => resultOf(setting, { model, job: "order", text })));
@@ -53,7 +53,7 @@ export function orderFigure(setting, { model, pairs }) {
  */
 export function codesFigure(setting, { models }) {
   const { c, course } = setting;
-  const [box, fill] = slowBox(setting, "");
+  const [box, fill] = slowBox(setting);
   /** @param {number} position */
   async function draw(position) {
     /** @type {Code[]} */

@@ -70,7 +70,7 @@ export function removalFigure(setting, figure) {
  * @param {(result: any, redo: (chosen: number) => void, chosen?: number) => Child[]} draw
  */
 function ofTexts(setting, { show, model, texts }, draw) {
-  const [box, fill] = slowBox(setting, model);
+  const [box, fill] = slowBox(setting);
   /** @type {(text: string, chosen?: number) => void} */
   const begin = (text, chosen) =>
     fill(async () => {

@@ -3,18 +3,19 @@
 /** @import {Context} from "../core/context.js" */
 /** @import {Setting} from "./types.js" */
 /** @import {Child} from "../core/dom.js" */
-/** @import {State} from "../core/state.js" */
+/** @import {Changes, State} from "../core/state.js" */
 /** @import {Source} from "../core/types.js" */
 import { need, select } from "../core/context.js";
 import { h } from "../core/dom.js";
 import { liveSource } from "../core/live.js";
 import { savedSource } from "../core/saved.js";
-import { NO_KEY, USUAL } from "../core/state.js";
+import { changed, NO_KEY, USUAL } from "../core/state.js";
 import { labelOf, rangeOf } from "../core/words.js";
 import { stepping } from "../explorer/stepping.js";
 import { arithmeticView } from "../explorer/view-arithmetic.js";
 import { compareView } from "../explorer/view-compare.js";
 import { rankingCard } from "../explorer/view-heads.js";
+import { arcs } from "../widgets/arcs.js";
 import { card, unknownWarning } from "../widgets/basic.js";
 import { lines, MOST_ROWS } from "../widgets/lines.js";
 import { headPicker, keyPicker, queryPicker, shownWords } from "../widgets/pickers.js";
@@ -30,12 +31,16 @@ import { credit, isLive, resultOf, slowBox, textChooser } from "./figure-models.
  * @property {string} to
  * @property {number | null} layer
  * @property {number | null} head
+ * @property {number | null} part
  */
 
-/** @satisfies {Record<string, [string, (context: Context) => Promise<Child[]>]>} The job that records it, and the view. */
+const MOST_ARCS = 12;
+
+/** @satisfies {Record<string, [string, (context: Context, part: number | null) => Promise<Child[]>]>} The job that records it, and the view. */
 const VIEWS = {
   steps: ["steps", (context) => stepping(context, { withMask: false })],
-  mask: ["steps", stepping],
+  mask: ["steps", (context) => stepping(context)],
+  arcs: ["weights", arcsView],
   lines: ["weights", linesView],
   heads: ["weights", headsView],
   arithmetic: ["trace", arithmeticView],
@@ -46,14 +51,14 @@ const VIEWS = {
  * @param {Setting} setting
  * @param {Traced} figure
  */
-export function tracedFigure(setting, { show, model, texts, attention, word, to, layer, head }) {
+export function tracedFigure(setting, { show, model, texts, attention, word, to, layer, head, part }) {
   const { t, listing } = setting;
   const [job, view] = VIEWS[show];
-  const [box, fill] = slowBox(setting, model);
+  const [box, fill] = slowBox(setting);
   const served = isLive(setting, model) ? listing : null;
   /** @type {(text: string, written: number[] | null) => Promise<Source>} */
   const open = async (text, written) =>
-    served ? liveSource({ model, text, written }) : savedSource(await resultOf(setting, { model, job, text }));
+    served ? liveSource({ model, text, written }, served) : savedSource(await resultOf(setting, { model, job, text }));
 
   /** @param {State} given */
   async function draw(given) {
@@ -64,26 +69,33 @@ export function tracedFigure(setting, { show, model, texts, attention, word, to,
     // A recorded decoder has already written on, so its steps begin where the text ends.
     const query = rangeOf(queries, word) ?? (job === "steps" ? rangeOf(queries, text) : null);
     const state = { ...given, query: given.query ?? query, key: given.key ?? rangeOf(keys, to) ?? NO_KEY };
-    const content = await view({
-      t,
-      state,
-      source,
-      other: show === "compare" ? await open(texts[1], null) : null,
-      live: served && { run: { model, text, written }, listing: served },
-      update: (changes) => fill(() => draw({ ...state, ...changes })),
-      report: (error) => fill(() => Promise.reject(error)),
-      ...select(scene, state),
-    });
+    const content = await view(
+      {
+        t,
+        state,
+        source,
+        other: show === "compare" ? await open(texts[1], null) : null,
+        live: served && { run: { model, text, written }, listing: served },
+        // A control, or a reply, that belongs to an earlier text must not act on this one.
+        update: (changes) => now.text === text && go(changed(now, changes)),
+        report: (error) => now.text === text && fill(() => Promise.reject(error)),
+        ...select(scene, state),
+      },
+      part,
+    );
     return [unknownWarning(t, scene.unknown), ...content];
   }
+  let now = USUAL;
+  /** @param {State} state */
+  function go(state) {
+    now = state;
+    fill(() => draw(state));
+  }
   /** @param {string} text */
-  const begin = (text) => fill(() => draw({ ...USUAL, special: false, text, attention, layer, head }));
-  if (show === "compare") begin(texts[0]);
-  return [
-    show !== "compare" && textChooser(setting, "text", texts, Boolean(served), begin),
-    box,
-    credit(setting, model),
-  ];
+  const begin = (text) => go({ ...USUAL, special: false, text, attention, layer, head });
+  const hasChooser = show !== "compare" && show !== "arcs";
+  if (!hasChooser) begin(texts[0]);
+  return [hasChooser && textChooser(setting, "text", texts, Boolean(served), begin), box, credit(setting, model)];
 }
 
 /** @param {Context} context */
@@ -105,13 +117,23 @@ async function linesView(context) {
 }
 
 /** @param {Context} context */
+async function arcsView(context) {
+  const { t, source, attention, head, queries, query, tap } = context;
+  if (attention.kind === "cross" || shownWords(context, "queries", query).length > MOST_ARCS)
+    return [await linesCard(context)];
+  return [
+    card(t.whereLooks(labelOf(queries, query)), t.arcsNote, arcs(context, await need(source, tap("weights"), head))),
+  ];
+}
+
+/** @param {Context} context */
 async function headsView(context) {
   const { t, source, attention, query, key, update } = context;
   const ranks = await source.ranking(attention, query, key);
   // Until the learner picks a head, the lines are those of the best.
   const { layer, head } = context.state.layer === null ? ranks[0] : context;
   const chosen = { ...context, ...select(context.scene, { ...context.state, layer, head }) };
-  const picking = { ...context, update: (/** @type {Partial<State>} */ words) => update({ ...words, layer: null }) };
+  const picking = { ...context, update: (/** @type {Changes} */ words) => update({ ...words, layer: null }) };
   return [
     h("div.selection", {}, queryPicker(picking), keyPicker(picking, key)),
     h("div.columns", {}, rankingCard(chosen, ranks, t.pickHead), await linesCard(chosen)),

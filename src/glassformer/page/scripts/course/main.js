@@ -1,11 +1,12 @@
 /** @import {Course, Lesson, LessonPage, Setting} from "./types.js" */
-/** @import {State} from "../core/state.js" */
+/** @import {Changes} from "../core/state.js" */
 
-import { h, markup, redraw } from "../core/dom.js";
-import { errorWords } from "../core/errors.js";
+import { h, markup, range, redraw } from "../core/dom.js";
 import { askOnce } from "../core/live.js";
-import { readState, writeState } from "../core/state.js";
+import { changed, readState, writeState } from "../core/state.js";
+import { failure } from "../widgets/basic.js";
 import { banner, dress, pageLink } from "../widgets/shell.js";
+import { contents, cover } from "./cover.js";
 import { figure } from "./figures.js";
 import { quiz } from "./quiz.js";
 import { courseEn } from "./strings-en.js";
@@ -22,13 +23,15 @@ let state = readState();
 /** @type {Partial<Record<string, () => void>>} */
 let keys = {};
 
-/** @param {Partial<State>} changes */
+/** @param {Changes} changes */
 function update(changes) {
   const earlier = state;
-  state = { ...state, ...changes };
+  state = changed(state, changes);
   const hasMoved = state.lesson !== earlier.lesson || state.page !== earlier.page;
   writeState(state, hasMoved);
-  render().then(() => hasMoved && scrollTo(0, 0));
+  render().then(() => {
+    if (hasMoved) for (const box of [window, main]) box.scrollTo(0, 0);
+  });
 }
 
 async function render() {
@@ -36,17 +39,12 @@ async function render() {
   const [language, c] = t.code === "en" ? ["en", courseEn] : ["zh", courseZh];
   document.documentElement.classList.toggle("presenting", state.present);
   main.ariaBusy = "true";
-  const present = h(
-    "button.plain",
-    { id: "present", title: c.presentNote, onclick: () => update({ present: !state.present }) },
-    state.present ? c.endPresenting : c.present,
-  );
-  redraw(header, [banner(t, update, !saved && pageLink("./", c.explorer, state), present)]);
+  redraw(header, [banner(t, update, !saved && pageLink("./", c.explorer, state), !state.present && presentButton(c))]);
   try {
     const [course, listing] = saved ? [saved, null] : await Promise.all([askOnce("course", {}), askOnce("models", {})]);
     show({ t, c, language: language in course.lessons ? language : Object.keys(course.lessons)[0], course, listing });
   } catch (error) {
-    redraw(main, [h("p.message", { role: "alert" }, errorWords(t, error, null))]);
+    redraw(main, [failure(t, error)]);
   }
   main.ariaBusy = "false";
 }
@@ -56,29 +54,54 @@ function show(setting) {
   const { c, course, language } = setting;
   const lessons = course.lessons[language];
   const lesson = lessons.find(({ name }) => name === state.lesson);
-  const at = Math.max(Math.min(Math.floor(state.page), (lesson?.pages.length ?? 1) - 1), 0);
-  const contents = { lesson: "", page: 0 };
-  const places = [contents, ...lessons.flatMap(({ name, pages }) => pages.map((_, page) => ({ lesson: name, page })))];
+  // In Present, the cover and the list of lessons have a page each.
+  const front = range(0, state.present ? 2 : 1).map((page) => ({ lesson: "", page }));
+  const at = Math.max(Math.min(Math.floor(state.page), (lesson?.pages ?? front).length - 1), 0);
+  const places = [...front, ...lessons.flatMap(({ name, pages }) => pages.map((_, page) => ({ lesson: name, page })))];
   const here = places.findIndex((place) => place.lesson === (lesson?.name ?? "") && place.page === at);
-  const [back, next] = [() => here > 0 && update(places[here - 1]), () => update(places[here + 1] ?? contents)];
+  const list = front[front.length - 1];
+  const back = () => scrolled(-1) || (here > 0 && update(places[here - 1]));
+  const next = () => scrolled(1) || update(places[here + 1] ?? list);
   keys = { ArrowLeft: back, PageUp: back, ArrowRight: next, PageDown: next, Escape: () => update({ present: false }) };
 
   const isLast = lesson && at === lesson.pages.length - 1;
   const onwards = here === places.length - 1 ? c.finish : isLast ? c.nextLesson : lesson ? c.next : c.begin;
-  redraw(main, lesson ? lessonView(setting, lesson, at) : contentsView(setting));
+  const number = lesson && c.lesson(lessons.indexOf(lesson) + 1);
+  document.title = [lesson?.pages[at].heading, lesson?.question ?? c.title, "Glassformer"].filter(Boolean).join(" · ");
+  redraw(
+    main,
+    lesson
+      ? [h("h2.question", {}, h("span.label", {}, number), lesson.question), ...pageView(setting, lesson, at)]
+      : [at === 0 && cover(setting), at === list.page && contents(setting, update)],
+  );
   redraw(footer, [
-    lesson && h("button.plain", { id: "previous", onclick: back }, c.previous),
-    lesson && h("button.link", { id: "contents", onclick: () => update(contents) }, c.contents),
+    lesson && h("button.link", { id: "contents", onclick: () => update(list) }, c.contents),
+    h("span.whereabouts.name.note", {}, lesson && `${number} · ${lesson.question}`),
+    lesson && h("span.note.number", {}, `${at + 1} / ${lesson.pages.length}`),
+    state.present && presentButton(c),
+    here > 0 && h("button.plain", { id: "previous", onclick: back }, c.previous),
     h("button.primary", { id: "next", onclick: next }, onwards),
   ]);
 }
 
-/** @param {Setting} setting */
-function contentsView({ c, course, language }) {
-  const items = course.lessons[language].map(({ name, question }) =>
-    h("li", {}, h("button", { id: `lesson-${name}`, onclick: () => update({ lesson: name, page: 0 }) }, question)),
+/** @param {Setting["c"]} c */
+function presentButton(c) {
+  const onclick = () => update({ present: !state.present });
+  return h(
+    "button.plain",
+    { id: "present", title: c.presentNote, onclick },
+    state.present ? c.endPresenting : c.present,
   );
-  return [h("h2.question", {}, c.title), h("p.prose", {}, c.welcome), h("ol.contents", {}, items)];
+}
+
+/**
+ * In Present, a page that is too high for the screen shows the rest of itself before it is turned.
+ * @param {1 | -1} direction
+ */
+function scrolled(direction) {
+  const before = main.scrollTop;
+  main.scrollBy(0, direction * 0.85 * main.clientHeight);
+  return Math.abs(main.scrollTop - before) > 2;
 }
 
 /**
@@ -86,8 +109,8 @@ function contentsView({ c, course, language }) {
  * @param {Lesson} lesson
  * @param {number} at
  */
-function lessonView(setting, lesson, at) {
-  const { c, course, language } = setting;
+function pageView(setting, lesson, at) {
+  const { c } = setting;
   const page = lesson.pages[at];
   const tabs = lesson.pages.map(({ heading }, page) =>
     h(
@@ -101,27 +124,30 @@ function lessonView(setting, lesson, at) {
     h(
       page.figure ? "article.with-figure" : "article",
       {},
+      h("h2.heading", {}, page.heading),
       markup(h("div.prose"), page.html),
       page.figure && figure(setting, page.figure),
       page.quizzes.length > 0 && h("div.quizzes", {}, page.quizzes.map(quiz.bind(null, c))),
     );
   drawn.set(page, body);
-  const number = c.lesson(course.lessons[language].indexOf(lesson) + 1);
-  return [
-    h("h2.question", {}, h("span.label", {}, number), lesson.question),
-    h("div.view-bar", {}, h("nav", { "aria-label": c.pages }, tabs)),
-    body,
-  ];
+  return [h("div.view-bar", {}, h("nav", { "aria-label": c.pages }, tabs)), body];
 }
 
-addEventListener("keydown", (event) => {
-  const isTyping =
-    event.target instanceof Element && event.target.matches("input:not([type=checkbox]), select, textarea");
+/**
+ * A clicker sends these keys, so they come before any control that has the focus. ↑ and ↓ still work the controls.
+ * @param {KeyboardEvent} event
+ */
+function turnPage(event) {
+  const isTyping = event.target instanceof Element && event.target.matches("[data-unsent=true]");
   const action = keys[event.key];
-  if (!state.present || !action || isTyping || event.defaultPrevented || event.altKey || event.metaKey) return;
+  if (!state.present || !action || event.isComposing || event.altKey || event.metaKey) return;
+  if (isTyping && event.key.startsWith("Arrow")) return;
   event.preventDefault();
+  event.stopPropagation();
   action();
-});
+}
+
+addEventListener("keydown", turnPage, { capture: true });
 addEventListener("hashchange", () => {
   state = readState();
   render();

@@ -2,6 +2,7 @@
 import { h, range, svg } from "../core/dom.js";
 
 const SNAP = 0.1;
+const MOST_ALONG = 100; // as in lessons/figures.py
 
 /** @typedef {{id: string, label: string, role: string, point: Point, move?: (point: Point) => void}} Arrow */
 
@@ -29,13 +30,11 @@ export function plane() {
 
   /** @param {Arrow[]} arrows */
   function draw(arrows) {
-    if (!held)
-      unit =
-        100 /
-        (Math.max(2, ...arrows.flatMap(({ point }) => point.map((along) => Math.ceil(Math.abs(along) - 1e-6)))) + 0.6);
-    const reach = Math.floor(100 / unit);
-    const grid = range(-reach, reach + 1).map((at) =>
-      svg(at ? "path.grid" : "path.grid.axis", { d: `M${at * unit}-100v200M-100 ${at * unit}h200` }),
+    const farthest = Math.max(2, ...arrows.flatMap(({ point }) => point.map((x) => Math.ceil(Math.abs(x) - 1e-6))));
+    if (!held) unit = 100 / (farthest + Math.max(0.6, farthest / 10));
+    const gap = unit < 8 ? 10 * unit : unit;
+    const grid = range(-Math.floor(100 / gap), Math.floor(100 / gap) + 1).map((at) =>
+      svg(at ? "path.grid" : "path.grid.axis", { d: `M${at * gap}-100v200M-100 ${at * gap}h200` }),
     );
     // Arrows that share a tip put their names one above another. The first arrow lies on top, to be grabbed.
     const drawn = arrows.map((arrow, at) => {
@@ -54,7 +53,7 @@ export function plane() {
         svg("line", { x2: x, y2: y }),
         svg(
           "text",
-          { x: Math.max(Math.min(x, 72), -72), y: y + (y >= 0 && !below ? 18 : -10) - 14 * below },
+          { x: Math.max(Math.min(x, 72), -72), y: y + (y >= 0 && !below ? 18 : -10) - 16 * below },
           arrow.label,
         ),
         svg(arrow.move ? "circle.handle" : "circle", {
@@ -72,7 +71,7 @@ export function plane() {
 }
 
 /**
- * A box for numbers[at]. What is not a number within ±`most` is marked, and changes nothing.
+ * A box for numbers[at]. A number beyond ±`most` is put back to that at once, so the box shows what is computed with.
  * @param {string} id
  * @param {string} label
  * @param {number[]} numbers
@@ -86,8 +85,9 @@ export function numberBox(id, label, numbers, at, most, changed) {
     h("input", { ...attributes, "aria-label": label, title: `−${most} … ${most}` })
   );
   box.oninput = () => {
-    if (!box.validity.valid) return;
-    numbers[at] = box.valueAsNumber;
+    if (Number.isNaN(box.valueAsNumber)) return; // only begun, such as "-"
+    numbers[at] = Math.max(Math.min(box.valueAsNumber, most), -most);
+    if (numbers[at] !== box.valueAsNumber) box.value = String(numbers[at]);
     changed();
   };
   box.onblur = () => {
@@ -106,7 +106,9 @@ export function numberBox(id, label, numbers, at, most, changed) {
  * @returns {Arrow & {boxes: HTMLElement}}
  */
 export function editable(id, label, role, point, changed) {
-  const boxes = [0, 1].map((at) => numberBox(`${id}-${at}`, `${id[0]} ${label} ${at + 1}`, point, at, 10, changed));
+  const boxes = [0, 1].map((at) =>
+    numberBox(`${id}-${at}`, `${id[0]} ${label} ${at + 1}`, point, at, MOST_ALONG, changed),
+  );
   /** @param {Point} to */
   function move(to) {
     for (const at of [0, 1]) [point[at], boxes[at].value] = [to[at], String(to[at])];

@@ -7,7 +7,7 @@ export const courseEn = {
     "A Transformer is the kind of program behind today's chat assistants and translators. Each lesson asks one question about it and takes about five minutes. You need no programming, and no more than adding and multiplying. Many examples are in Chinese; each comes with its meaning.",
   explorer: "Explorer",
   present: "Present",
-  presentNote: "Large type. ← and → turn the pages, and Esc ends it.",
+  presentNote: "Large type. ← and → or a clicker turn the pages, and Esc ends it.",
   endPresenting: "End presenting",
   contents: "All lessons",
   pages: "This lesson's pages",
@@ -107,6 +107,7 @@ export const courseEn = {
   training: "Training on your text, for a minute…",
   trained: "Your run has ended. Drag the slider to go through it again.",
   stopped: "Your run was stopped. Drag the slider to go through it again.",
+  interrupted: "Your run was cut off. This is as far as it came.",
   moment: "From start to end",
   /** @type {OfCount} */
   writesAfter: (steps) => `What it writes after ${steps.toLocaleString("en")} steps`,

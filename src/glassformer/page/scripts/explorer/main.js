@@ -1,17 +1,18 @@
-/** @import {Listing, Saved, Scene} from "../core/types.js" */
+/** @import {Listing, Run, Saved, Scene} from "../core/types.js" */
 /** @import {Context, Page} from "../core/context.js" */
 /** @import {Child} from "../core/dom.js" */
-/** @import {State} from "../core/state.js" */
+/** @import {Changes, State} from "../core/state.js" */
 
 import { select } from "../core/context.js";
 import { h, redraw } from "../core/dom.js";
+import { draft, setDraft } from "../core/drafts.js";
 import { errorWords } from "../core/errors.js";
-import { askOnce, liveSource, Refusal } from "../core/live.js";
+import { abandon, askOnce, liveSource, Refusal } from "../core/live.js";
 import { savedSource } from "../core/saved.js";
-import { readState, USUAL, writeState } from "../core/state.js";
-import { shortAnswer } from "../widgets/answers.js";
+import { changed, NEW_TEXT, readState, USUAL, writeState } from "../core/state.js";
+import { answerName, shortAnswer } from "../widgets/answers.js";
 import { unknownWarning } from "../widgets/basic.js";
-import { banner, dress, form, pageLink, setText, tabs } from "../widgets/shell.js";
+import { banner, dress, form, pageLink, tabs } from "../widgets/shell.js";
 import { answerView } from "./view-answer.js";
 import { arithmeticView } from "./view-arithmetic.js";
 import { attentionView } from "./view-attention.js";
@@ -33,6 +34,8 @@ const VIEWS = new Map(
   }),
 );
 
+/** A change of these is a step for the browser's Back. */
+const PLACE = /** @type {const} */ (["view", "model", "text", "otherModel", "otherText"]);
 const QUICK = 250; // milliseconds. A redraw that takes less does not say that it is working
 
 /** @type {Saved[]} */
@@ -47,16 +50,18 @@ document.getElementById("page")?.append(header, bar, message, main, status);
 let state = readState();
 /** @type {State | null} */
 let lastShown = null;
-let drawnHeader = "";
 let latest = 0; // a slow drawing must not replace a later one
 /** @type {Page["live"]} */
 let live = null;
 
-/** @param {Partial<State>} changes */
+/** @param {Changes} changes */
 function update(changes) {
   const earlier = state;
-  state = { ...state, ...changes };
-  writeState(state, state.view !== earlier.view || state.model !== earlier.model || state.text !== earlier.text);
+  state = changed(state, changes);
+  writeState(
+    state,
+    PLACE.some((field) => state[field] !== earlier[field]),
+  );
   render();
 }
 
@@ -66,32 +71,40 @@ async function render() {
   main.ariaBusy = "true";
   setTimeout(() => turn === latest && main.ariaBusy === "true" && status.replaceChildren(t.working), QUICK);
   message.replaceChildren();
-  const report = (/** @type {unknown} */ error) => turn === latest && showError(error);
   /** @type {Scene | null} */
   let scene = null;
   /** @type {Child[]} */
   let content = [];
   try {
-    if (!saved) live = chooseRun(await askOnce("models", {}));
-    if (live) drawHeader(null);
-    const source = live ? liveSource(live.run) : saved;
-    const page = { state: asked, update, report, t, source, other: other ?? null, live };
+    if (!saved) chooseRun(live?.listing ?? (await askOnce("models", {})));
+    const own = live;
+    if (own) drawHeader(form(t, update, own));
+    const source = own ? liveSource(own.run, own.listing) : saved;
     scene = await source.scene();
+    /** @type {Page} */
+    const page = {
+      ...{ t, state: asked, source, other: other ?? null, live: own },
+      // A control, or a reply, that belongs to an earlier text must not act on this one.
+      update: (changes) => isCurrent(own?.run) && update(changes),
+      report: (error) => isCurrent(own?.run) && showError(error),
+    };
     content = (await VIEWS.get(view)?.({ ...page, ...select(scene, asked) })) ?? [];
   } catch (error) {
-    report(error);
+    if (turn === latest) showError(error);
   }
   if (turn !== latest) return;
-  if (content.length && !message.hasChildNodes()) lastShown = asked;
-  drawHeader(scene);
+  if (content.length) lastShown = asked;
+  const text = scene && Object.values(scene.sides)[0].text;
+  if (!live) drawHeader([scene && h("p.saved-text.scroll", {}, h("span.label", {}, scene.model), text)]);
+  else document.title = `${[...live.run.text].slice(0, 40).join("")} · ${live.run.model} · Glassformer`;
   const answer = scene && shortAnswer(t, scene.answer);
   redraw(bar, [
     tabs(t, update, view),
-    answer && h("p.short-answer", {}, h("span.label", {}, t.views.answer), h("b", {}, answer)),
+    scene && answer && h("p.short-answer.scroll", {}, h("span.label", {}, answerName(t, scene)), h("b", {}, answer)),
   ]);
-  const warning = unknownWarning(t, scene?.unknown ?? []);
   for (const canvas of main.querySelectorAll("canvas")) canvas.width = 0; // frees the old pictures at once
-  redraw(main, [warning, ...content, content.length > 0 && h("footer.note", {}, t.help)]);
+  main.classList.remove("stale");
+  redraw(main, [scene && notices(t, scene), ...content, content.length > 0 && h("footer.note", {}, t.help)]);
   main.ariaBusy = "false";
   status.textContent = "";
 }
@@ -99,41 +112,54 @@ async function render() {
 /** @param {Listing} listing */
 function chooseRun(listing) {
   const model = listing.models.find(({ name }) => name === state.model) ?? listing.models[0];
-  return {
-    listing,
-    run: { model: state.model || model.name, text: state.text || model.examples[0].text, written: state.written },
-  };
+  const run = { model: state.model || model.name, text: state.text || model.examples[0].text, written: state.written };
+  if (!isCurrent(run)) {
+    abandon();
+    main.classList.add("stale");
+  }
+  live = { listing, run };
+}
+
+/** @param {Run} [run] */
+function isCurrent(run) {
+  return run?.model === live?.run.model && run?.text === live?.run.text;
+}
+
+/** @param {Child[]} below */
+function drawHeader(below) {
+  const t = dress(state);
+  redraw(header, [banner(t, update, live && pageLink("lessons", t.lessons, state)), ...below]);
 }
 
 /**
- * Only when it changes, so that what the reader is typing stays.
- * @param {Scene | null} scene
+ * What the reader must know about this trace, in every view.
+ * @param {Page["t"]} t
+ * @param {Scene} scene
  */
-function drawHeader(scene) {
-  const t = dress(state);
-  const wanted = JSON.stringify([t.code, state.theme, live?.run.model, live?.run.text, !live && Boolean(scene)]);
-  if (wanted === drawnHeader) return;
-  drawnHeader = wanted;
-  const title =
-    scene && h("p.saved-text.scroll", {}, h("span.label", {}, scene.model), Object.values(scene.sides)[0].text);
-  const box = header.querySelector("textarea");
-  const unsent = box && box.defaultValue === live?.run.text ? box.value : null;
-  redraw(header, [
-    banner(t, update, live && pageLink("lessons", t.lessons, state)),
-    ...(live ? form(t, update, live) : [title]),
-  ]);
-  if (unsent !== null) setText(unsent);
+function notices(t, { unknown, edited, writer, spec }) {
+  const restore = h("button.plain", { id: "own-answer", onclick: () => update(NEW_TEXT) }, t.ownAnswer);
+  const isOthers = spec.kind === "encoder-decoder" && writer && writer !== "model";
+  return h(
+    "div.stack.notices",
+    {},
+    unknownWarning(t, unknown),
+    edited && edited.length > 0 && h("p.warning", {}, t.edited(edited.join(", "))),
+    isOthers && h("p.warning", {}, t.writerNotes[writer], writer === "steered" && restore),
+  );
 }
 
 /** @param {unknown} error */
 function showError(error) {
   const t = dress(state);
-  const words = errorWords(t, error, live?.listing ?? null, live?.run.model);
+  function undo() {
+    if (live && state.text.trim() && state.text !== lastShown?.text) setDraft("text", draft("text") ?? state.text);
+    update(lastShown ?? USUAL);
+  }
   const mayPass = error instanceof Refusal && ["queue", "unreachable"].includes(String(error.code));
   const remedy = mayPass
     ? h("button.plain", { id: "retry", onclick: render }, t.retry)
-    : h("button.plain", { id: "undo", onclick: () => update(lastShown ?? USUAL) }, lastShown ? t.undo : t.startAgain);
-  redraw(message, [h("p", {}, words), remedy]);
+    : h("button.plain", { id: "undo", onclick: undo }, lastShown ? t.undo : t.startAgain);
+  redraw(message, [h("p", {}, errorWords(t, error)), remedy]);
 }
 
 addEventListener("hashchange", () => {

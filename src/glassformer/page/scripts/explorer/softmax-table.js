@@ -7,13 +7,15 @@ import { bar } from "../widgets/basic.js";
 
 const MOST_ROWS = 20;
 
+const isMasked = (/** @type {number} */ score) => score < -1e30;
+
 /**
  * From q·k to the weight, a row for each key.
  * @param {Context} context
  * @param {{products: Tensor, scores: Tensor, weights: Tensor, bias: Tensor | null}} tensors [keys] each
  * @param {number} chosen
  */
-export function softmaxTable({ t, state, attention, layer, keys, queryToken, update }, tensors, chosen) {
+export function softmaxTable({ t, state, attention, layer, keys, update }, tensors, chosen) {
   const [products, scores, weights] = [tensors.products.values, tensors.scores.values, tensors.weights.values];
   const bias = tensors.bias?.values;
   const scale = attention.scales[layer];
@@ -29,7 +31,8 @@ export function softmaxTable({ t, state, attention, layer, keys, queryToken, upd
     ["scaled", `× ${Number(scale.toPrecision(4))}`, (at) => fixed(products[at] * scale)],
   ];
   if (bias) columns.push(["bias", `+ ${t.bias}`, (at) => fixed(bias[at])]);
-  if (attention.causal) columns.push(["mask", `+ ${t.mask}`, (at) => (at > queryToken ? "−∞" : "0")]);
+  if (attention.causal || scores.some(isMasked))
+    columns.push(["mask", `+ ${t.mask}`, (at) => (isMasked(scores[at]) ? "−∞" : "0")]);
 
   /** @param {number[]} tokens */
   function totals(tokens) {

@@ -5,7 +5,7 @@
 import { NotKept } from "../core/context.js";
 import { h, range } from "../core/dom.js";
 import { ask, askOnce } from "../core/live.js";
-import { NEW_TEXT } from "../core/state.js";
+import { NEW_TEXT, onSameHead } from "../core/state.js";
 import { tokenLabel, wordsOf } from "../core/words.js";
 import { barRow, card, slider } from "../widgets/basic.js";
 import { labelled } from "../widgets/heat.js";
@@ -25,21 +25,24 @@ export async function stepping(context, { withMask = true } = {}) {
   const position = isShared
     ? context.queryToken
     : Math.min(state.step ?? (scene.spec.kind === "decoder" ? last : 0), last);
-  const goTo = (/** @type {number} */ step) => update(atStep(context, step));
+  const goTo = (/** @type {number} */ step) => update(onSameHead(context, atStep(context, step)));
   const step = await source.step(position);
   if (!step?.sampling) throw new NotKept("logits");
 
   const ends = live?.listing.models.find((one) => one.name === live.run.model)?.ends ?? [];
-  const hasEnded = Boolean(state.written?.length) && position === last && ends.includes(side.ids[last]);
-  const write = live && !hasEnded ? await writer(context, position) : null;
+  const hasWrittenEnd = Boolean(state.written?.length) && ends.includes(side.ids[last]);
+  const write = live && !(hasWrittenEnd && position === last) ? await writer(context, position) : null;
+  const hasEnded = position === last && (hasWrittenEnd || (scene.spec.kind !== "decoder" && scene.writer !== "given"));
   const { sampling } = step;
-  const forward = position < last ? () => goTo(position + 1) : write && (() => write(sampling.ids[0]));
+  const forward = position < last ? () => goTo(position + 1) : write && !hasEnded && (() => write(sampling.ids[0]));
+  const taken = side.ids[position + 1];
+  const usesBeams = scene.spec.kind !== "decoder" && scene.writer !== "given" && (scene.beams ?? 1) > 1;
   const buttons = [
     h("button.plain", { id: "back", disabled: position === 0, onclick: () => goTo(position - 1) }, t.back),
     h(
       "button.primary",
       { id: "forward", disabled: !forward, onclick: forward },
-      position < last || !write ? t.forward : t.writeLikeliest,
+      position < last || !forward ? t.forward : t.writeLikeliest,
     ),
     write &&
       h(
@@ -48,39 +51,40 @@ export async function stepping(context, { withMask = true } = {}) {
         t.drawOne,
       ),
     state.written &&
-      h(
-        "button.plain",
-        { id: "again", onclick: () => update({ ...NEW_TEXT, layer: context.layer, head: context.head }) },
-        t.startAgain,
-      ),
+      h("button.plain", { id: "again", onclick: () => update(onSameHead(context, NEW_TEXT)) }, t.startAgain),
   ];
   const picker = wordPicker("step", "query", t.hasRead, wordsOf(side, false), [position, position + 1], ([step]) =>
     goTo(step),
   );
   picker.classList.add("reading-so-far");
+  const showsMask = withMask && scene.attentions.every(({ name, causal }) => causal || name !== "decoder");
   return [
     h("div.selection", {}, picker, h("div.controls", {}, buttons, hasEnded && h("span.note", {}, t.hasEnded))),
     h(
-      withMask ? "div.columns" : "div",
+      showsMask ? "div.columns" : "div",
       {},
       card(
         t.after(tokenLabel(side.labels[position])),
-        write ? t.clickToWrite : null,
-        chances(context, step, sampling, write),
+        write && (scene.spec.kind === "decoder" ? t.clickToWrite : t.clickToSteer),
+        chances(context, step, sampling, write, taken),
+        taken !== undefined &&
+          taken !== sampling.ids[0] &&
+          h("p.note", { id: "taken" }, t.notLikeliest(tokenLabel(side.labels[position + 1]))),
+        usesBeams && h("p.note", { id: "beams" }, t.beamsNote(Number(scene.beams))),
       ),
-      withMask && card(t.maskTitle, t.maskNote(position + 1), mask(side.labels, position)),
+      showsMask && card(t.maskTitle, t.maskNote(position + 1), mask(side.labels, position)),
     ),
   ];
 }
 
 /**
- * The step becomes the other views' query, on the same head.
+ * The step becomes the other views' query.
  * @param {Context} context
  * @param {number} step
  * @returns {Partial<State>}
  */
-function atStep({ attention, layer, head }, step) {
-  return { step, layer, head, ...(attention.stack === "decoder" && { query: [step, step + 1] }) };
+function atStep({ attention }, step) {
+  return { step, ...(attention.stack === "decoder" && { query: [step, step + 1] }) };
 }
 
 /**
@@ -89,14 +93,18 @@ function atStep({ attention, layer, head }, step) {
  * @param {number} position
  */
 async function writer(context, position) {
-  const { scene, live, update } = context;
+  const { scene, state, live, update } = context;
   const prompt =
     scene.spec.kind === "decoder"
       ? (await askOnce("scene", { run: { ...live?.run, written: null } })).sides.decoder.ids.length
       : 1;
   if (position < prompt - 1) return null;
-  return (/** @type {number} */ id) =>
-    update({ written: [...scene.sides.decoder.ids.slice(prompt, position + 1), id], ...atStep(context, position + 1) });
+  const { ids } = scene.sides.decoder;
+  return (/** @type {number} */ id) => {
+    const written = id === ids[position + 1] ? state.written : [...ids.slice(prompt, position + 1), id];
+    const changes = onSameHead(context, { written, ...atStep(context, position + 1) });
+    update((now) => (String(now.written) === String(state.written) ? changes(now) : {})); // a draw may come late
+  };
 }
 
 /**
@@ -112,15 +120,16 @@ function drawOne({ live, state }, position) {
  * @param {Step} step
  * @param {Sampling} sampling
  * @param {((id: number) => void) | null} write
+ * @param {number} [taken] The token that does follow.
  */
-function chances({ t, scene, state, update }, { choices }, sampling, write) {
+function chances({ t, scene, state, update }, { choices }, sampling, write, taken) {
   const stop = (/** @type {number[]} */ stops, /** @type {number} */ value) =>
     stops.indexOf(stops.includes(value) ? value : 1);
   const [heat, cut] = [stop(scene.temperatures, state.temperature), stop(scene.topPs, state.topP)];
   const kept = sampling.kept[heat][cut];
   const shares = choices.map((_, at) => (at < kept ? sampling.chances[heat][at] / sampling.mass[heat][cut] : 0));
   const rows = choices.map(({ token }, at) =>
-    barRow(tokenLabel(token), shares[at], {
+    barRow([tokenLabel(token), sampling.ids[at] === taken && h("span.tag", {}, t.taken)], shares[at], {
       id: `choice-${at}`,
       onclick: write ? () => write(sampling.ids[at]) : undefined,
     }),

@@ -2,7 +2,7 @@
 
 import { NotKept } from "../core/context.js";
 import { h } from "../core/dom.js";
-import { NEW_TEXT } from "../core/state.js";
+import { onSameHead } from "../core/state.js";
 import { isSpecial, labelOf, tokenLabel } from "../core/words.js";
 import { wholeAnswer } from "../widgets/answers.js";
 import { candidateBars, card } from "../widgets/basic.js";
@@ -33,21 +33,28 @@ export async function answerView(context) {
 }
 
 /**
- * Puts a blank in place of each token of the selected word.
+ * The text with a blank for each token of the selected word. Null if it has a blank, or the model fills none.
  * @param {Context} context
  */
-export function hideButton({ t, live, scene, queries, query, layer, head, update }) {
-  if (!live || scene.spec.head !== "masked-token" || scene.answer.positions.length) return null;
+export function withQueryHidden({ scene, queries, query }) {
+  if (scene.spec.head !== "masked-token" || scene.answer.positions.length) return null;
   if (isSpecial(queries, query[0]) || isSpecial(queries, query[1] - 1)) return null;
   const characters = [...queries.text];
   const [before, after] = [
     characters.slice(0, queries.offsets[query[0]][0]),
     characters.slice(queries.offsets[query[1] - 1][1]),
   ];
-  const text = before.join("") + "[MASK]".repeat(query[1] - query[0]) + after.join("");
-  return h(
-    "button.plain",
-    { id: "hide", onclick: () => update({ ...NEW_TEXT, text, layer, head }) },
-    t.hideWord(labelOf(queries, query)),
-  );
+  return before.join("") + "[MASK]".repeat(query[1] - query[0]) + after.join("");
+}
+
+/**
+ * Every token keeps its place, so all that was chosen or switched off stays.
+ * @param {Context} context
+ */
+export function hideButton(context) {
+  const { t, live, queries, query, key, update } = context;
+  const text = live && withQueryHidden(context);
+  if (!text) return null;
+  const onclick = () => update(onSameHead(context, { text, query, key }));
+  return h("button.plain", { id: "hide", onclick }, t.hideWord(labelOf(queries, query)));
 }

@@ -3,6 +3,7 @@
 import { need } from "../core/context.js";
 import { h, range } from "../core/dom.js";
 import { fixed, heaviest, row, sum, weightBetween } from "../core/numbers.js";
+import { onSameHead } from "../core/state.js";
 import { contains, labelOf, tokenLabel } from "../core/words.js";
 import { card, menu, vector } from "../widgets/basic.js";
 import { headPicker, queryPicker } from "../widgets/pickers.js";
@@ -13,8 +14,9 @@ const SHOWN_VALUES = 5;
 /**
  * One query token through one head, in the order that the model computes.
  * @param {Context} context
+ * @param {number | null} [part] One of the four cards, from 1.
  */
-export async function arithmeticView(context) {
+export async function arithmeticView(context, part = null) {
   const { t, source, state, attention, head, queries, keys, query, key, queryToken, tap, update } = context;
   const shared = Math.floor(head / attention.group);
   const [[q, products, scores, weights], [k, v], mixed, output] = await Promise.all([
@@ -41,28 +43,27 @@ export async function arithmeticView(context) {
   const rotation = context.scene.spec.positions === "rotary" && attention.kind === "self" ? ` ${t.turned}` : "";
   const origin =
     attention.kind === "cross" ? ` ${t.crossQuery(tokenLabel(context.scene.sides.decoder.labels[queryToken]))}` : "";
+  const cards = [
+    card(
+      t.productTitle(asker, asked),
+      t.productNote(q.values.length) + origin + rotation,
+      ownTokens.length > 1 &&
+        menu("query-token", t.askingToken, ownTokens, queryToken, (at) => update({ query, queryToken: Number(at) })),
+      product(context, [asker, asked], q.values, row(k, keyToken), products.values[keyToken]),
+    ),
+    card(
+      t.softmaxTitle,
+      t.softmaxNote(Number(attention.scales[context.layer].toPrecision(4))),
+      softmaxTable(context, { products, scores, weights, bias }, keyToken),
+      wordWeight && h("p.word-weight", {}, wordWeight),
+      meanWeight && h("p.note.mean-weight", {}, meanWeight),
+    ),
+    card(t.mixTitle, t.mixNote, mixture(context, weights, v, row(mixed, head))),
+    card(t.joinTitle, t.joinNote(attention.heads, q.values.length), joining(context, mixed, output)),
+  ];
   return [
     h("div.selection", {}, queryPicker(context), headPicker(context)),
-    h(
-      "div.columns.steps",
-      {},
-      card(
-        t.productTitle(asker, asked),
-        t.productNote(q.values.length) + origin + rotation,
-        ownTokens.length > 1 &&
-          menu("query-token", t.askingToken, ownTokens, queryToken, (at) => update({ query, queryToken: Number(at) })),
-        product(context, [asker, asked], q.values, row(k, keyToken), products.values[keyToken]),
-      ),
-      card(
-        t.softmaxTitle,
-        t.softmaxNote(Number(attention.scales[context.layer].toPrecision(4))),
-        softmaxTable(context, { products, scores, weights, bias }, keyToken),
-        wordWeight && h("p.word-weight", {}, wordWeight),
-        meanWeight && h("p.note.mean-weight", {}, meanWeight),
-      ),
-      card(t.mixTitle, t.mixNote, mixture(context, weights, v, row(mixed, head))),
-      card(t.joinTitle, t.joinNote(attention.heads, q.values.length), joining(context, mixed, output)),
-    ),
+    part ? cards[part - 1] : h("div.columns.steps", {}, cards),
   ];
 }
 
@@ -126,7 +127,7 @@ function joining({ t, head, layer, attention, update }, mixed, output) {
         id: `joined-${at}`,
         "aria-pressed": at === head,
         "aria-label": t.headName(layer, at),
-        onclick: () => update({ layer, head: at }),
+        onclick: () => update(onSameHead({ layer, head }, { head: at })),
       },
       String(at),
     ),

@@ -1,6 +1,7 @@
 /** @import {Context} from "../core/context.js" */
 import { need } from "../core/context.js";
 import { h } from "../core/dom.js";
+import { NO_KEY } from "../core/state.js";
 import { labelOf } from "../core/words.js";
 import { card } from "../widgets/basic.js";
 import { heatMap } from "../widgets/heat.js";
@@ -30,7 +31,11 @@ export async function attentionView(context) {
         t.linesNote,
         picture,
         pattern && h("p.note", {}, t.followsPattern(t.patterns[pattern])),
-        h("button.link", { id: "find-heads", onclick: () => update({ view: "heads" }) }, t.findHeads(word)),
+        h(
+          "button.link",
+          { id: "find-heads", onclick: () => update({ view: "heads", key: NO_KEY }) },
+          t.findHeads(word),
+        ),
       ),
       card(t.heatTitle, t.heatNote, heatMap(context, weights)),
     ),

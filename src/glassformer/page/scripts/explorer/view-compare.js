@@ -1,15 +1,16 @@
-/** @import {Range} from "../core/types.js" */
+/** @import {Range, Run, Source} from "../core/types.js" */
 /** @import {Context} from "../core/context.js" */
 
 import { need, select } from "../core/context.js";
 import { h } from "../core/dom.js";
+import { takeDraft } from "../core/drafts.js";
 import { liveSource } from "../core/live.js";
 import { NO_KEY } from "../core/state.js";
-import { labelOf, wordsOf } from "../core/words.js";
-import { shortAnswer } from "../widgets/answers.js";
-import { card, menu, textBox } from "../widgets/basic.js";
+import { labelOf, rangeOf, wordsOf } from "../core/words.js";
+import { answerName, shortAnswer } from "../widgets/answers.js";
+import { card, command, failure, menu, textBox } from "../widgets/basic.js";
 import { lines, MOST_ROWS } from "../widgets/lines.js";
-import { headPicker, queryPicker, shownWords, wordPicker } from "../widgets/pickers.js";
+import { headPicker, shownWords, wordPicker } from "../widgets/pickers.js";
 
 const SUGGESTED = new Map([
   ["我把苹果放在桌子上，它很圆", "我把苹果放在桌子上，它有四条腿"],
@@ -31,44 +32,59 @@ export async function compareView(context) {
   const { t, state, live, update } = context;
   const model = state.otherModel || live?.run.model || "";
   const text = state.otherText || (model === live?.run.model && SUGGESTED.get(live.run.text)) || live?.run.text || "";
-  const source = live ? liveSource({ model, text, written: null }) : context.other;
-  if (!source) return [card(t.views.compare, null, h("p", {}, t.nothingToCompare), h("code", {}, "--compare TEXT"))];
+  if (!live && !context.other) {
+    const hint = command("explain TEXT --compare TEXT -o page.html", context.scene.model);
+    return [card(t.views.compare, null, h("p", {}, t.nothingToCompare), hint)];
+  }
 
   /** @type {[string, string][]} */
   const models = live?.listing.models.map(({ name }) => [name, name]) ?? [];
+  /** @param {string} otherModel */
+  const chooseModel = (otherModel) =>
+    update((now) => ({ otherModel, otherText: takeDraft("other-text") ?? now.otherText, otherQuery: null }));
+  const choose = (/** @type {Range} */ query) => update({ query, otherQuery: null });
+  const words = shownWords(context, "queries", context.query);
+  const label = context.attention.kind === "cross" ? t.writing : t.from;
+  const picker =
+    (live || words.length > MOST_ROWS) && wordPicker("query", "query", label, words, context.query, choose);
+  const first = await panel(context, "first", choose);
+  // The form stays on the page when the second text is refused, so that it can be mended.
+  const second = await secondPanel(context, { model, text, written: null }).catch((error) =>
+    card(model, null, failure(t, error)),
+  );
+  // Made after the waiting, so that it holds what was typed meanwhile.
   const form =
     live &&
     h(
       "div.ask",
       {},
-      menu("other-model", t.compareWith, models, model, (otherModel) => update({ otherModel, otherQuery: null })),
+      menu("other-model", t.compareWith, models, model, chooseModel),
       textBox("other-text", t, text, (otherText) => update({ otherText, otherQuery: null })),
     );
-  const top = h(
-    "div.selection",
-    {},
-    queryPicker({ ...context, update: (changes) => update({ ...changes, otherQuery: null }) }),
-    headPicker(context),
-  );
-  const first = await panel(context, "first", (query) => update({ query, otherQuery: null }));
-  // The form stays on the page when the second text is refused, so that it can be mended.
-  const second = await secondPanel({ ...context, source }).catch((error) => {
-    context.report(error);
-    return null;
-  });
-  const isSame = model === live?.run.model && text === live.run.text;
-  return [top, form, isSame && h("p.note", {}, t.changeSecond), h("div.columns", {}, first, second)];
+  const isSame = model === live?.run.model && text === live.run.text && !state.written && !state.otherQuery;
+  return [
+    h("div.selection", {}, picker, headPicker(context)),
+    form,
+    isSame && h("p.note", {}, t.changeSecond),
+    h("div.columns", {}, first, second),
+  ];
 }
 
-/** @param {Context} context With the second source. */
-async function secondPanel(context) {
-  const { t, state, source, attention, layer, head, update } = context;
+/**
+ * @param {Context} context
+ * @param {Run} run
+ */
+async function secondPanel(context, run) {
+  const { t, state, live, attention, layer, head, update } = context;
+  const source = live ? liveSource(run, live.listing) : /** @type {Source} */ (context.other);
   const scene = await source.scene();
   const alike = { ...state, attention: attention.name, layer, head, key: NO_KEY };
   const wanted = labelOf(context.queries, context.query);
-  const same = wordsOf(select(scene, alike).queries, state.words).filter((word) => word.label === wanted);
+  const { queries } = select(scene, alike);
+  const same = wordsOf(queries, state.words).filter((word) => word.label === wanted);
   const nearest = same.find((word) => word.range[0] >= context.query[0]) ?? same.at(-1);
-  const other = { ...context, ...select(scene, { ...alike, query: state.otherQuery ?? nearest?.range ?? null }) };
+  const query = state.otherQuery ?? nearest?.range ?? rangeOf(queries, wanted);
+  const other = { ...context, source, ...select(scene, { ...alike, query }) };
   const choose = (/** @type {Range} */ otherQuery) => update({ otherQuery });
   const shown = await panel(other, "second", choose);
   const words = shownWords(other, "queries", other.query);
@@ -90,7 +106,8 @@ async function panel(context, id, choose) {
     scene.model,
     t.attentions[context.attention.name],
     t.headName(layer, head),
-    answer && `${t.views.answer}: ${answer}`,
+    answer && `${answerName(t, scene)}: ${answer}`,
+    scene.edited?.length && t.edited(scene.edited.join(", ")),
   ]
     .filter(Boolean)
     .join(" · ");

@@ -4,6 +4,7 @@
 import { lastStack, need } from "../core/context.js";
 import { h, range } from "../core/dom.js";
 import { fixed } from "../core/numbers.js";
+import { onSameHead } from "../core/state.js";
 import { contains, tokenLabel, wordAt, wordsOf } from "../core/words.js";
 import { candidateBars, card, vector } from "../widgets/basic.js";
 import { wordPicker } from "../widgets/pickers.js";
@@ -133,7 +134,7 @@ async function block({ t, scene, source, update, ...chosen }, stack, layer, toke
   const opener = {
     id: `block-${stack}-${layer}`,
     "aria-expanded": isOpen,
-    onclick: () => update({ layer, head: chosen.head }),
+    onclick: () => update(onSameHead(chosen, { layer })),
   };
   return h(
     isOpen ? "li.stage.block.open" : "li.stage.block",

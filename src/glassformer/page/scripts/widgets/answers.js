@@ -6,6 +6,16 @@ import { tokenLabel } from "../core/words.js";
 import { candidateBars } from "./basic.js";
 
 /**
+ * What to call it: an output that the user gave is no answer of the model's.
+ * @param {Strings} t
+ * @param {Scene} scene
+ */
+export function answerName(t, { spec, writer, edited }) {
+  if (spec.kind === "encoder-decoder" && writer && writer !== "model") return t.writers[writer];
+  return edited?.length ? t.editedAnswer : t.views.answer;
+}
+
+/**
  * The answer in a few words, if there is one.
  * @param {Strings} t
  * @param {Answer} answer

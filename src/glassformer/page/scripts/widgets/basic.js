@@ -2,6 +2,8 @@
 /** @import {Child} from "../core/dom.js" */
 /** @import {Strings} from "../core/strings-en.js" */
 import { h, svg } from "../core/dom.js";
+import { draft, setDraft } from "../core/drafts.js";
+import { errorWords } from "../core/errors.js";
 import { fixed } from "../core/numbers.js";
 import { tokenLabel } from "../core/words.js";
 
@@ -22,9 +24,27 @@ export function unknownWarning(t, unknown) {
   return unknown.length > 0 && h("p.warning", {}, t.unknown(unknown.slice(0, 20).join(" ")));
 }
 
+/**
+ * @param {Strings} t
+ * @param {unknown} error
+ */
+export function failure(t, error) {
+  return h("p.message", { role: "alert" }, errorWords(t, error));
+}
+
+/**
+ * A command to type. A name that a shell might not take as it stands is left for the reader to fill in.
+ * @param {string} words
+ * @param {string} model
+ */
+export function command(words, model) {
+  return h("code", {}, `glassformer ${words} -m ${/^[\p{L}\p{N}_./-]+$/u.test(model) ? model : "FOLDER"}`);
+}
+
 /** @param {number} share */
 export function bar(share) {
-  return h("span.bar", { "aria-hidden": true }, h("span", { style: `width: ${100 * Math.min(share, 1)}%` }));
+  const filled = h("span", { style: `width: ${100 * Math.min(Math.abs(share), 1)}%` });
+  return h(share < 0 ? "span.bar.against" : "span.bar", { "aria-hidden": true }, filled);
 }
 
 /**
@@ -151,17 +171,26 @@ export function scrubber(id, label, most, value, choose, showsValue = true) {
  * A box to type a text in. Enter sends it, unless it only ends a Chinese input method's word.
  * @param {string} id
  * @param {Strings} t
- * @param {string} text
+ * @param {string} text The one that was sent last.
  * @param {(text: string) => void} send
+ * @param {string} [key] Of its draft.
  */
-export function textBox(id, t, text, send) {
-  /** @param {KeyboardEvent} event */
-  function onkeydown(event) {
+export function textBox(id, t, text, send, key = id) {
+  if (draft(key) === text) setDraft(key, null); // it has been run
+  const attributes = { id, rows: 1, "aria-label": t.typeText, placeholder: t.typeText };
+  const box = /** @type {HTMLTextAreaElement} */ (h("textarea", attributes, draft(key) ?? text));
+  box.dataset.unsent = String(box.value !== text);
+  // `redraw` may hand these handlers on to the box that is on the page already.
+  const shown = () => /** @type {HTMLTextAreaElement} */ (document.getElementById(id));
+  const run = () => send(shown().value);
+  box.oninput = () => {
+    setDraft(key, shown().value);
+    shown().dataset.unsent = String(shown().value !== text);
+  };
+  box.onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    send(box.value);
-  }
-  const attributes = { id, rows: 1, "aria-label": t.typeText, placeholder: t.typeText, onkeydown };
-  const box = /** @type {HTMLTextAreaElement} */ (h("textarea", attributes, text));
-  return [box, h("button.primary", { id: `${id}-run`, onclick: () => send(box.value) }, t.run)];
+    run();
+  };
+  return [box, h("button.primary", { id: `${id}-run`, onclick: run }, t.run)];
 }

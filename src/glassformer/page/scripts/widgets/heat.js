@@ -5,7 +5,8 @@ import { h, range } from "../core/dom.js";
 import { fixed, row } from "../core/numbers.js";
 import { contains, isSpecial, tokenLabel, wordAt } from "../core/words.js";
 
-const MOST_LABELLED = 32;
+const MOST_FITTED = 24; // tokens. A larger table keeps its cells' size, and scrolls
+const MOST_SCROLLED = 128; // and a still larger one is shown whole, with a name every so many tokens
 const INK = [139, 92, 246]; // shows on the light page and on the dark one
 const GREY = [125, 128, 135];
 
@@ -45,21 +46,27 @@ function canvasOf(image) {
 }
 
 /**
- * A table's cells with the tokens around them. Of too many tokens, none is named.
+ * A table's cells with the tokens around them.
  * @param {string} kind
  * @param {string[]} rows
  * @param {string[]} columns
  * @param {Child[]} cells
  */
 export function labelled(kind, rows, columns, cells) {
-  const isLabelled = Math.max(rows.length, columns.length) <= MOST_LABELLED;
-  const names = (/** @type {string[]} */ labels) =>
-    isLabelled ? labels.map((one) => h("span", {}, tokenLabel(one))) : [];
+  const longest = Math.max(rows.length, columns.length);
+  /** @type {(kind: string, labels: string[]) => HTMLElement} */
+  const names = (kind, labels) => {
+    const stride = longest > MOST_SCROLLED ? Math.ceil(labels.length / MOST_FITTED) : 1;
+    const shown = range(0, Math.ceil(labels.length / stride)).map((at) => labels[at * stride]);
+    const spans = shown.map((one) => h("span", {}, tokenLabel(one) + (stride > 1 ? "…" : "")));
+    return h(kind, { style: `--stride: ${stride}` }, spans);
+  };
+  const scrolls = longest > MOST_FITTED && longest <= MOST_SCROLLED;
   return h(
-    kind,
-    { style: `--rows: ${rows.length}; --columns: ${columns.length}` },
-    h("div.column-names.key", {}, names(columns)),
-    h("div.row-names.query", {}, names(rows)),
+    scrolls ? `${kind}.large.scroll` : kind,
+    { id: scrolls && "heat", tabindex: scrolls && 0, style: `--rows: ${rows.length}; --columns: ${columns.length}` },
+    names("div.column-names.key", columns),
+    names("div.row-names.query", rows),
     h("div.cells", {}, cells),
   );
 }

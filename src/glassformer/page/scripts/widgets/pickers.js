@@ -2,7 +2,7 @@
 /** @import {Context} from "../core/context.js" */
 /** @import {Word} from "../core/words.js" */
 import { h, range } from "../core/dom.js";
-import { NEW_ATTENTION, NO_KEY } from "../core/state.js";
+import { NEW_ATTENTION, NO_KEY, onSameHead } from "../core/state.js";
 import { contains, wordsOf } from "../core/words.js";
 import { checkbox, menu } from "./basic.js";
 
@@ -70,7 +70,8 @@ export function moveFocus(event, columns = 1) {
  * @param {Range | null} selected
  */
 export function shownWords({ state, ...context }, side, selected) {
-  const words = wordsOf(context[side], state.words, selected);
+  const edges = side === "keys" && context.attention.kind === "self" ? context.query : [];
+  const words = wordsOf(context[side], state.words, selected, edges);
   return words.filter((word) => state.special || !word.special || contains(selected, word.range[0]));
 }
 
@@ -95,7 +96,8 @@ export function keyPicker(context, key) {
 }
 
 /** @param {Context} context */
-export function headPicker({ t, scene, attention, layer, head, queryToken, state, update }) {
+export function headPicker(context) {
+  const { t, scene, attention, layer, head, queryToken, state, update } = context;
   /** @type {(numbers: number[]) => [number, string][]} */
   const numbered = (numbers) => numbers.map((number) => [number, String(number)]);
   /** @type {[string, string][]} */
@@ -105,9 +107,11 @@ export function headPicker({ t, scene, attention, layer, head, queryToken, state
     {},
     kinds.length > 1 &&
       menu("attention", t.attention, kinds, attention.name, (attention) => update({ ...NEW_ATTENTION, attention })),
-    menu("layer", t.layer, numbered(attention.layers), layer, (chosen) => update({ layer: Number(chosen), head })),
+    menu("layer", t.layer, numbered(attention.layers), layer, (chosen) =>
+      update(onSameHead(context, { layer: Number(chosen) })),
+    ),
     menu("head", t.head, numbered(range(0, attention.heads)), head, (chosen) =>
-      update({ layer, head: Number(chosen) }),
+      update(onSameHead(context, { head: Number(chosen) })),
     ),
     checkbox("words", t.wholeWords, state.words, (words) =>
       update(words ? { words } : { words, query: [queryToken, queryToken + 1], key: NO_KEY }),

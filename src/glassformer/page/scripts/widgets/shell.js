@@ -4,6 +4,7 @@
 /** @import {State} from "../core/state.js" */
 /** @import {Strings} from "../core/strings-en.js" */
 import { h } from "../core/dom.js";
+import { setDraft, takeDraft } from "../core/drafts.js";
 import { NEW_MODEL, NEW_TEXT } from "../core/state.js";
 import { en } from "../core/strings-en.js";
 import { zh } from "../core/strings-zh.js";
@@ -70,11 +71,12 @@ export function form(t, update, { run, listing }) {
   ]);
   const examples = listing.models.find(({ name }) => name === run.model)?.examples ?? [];
   const send = (/** @type {string} */ text) => {
-    setText(text);
-    update({ ...NEW_TEXT, model: run.model, text: text || " ", otherText: "" });
+    setDraft("text", null);
+    const otherText = takeDraft("other-text");
+    update({ ...NEW_TEXT, model: run.model, text: text || " ", ...(otherText && { otherText }) });
   };
-  // The reader's own text is tried on the next model too.
-  const ownText = examples.some(({ text }) => text === run.text) ? "" : run.text;
+  // The reader's own text, run or not, is tried on the next model.
+  const ownText = () => takeDraft("text") ?? (examples.some(({ text }) => text === run.text) ? "" : run.text);
   const chips = examples.map(({ text }, at) =>
     h("button.example", { id: `example-${at}`, "aria-pressed": text === run.text, onclick: () => send(text) }, text),
   );
@@ -82,7 +84,7 @@ export function form(t, update, { run, listing }) {
     h(
       "div.ask",
       {},
-      menu("model", t.model, models, run.model, (model) => update({ ...NEW_MODEL, model, text: ownText })),
+      menu("model", t.model, models, run.model, (model) => update({ ...NEW_MODEL, model, text: ownText() })),
       textBox("text", t, run.text, send),
     ),
     h("div.examples", {}, h("span.label", {}, t.tryOne), chips),
@@ -103,9 +105,4 @@ export function tabs(t, update, chosen) {
     ),
   );
   return h("nav", { "aria-label": t.viewsLabel }, buttons);
-}
-
-/** @param {string} text */
-export function setText(text) {
-  /** @type {HTMLTextAreaElement} */ (document.getElementById("text")).value = text;
 }

@@ -1,0 +1,108 @@
+// What the answer depends on. These run the model many times, so they wait to be asked for.
+
+/** @import {Attribution, Effect, Run, Scene} from "../core/types.js" */
+/** @import {Context} from "../core/context.js" */
+/** @import {State} from "../core/state.js" */
+
+import { h } from "../core/dom.js";
+import { askOnce } from "../core/live.js";
+import { fixed } from "../core/numbers.js";
+import { NEW_ATTENTION, switched } from "../core/state.js";
+import { tokenLabel } from "../core/words.js";
+import { shortAnswer } from "../widgets/answers.js";
+import { barRow, card, failure } from "../widgets/basic.js";
+import { fullHeadName } from "./switches.js";
+
+const SHOWN_ROWS = 10;
+const SHOWN_WORDS = 6;
+const FULL_LOG_ODDS = 3; // has the full colour. It multiplies the odds by 20
+const LEAST_LOG_ODDS = 0.1;
+const LEAST_CHANGE = 0.0005; // any less would read 0.000
+
+/**
+ * @param {Context} context
+ * @param {Run} run
+ * @param {Scene} scene Of that run.
+ */
+export async function effectsCard(context, run, scene) {
+  const { t, state, update } = context;
+  const hasOneAnswer = scene.spec.head !== "token-label" && scene.answer.positions.length > 0;
+  const kinds = { words: hasOneAnswer ? attributions : wordEffects, heads: headEffects };
+  const names = /** @type {(keyof typeof kinds)[]} */ (Object.keys(kinds));
+  const chosen = names.find((kind) => kind === state.effects);
+  const buttons = names.map((kind) =>
+    h(
+      "button.plain",
+      { id: `rank-${kind}`, "aria-pressed": kind === chosen, onclick: () => update({ effects: kind }) },
+      t.rankEffects[kind],
+    ),
+  );
+  const found = chosen && (await kinds[chosen](context, run, scene).catch((error) => failure(t, error)));
+  return card(t.effectsTitle, null, h("div.controls", {}, buttons), found && h("div.stack", { id: "effects" }, found));
+}
+
+/** @type {(context: Context, run: Run, scene: Scene) => Promise<HTMLElement[]>} */
+async function attributions({ t }, run, scene) {
+  /** @type {Attribution[]} */
+  const words = await askOnce("attribute", { run });
+  const characters = [...Object.values(scene.sides)[0].text];
+  const inOrder = [...words].sort((a, b) => a.start - b.start);
+  const pieces = inOrder.flatMap(({ text, start, value }, at) => [
+    characters.slice(inOrder[at - 1]?.end ?? 0, start).join(""),
+    tinted(text, value),
+  ]);
+  const strongest = words
+    .filter(({ value }) => Math.abs(value) >= LEAST_LOG_ODDS)
+    .sort((a, b) => Math.abs(b.value) - Math.abs(a.value))
+    .slice(0, SHOWN_WORDS)
+    .sort((a, b) => b.value - a.value);
+  const rows = strongest.map(({ text, value }) => barRow(tokenLabel(text), value, { digits: 2, full: FULL_LOG_ODDS }));
+  const stops = [-3, -1, 0, 1, 3].map((value) => tinted(fixed(value, 0), value));
+  return [
+    h("p", {}, t.wordsBehind, h("b", {}, shortAnswer(t, scene.answer))),
+    h("p.passage", { id: "attributed" }, pieces, characters.slice(inOrder.at(-1)?.end ?? 0).join("")),
+    h("div.scale", {}, t.against, stops, t.inFavour),
+    rows.length ? h("div.bars", {}, rows) : h("p.warning", {}, t.noWordMatters),
+    h("p.note", {}, t.attributionNote),
+  ];
+}
+
+/**
+ * @param {string} text
+ * @param {number} logOdds
+ */
+function tinted(text, logOdds) {
+  const style = `--strength: ${Math.min(Math.abs(logOdds) / FULL_LOG_ODDS, 1).toFixed(3)}`;
+  return h(logOdds < 0 ? "span.tinted.against" : "span.tinted", { style, title: fixed(logOdds) }, text);
+}
+
+/** @type {(context: Context, run: Run, scene: Scene) => Promise<HTMLElement[]>} */
+async function wordEffects({ t }, run, scene) {
+  const rows = (await greatest(run, "words")).map(({ text, change }) => barRow(tokenLabel(text), change));
+  return [rows.length ? h("div.bars", {}, rows) : h("p.warning", {}, t.noWordMatters), changeNote(t, scene)];
+}
+
+/** @type {(context: Context, run: Run, scene: Scene) => Promise<HTMLElement[]>} */
+async function headEffects({ t, state, attention: shown, update }, run, scene) {
+  const rows = (await greatest(run, "heads")).map(({ attention, layer, head, change }, at) => {
+    /** @type {State["offHeads"][0]} */
+    const item = [attention, layer, head];
+    const pressed = state.offHeads.some((other) => String(other) === String(item));
+    const place = { ...(attention !== shown.name && NEW_ATTENTION), attention, layer, head };
+    const onclick = () => update((now) => ({ ...place, offHeads: switched(now.offHeads, item, !pressed) }));
+    return barRow(fullHeadName(t, scene, item), change, { id: `effect-${at}`, pressed, onclick });
+  });
+  return [rows.length ? h("div.bars.wide", {}, rows) : h("p.warning", {}, t.noHeadMatters), changeNote(t, scene)];
+}
+
+/** @type {(run: Run, of: "words" | "heads") => Promise<Effect[]>} */
+async function greatest(run, of) {
+  /** @type {Effect[]} */
+  const effects = await askOnce("effects", { run, of });
+  return effects.slice(0, SHOWN_ROWS).filter(({ change }) => change >= LEAST_CHANGE);
+}
+
+/** @type {(t: Context["t"], scene: Scene) => HTMLElement} */
+function changeNote(t, scene) {
+  return h("p.note", {}, scene.spec.head === "none" ? t.vectorChangeNote : t.changeNote);
+}

@@ -1,0 +1,61 @@
+/** @import {Range, Scene} from "../core/types.js" */
+/** @import {Context} from "../core/context.js" */
+/** @import {State} from "../core/state.js" */
+
+import { range } from "../core/dom.js";
+import { switched } from "../core/state.js";
+import { labelOf } from "../core/words.js";
+import { checkbox } from "../widgets/basic.js";
+
+/**
+ * What is off, as `model.switch_off` takes it. Null if nothing is.
+ * @param {State} state
+ */
+export function switchedOff({ offHeads: heads, offLinks, offPositions: positions, offMask: mask }) {
+  const links = offLinks.flatMap(([name, layer, head, from, fromEnd, to, toEnd]) =>
+    range(from, fromEnd).flatMap((query) => range(to, toEnd).map((key) => [name, layer, head, query, key])),
+  );
+  return heads.length + links.length > 0 || positions || mask ? { heads, links, positions, mask } : null;
+}
+
+/**
+ * The selected head and link, those that are off already, and the whole model's parts.
+ * @param {Context} context
+ * @param {Range} key
+ */
+export function switches({ t, scene, state, attention, layer, head, query, update }, key) {
+  /** @type {(field: "offHeads" | "offLinks", selected: unknown[], name: (item: any) => string) => HTMLElement[]} */
+  const boxes = (field, selected, name) =>
+    [selected, ...switched(state[field], selected, false)].map((item) => {
+      const isOff = state[field].some((other) => String(other) === String(item));
+      const choose = (/** @type {boolean} */ off) => update((now) => ({ [field]: switched(now[field], item, off) }));
+      return checkbox(`off-${item.join("-")}`, name(item), isOff, choose);
+    });
+  /** @param {State["offLinks"][0]} link */
+  function linkName([name, layer, head, from, fromEnd, to, toEnd]) {
+    const { queries, keys } = scene.attentions.find((one) => one.name === name) ?? attention;
+    const word = (/** @type {string} */ side, /** @type {Range} */ at) =>
+      at[1] <= scene.sides[side].labels.length ? labelOf(scene.sides[side], at) : "…";
+    return t.theLink(
+      word(queries, [from, fromEnd]),
+      word(keys, [to, toEnd]),
+      fullHeadName(t, scene, [name, layer, head]),
+    );
+  }
+  return [
+    ...boxes("offHeads", [attention.name, layer, head], (item) => fullHeadName(t, scene, item)),
+    ...boxes("offLinks", [attention.name, layer, head, ...query, ...key], linkName),
+    scene.spec.positions !== "none" &&
+      checkbox("off-positions", t.thePositions, state.offPositions, (offPositions) => update({ offPositions })),
+    scene.spec.decoder_layers > 0 && checkbox("off-mask", t.theMask, state.offMask, (offMask) => update({ offMask })),
+  ];
+}
+
+/**
+ * @param {Context["t"]} t
+ * @param {Scene} scene
+ * @param {State["offHeads"][0]} head
+ */
+export function fullHeadName(t, scene, [attention, layer, head]) {
+  return (scene.attentions.length > 1 ? `${t.attentions[attention]} · ` : "") + t.headName(layer, head);
+}
