@@ -79,6 +79,7 @@ def hub(tmp_path_factory):
     threading.Thread(target=server.serve_forever, daemon=True).start()
     environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
     environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(server.cache)}
+    environment["HF_HUB_DISABLE_SYMLINKS"] = str(sys.platform == "win32")  # as for most users there
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", CLIENT], env=environment, **pipes) as client:
 
@@ -120,7 +121,7 @@ def test_shards_come_and_a_missing_one_is_fetched_again(tiny, hub, tmp_path):
     assert hub.load("our/sharded") == "encoder"
     shard = next(hub.cache.glob("hub/*sharded/snapshots/*/model-00002*"))
     shard.resolve().unlink()
-    shard.unlink()
+    shard.unlink(missing_ok=True)
     assert hub.load("our/sharded") == "encoder"
     assert fetched(hub) == {shard.name}
 

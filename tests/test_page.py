@@ -200,7 +200,7 @@ def test_what_if_shows_the_edited_model(live, models, kind):
         tints = visit.page.eval_on_selector_all(
             "#attributed .tinted", "all => all.map(one => [one.textContent, +one.style.getPropertyValue('--strength')])"
         )
-        assert tints == [[one.text, pytest.approx(min(abs(one.value) / 3, 1), abs=1e-3)] for one in words]
+        assert tints == [[one.text, pytest.approx(abs(one.value) / (abs(one.value) + 3), abs=1e-3)] for one in words]
         assert visit.texts("#attributed .against") == [one.text for one in words if one.value < 0]
         assert visit.texts("#attributed") == [text]
 

@@ -9,8 +9,9 @@ from support.browser import Visit
 LESSONS = read_lessons(TEXTS)
 
 # Pixels of the page, or of a box in it, that would have to be scrolled to.
-HIDDEN = """() => Math.max(...[document.documentElement, ...document.querySelectorAll("main, .scroll, pre")].flatMap(
-    (box) => [box.scrollHeight - box.clientHeight, box.scrollWidth - box.clientWidth]))"""
+HIDDEN = """() => Math.max(...[...document.querySelectorAll("html, main, .scroll, pre")]
+    .filter((box) => box.checkVisibility())
+    .flatMap((box) => [box.scrollHeight - box.clientHeight, box.scrollWidth - box.clientWidth]))"""
 SMALLEST_TYPE = """(within) => Math.min(...[...document.querySelectorAll(`${within}:not(svg *)`)]
     .filter((one) => one.checkVisibility() && [...one.childNodes].some((node) => node.data?.trim()))
     .map((one) => parseFloat(getComputedStyle(one).fontSize)), 99)"""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -66,6 +67,7 @@ def _numbers(name: str, given: Any) -> Tensor:
     try:
         if isinstance(given, list | tuple):
             given = [row.tolist() if hasattr(row, "tolist") else row for row in given]
+            np.shape(given)  # refuses uneven rows, on which PyTorch's Windows build can corrupt memory
         numbers = torch.as_tensor(given, dtype=torch.float32, device="cpu")
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise problem from error

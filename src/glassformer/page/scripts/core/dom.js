@@ -62,12 +62,13 @@ export function redraw(parent, children) {
   replaceChanged(parent, [...h("div", {}, children).childNodes]);
   for (const one of parent.querySelectorAll(".vector"))
     if (opened.includes(one.getAttribute("data-vector"))) one.setAttribute("open", "");
-  for (const word of parent.querySelectorAll(".words [aria-pressed=true]"))
-    if (!places.length)
-      word.parentElement?.scrollBy(
-        0,
-        word.getBoundingClientRect().top - word.parentElement.getBoundingClientRect().top,
-      );
+  // A box that scrolls opens at what is chosen in it.
+  for (const chosen of places.length
+    ? []
+    : parent.querySelectorAll(".words [aria-pressed=true], .large .chosen-rows")) {
+    const box = /** @type {Element} */ (chosen.closest(".scroll"));
+    box.scrollBy(0, chosen.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 3);
+  }
   for (const [id, left, top] of places)
     if (left || top) document.getElementById(String(id))?.scrollTo(Number(left), Number(top));
   if (focused)

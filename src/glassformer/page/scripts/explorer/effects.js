@@ -15,7 +15,9 @@ import { fullHeadName } from "./switches.js";
 
 const SHOWN_ROWS = 10;
 const SHOWN_WORDS = 6;
-const FULL_LOG_ODDS = 3; // has the full colour. It multiplies the odds by 20
+// Both scales are fixed. The colour's never ends, since a model that is very sure gives 15 to one word.
+const HALF_COLOUR = 3; // log-odds
+const FULL_BAR = 10;
 const LEAST_LOG_ODDS = 0.1;
 const LEAST_CHANGE = 0.0005; // any less would read 0.000
 
@@ -56,8 +58,8 @@ async function attributions({ t }, run, scene) {
     .sort((a, b) => Math.abs(b.value) - Math.abs(a.value))
     .slice(0, SHOWN_WORDS)
     .sort((a, b) => b.value - a.value);
-  const rows = strongest.map(({ text, value }) => barRow(tokenLabel(text), value, { digits: 2, full: FULL_LOG_ODDS }));
-  const stops = [-3, -1, 0, 1, 3].map((value) => tinted(fixed(value, 0), value));
+  const rows = strongest.map(({ text, value }) => barRow(tokenLabel(text), value, { digits: 2, full: FULL_BAR }));
+  const stops = [-10, -3, -1, 0, 1, 3, 10].map((value) => tinted(fixed(value, 0), value));
   return [
     h("p", {}, t.wordsBehind, h("b", {}, shortAnswer(t, scene.answer))),
     h("p.passage", { id: "attributed" }, pieces, characters.slice(inOrder.at(-1)?.end ?? 0).join("")),
@@ -72,7 +74,7 @@ async function attributions({ t }, run, scene) {
  * @param {number} logOdds
  */
 function tinted(text, logOdds) {
-  const style = `--strength: ${Math.min(Math.abs(logOdds) / FULL_LOG_ODDS, 1).toFixed(3)}`;
+  const style = `--strength: ${(Math.abs(logOdds) / (Math.abs(logOdds) + HALF_COLOUR)).toFixed(3)}`;
   return h(logOdds < 0 ? "span.tinted.against" : "span.tinted", { style, title: fixed(logOdds) }, text);
 }
 
