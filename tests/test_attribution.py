@@ -79,14 +79,16 @@ def test_with_no_one_answer_it_names_the_other_way(tiny, head):
         gf.load(tiny.build("bert", head)).attribute("The cat")
 
 
-def test_the_top_word_lies_in_the_deciding_phrase(tmp_path):
-    rows = [(text, label) for text, label, _ in reviews(600, seed=0)]
+@pytest.mark.parametrize(("undecided", "least"), [(0, 0), (0.3, 1)], ids=["two labels", "a third for neither"])
+def test_the_top_word_lies_in_the_deciding_phrase(tmp_path, undecided, least):
+    """With two labels, a model may give one whenever it sees nothing of the other. Its phrases then hardly count."""
+    rows = [(text, label) for text, label, _ in reviews(600, 0, undecided)]
     (file := tmp_path / "reviews.csv").write_text(delimited(rows), encoding="utf-8")
     model = gf.train("classify", file, tmp_path / "m", steps=150, spec={"width": 64, "layers": 2}, progress=False)
     tops = [(model.attribute(text)[0], phrase) for text, _, phrase in reviews(100, seed=1)]
-    found = sum(top.start in phrase and top.end - 1 in phrase for top, phrase in tops)
-    print(f"\nThe top word lies in the deciding phrase in {found} of 100 reviews.")
-    assert found >= 90
+    values = [top.value for top, phrase in tops if top.start in phrase and top.end - 1 in phrase]
+    print(f"\nThe top word lies in the phrase in {len(values)} of 100, and has over 1 in {sum(x > 1 for x in values)}.")
+    assert sum(value > least for value in values) >= 90
     assert model.attribute("说实话，空调太吵了，就这样。")[0].text == "太吵"
 
 

@@ -36,10 +36,22 @@ MISTAKES = {
     "no right option": (("[x]", "[ ]"), "13: no option is right"),
     "no reason": (("  > 是的。", ""), "15: an option is"),
     "figur": (("```figure", "```figur"), "7: a figure begins with ```figure, not ```figur"),
+    "an input method's backticks": (("```", "···"), "7: a figure begins with"),
+    "an indented figure": (
+        ('```figure\nshow = "race"\n```', '    ```figure\n    show = "race"\n    ```'),
+        "7: a figure begins",
+    ),
+    "an open block": (("一段", "```python\n一段"), "5: this block is not closed"),
+    "an empty figure": (('show = "race"', ""), "7: a figure says what it is"),
+    "a misspelt key": (('"race"', '"tokens"\nmodel = "reader"\ntext = ["a"]'), "10: text: Extra"),
+    "the second panel": (
+        panel("predict", '[[panels]]\ntitle = 3\nmodel = "a"\njob = "fill"', "poet"),
+        "15: panels.title",
+    ),
     "toml": (("```figure", "```toml"), "7: a figure begins with"),
     "in a quotation": (('```figure\nshow = "race"\n```', '> ```figure\n> show = "race"\n> ```'), "7: a figure cannot"),
-    "fill with no blank": (panel("fill"), r"7: reader, on '我爱你': There is no \[MASK\]"),
-    "another model's job": (panel("generate"), "7: reader, .*cannot write"),
+    "fill with no blank": (panel("fill"), r"13: reader, on '我爱你': There is no \[MASK\]"),
+    "another model's job": (panel("generate"), "13: reader, .*cannot write"),
     "search with no among": (panel("search"), "10: panels: the job search needs `among`"),
     "too many among": (panel("search", f"among = {['a'] * 21}"), "14: panels.among: .*at most 20"),
     "an empty text": (traced(text=" "), "10: texts: it is empty"),
@@ -95,6 +107,20 @@ def test_a_word_that_only_some_texts_have_and_a_file_in_no_language_are_pointed_
     assert "2-b.md is not in en/ or zh/" in outcome.err
 
 
+def test_what_is_not_shown_as_it_was_meant_is_pointed_out(use):
+    said = use("lessons", "一段", "![图](a.png)\n##第二页\n").err
+    assert "line 5: an image is not shown" in said
+    assert "line 6: this begins no page" in said
+
+
+def test_bold_beside_chinese_punctuation_is_bold(tmp_path):
+    (path := tmp_path / "1-a.md").write_text(
+        "# 问\n## 页\n这叫**“注意力”**机制。**注意：**别忘**键**：，**值**", "utf-8"
+    )
+    lesson = read_lesson(path)
+    assert (lesson.terms, "*" in lesson.pages[0].html) == (["注意力", "注意", "键", "值"], False)
+
+
 def test_two_lessons_of_one_name_are_refused(use, tmp_path):
     (tmp_path / "zh/13-a.md").write_text(SMALL, encoding="utf-8")
     assert "13-a.md, line 1: 1-a.md has the same name" in use("lessons", "", "").err
@@ -105,6 +131,7 @@ def test_two_lessons_of_one_name_are_refused(use, tmp_path):
     [
         SMALL.encode("gbk"),
         SMALL.encode("utf-16"),
+        SMALL.replace("- [x]", "2. 【x】").replace("- [ ]", "1. 【 】").replace("  >", "   >").encode(),
         SMALL.replace("\n", "\r\n").encode("utf-8-sig"),
         (
             "\n\n" + SMALL.replace("[x]", "[X]").replace("[ ]", "[]").replace("- ", "* ").replace("figure", "Figure")

@@ -125,3 +125,14 @@ def test_finding_the_heads_for_a_word_forgets_an_earlier_key(browser, explorer):
     with Visit(browser, explorer, model="encoder", key=[1, 2]) as visit:
         visit.click("#find-heads")
         assert "have something to say" in visit.texts(".card h2")[0]
+
+
+def test_an_example_does_not_cost_the_text_in_the_box(browser, explorer, live_course):
+    with Visit(browser, explorer, model="encoder") as visit:
+        visit.page.fill("#text", "my own")
+        visit.click("#example-1").page.go_back()
+        visit.page.wait_for_function("() => document.getElementById('text').value === 'my own'")
+    with Visit(browser, live_course, lesson="writing") as visit:
+        visit.page.fill("#text", "春眠不觉")
+        visit.click("#text-1").page.reload()
+        assert visit.settle().page.input_value("#text") == "春眠不觉"

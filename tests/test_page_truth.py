@@ -88,6 +88,7 @@ def test_what_if_asks_for_the_selected_word_and_hiding_it_keeps_the_link(built_i
             "#before .number", [one.probability for one in gf.load("reader").fill(APPLE.replace("它", "[MASK]"))[0]]
         )
         after = visit.click(".switches label >> nth=1").texts("#after")
+        assert visit.click("#query-3").texts("#after") == after
         visit.click("#hide")
         assert (visit.page.input_value("#text"), visit.texts("#after")) == (APPLE.replace("它", "[MASK]"), after)
         assert visit.page.locator(".switches :checked").count() == 1
@@ -103,11 +104,13 @@ def test_a_tiny_model_ranks_a_long_review_and_too_much_work_is_refused_with_its_
         visit.errors.pop()
 
 
-def test_where_no_word_matters_the_page_says_so(browser, explorer):
+def test_where_no_word_matters_the_page_says_so(browser, explorer, explored):
     with Visit(browser, explorer, model="indifferent", view="whatIf") as visit:
         for kind in ("word", "head"):
             assert f"No {kind} matters" in visit.click(f"#rank-{kind}s").texts("#effects")[0]
             assert visit.texts("#effects .bar") == []
+        best = explored["indifferent"].classify("cat")[0].score
+        assert f"{best:.2f}" in visit.click("#rank-words").texts("#unprompted")[0]
 
 
 @pytest.mark.parametrize(("length", "named"), [(22, 24), (60, 62), (250, 23)])

@@ -254,7 +254,7 @@ class Model:
     @one_or_many
     def attribute(self, text: list[Text]) -> list[list[Attribution]]:
         """Each word's share in the log-odds of the answer, greatest first: `.text`, `.start`, `.end` and `.value`."""
-        return [attribute(self.checkpoint, self.engine(), one) for one in self._read(self._with_blanks(text))]
+        return [attribute(self.checkpoint, self.engine(), one).words for one in self._read(self._with_blanks(text))]
 
     @one_or_many
     def word_effects(self, text: list[Text]) -> list[list[WordEffect]]:

@@ -17,9 +17,9 @@ def in_another_process(code, **environment):
     prelude = f"import sys, logging; logging.basicConfig(level='INFO'); sys.path.insert(0, {tests!r})\n"
     done = subprocess.run(
         [sys.executable, "-c", prelude + code],
-        env=os.environ | environment,
+        env=os.environ | {"PYTHONIOENCODING": "utf-8"} | environment,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         timeout=280,
     )
     assert done.returncode == 0, done.stderr

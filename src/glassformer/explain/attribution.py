@@ -9,6 +9,7 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, permutations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,9 +37,14 @@ class Attribution:
     value: float  # above 0, the word speaks for the answer
 
 
+class Shares(NamedTuple):
+    words: list[Attribution]  # the greatest first
+    unprompted: float | None  # the answer's probability given no words. None for a regression
+
+
 def attribute(
     checkpoint: Checkpoint, engine: Engine, reading: Reading, check: Callable[[], None] = lambda: None
-) -> list[Attribution]:
+) -> Shares:
     """`check` is called between runs of the model, and may raise to end them."""
     answer, text = _Answer(checkpoint, engine, reading), next(iter(reading[0].values()))
     words = answer.words
@@ -57,7 +63,9 @@ def attribute(
         Attribution(text[word.start : word.end], word.start, word.end, value)
         for word, value in zip(words, (values / len(orders)).tolist(), strict=True)
     )
-    return sorted(found, key=lambda one: -one.value)
+    is_regression = checkpoint.config.get("problem_type") == "regression"
+    unprompted = None if is_regression else float(np.exp(-np.logaddexp(0, -known[Present()])))
+    return Shares(sorted(found, key=lambda one: -one.value), unprompted)
 
 
 def has_one_answer(checkpoint: Checkpoint, reading: Reading) -> bool:

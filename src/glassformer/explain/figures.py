@@ -35,7 +35,8 @@ def render(panels: Sequence[tuple[Trace, Selection]], kind: str, file_format: st
         unit = "words" if words else "tokens"
         raise GlassformerError(f"A figure takes {MOST_TOKENS} {unit}, and this has {longest}. Shorten the text.")
     titles = [
-        f"{short_name(trace.origin.name)}{captions['edited'] * bool(trace.edited)}\n"
+        f"{short_name(trace.origin.name)}{captions['edited'] * bool(trace.edited)}"
+        f"{captions['given'] * (trace.writer == 'given')}\n"
         + captions[chosen.focus.view].format(layer=chosen.layer, head=chosen.head)
         for trace, chosen in panels
     ]
@@ -106,9 +107,10 @@ def _draw_heat(axes: Axes, table: WordTable, captions: dict[str, str]) -> None:
     queries, keys, weights, asking = table
     image = axes.imshow(weights, cmap="Purples", vmin=0, vmax=1)
     axes.set_yticks(np.arange(len(queries)), queries, color=_QUERY)
-    axes.set_xticks(np.arange(len(keys)), keys, color=_KEY)
-    for label in axes.get_xticklabels():
-        label.set_rotation(90 * (cell_len(label.get_text()) > 2))
+    upright = ["\n".join(key) if all(map(has_chinese, key)) else key for key in keys]  # as Chinese is written downwards
+    axes.set_xticks(np.arange(len(keys)), upright, color=_KEY)
+    for label, key in zip(axes.get_xticklabels(), upright, strict=True):
+        label.set_rotation(90 * (len(key) > 1 and "\n" not in key))
     axes.get_yticklabels()[asking].set(**_CHOSEN)
     axes.set(xlabel=captions["key"], ylabel=captions["query"])
     axes.figure.colorbar(image, ax=axes, label=captions["weight"], shrink=0.7)

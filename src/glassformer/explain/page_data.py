@@ -20,6 +20,7 @@ from glassformer.plan import StackName
 from glassformer.tasks.prediction import candidates
 from glassformer.text.printable import printable
 from glassformer.text.tokenizer import Tokens
+from glassformer.text.words import whole_words
 
 Plain = dict[str, Any]  # ready for JSON
 
@@ -100,12 +101,19 @@ def written_side(trace: Trace) -> Plain:
     side, last = side_of(trace, "decoder"), "…"
     if "logits" in trace:
         last = readable_label(candidates(trace.origin.checkpoint.tokenizers.target, logits_at(trace, -1), 1)[0].token)
-    return side | {"labels": [*side["labels"][1:], last], "offsets": [*side["offsets"][1:], (0, 0)]}
+    return _with_starts(side | {"labels": [*side["labels"][1:], last], "offsets": [*side["offsets"][1:], (0, 0)]})
 
 
 def side_of(trace: Trace, stack: StackName) -> Plain:
     tokens = trace.tokens[stack]
-    return {"text": trace.texts[stack], "ids": tokens.ids, "labels": readable(tokens), "offsets": tokens.offsets}
+    side = {"text": trace.texts[stack], "ids": tokens.ids, "labels": readable(tokens), "offsets": tokens.offsets}
+    return _with_starts(side)
+
+
+def _with_starts(side: Plain) -> Plain:
+    """The tokens at which words begin. The page, the figures and `attribute` all have the same words."""
+    inner = {token for word in whole_words(side["text"], side["offsets"]) for token in word.tokens[1:]}
+    return side | {"starts": [token for token in range(len(side["offsets"])) if token not in inner]}
 
 
 def readable(tokens: Tokens) -> list[str]:

@@ -10,7 +10,7 @@ from glassformer.engines.interface import Floats
 from glassformer.explain.page_data import Plain, readable_label, side_of, written_side
 from glassformer.explain.selection import Selection
 from glassformer.explain.trace import Trace
-from glassformer.text.words import group_words, whole_words
+from glassformer.text.words import group_words
 
 
 class WordTable(NamedTuple):
@@ -38,11 +38,9 @@ def word_table(trace: Trace, chosen: Selection, whole: bool) -> WordTable:
 def _words(side: Plain, named: Sequence[Sequence[int]], whole: bool) -> tuple[list[int], list[str]]:
     """The token at which each word begins, and the words."""
     text, offsets, labels = side["text"], side["offsets"], side["labels"]
-    starts = set(range(len(labels)))
-    if whole:
-        starts -= {at for word in whole_words(text, offsets) for at in word.tokens[1:]}
-        for tokens in named:
-            starts = starts - {*tokens} | {tokens[0], tokens[-1] + 1}
+    starts = set(side["starts"] if whole else range(len(labels)))
+    for tokens in named if whole else ():
+        starts = starts - {*tokens} | {tokens[0], tokens[-1] + 1}
     cuts = sorted(starts | {len(labels)})
 
     def spelled(first: int, end: int) -> str:

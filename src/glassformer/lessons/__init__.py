@@ -3,7 +3,7 @@
 texts/             the lessons, in Markdown, a folder for each language
 markdown.py        those files, as pages with a figure and quizzes
 figures.py         what a lesson may say about its figure
-checking.py        the mistakes that only a model shows; source.py names their lines
+slips.py           mistakes that pass for Markdown; checking.py, those that only a model shows; source.py, their lines
 jobs.py            what a figure asks of a model
 live_training.py   a tiny decoder that trains while the learner watches
 course.py          all of it as the page reads it, with recorded/ for what is too large or slow to run

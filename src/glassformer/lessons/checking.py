@@ -22,11 +22,16 @@ def check(lessons: Lessons, result_of: Callable[[Ask], Plain | None]) -> None:
     for page in (page for some in lessons.values() for lesson in some for page in lesson.pages):
         if page.figure is None:
             continue
-        results = {ask: _result(ask, result_of, page.source) for ask in page.figure.asks()}
+        results = {ask: _result(ask, result_of, _asking(page.figure, ask, page.source)) for ask in page.figure.asks()}
         for model in dict.fromkeys(ask.model for ask, result in results.items() if result is None):
             place = page.source.place("model", model)
             log.warning("%s: the model %r is not served. Check its spelling, or add -m %s.", place, model, model)
         _check_figure(page.figure, {ask: one for ask, one in results.items() if one is not None}, page.source)
+
+
+def _asking(figure: Figure, ask: Ask, source: Source) -> Source:
+    panels = figure.panels if isinstance(figure, Answers) else []
+    return next((source.within("panels", at) for at, panel in enumerate(panels) if panel.makes(ask)), source)
 
 
 def _result(ask: Ask, result_of: Callable[[Ask], Plain | None], source: Source) -> Plain | None:
@@ -35,7 +40,7 @@ def _result(ask: Ask, result_of: Callable[[Ask], Plain | None], source: Source) 
     except NoSuchModel as error:
         raise source.mistake(str(error), "model", ask.model) from error
     except GlassformerError as error:
-        raise source.mistake(f"{ask.model}, on {ask.text[:20]!r}: {error}") from error
+        raise source.mistake(f"{ask.model}, on {ask.text[:20]!r}: {error}", "job") from error
 
 
 def _check_figure(figure: Figure, results: dict[Ask, Plain], source: Source) -> None:
@@ -47,9 +52,11 @@ def _check_figure(figure: Figure, results: dict[Ask, Plain], source: Source) -> 
         if len(figure.titles) > len(measures) or not any(figure.titles):
             raise source.mistake(f"give from 1 to {len(measures)} titles, one for each measure.", "titles")
     elif isinstance(figure, Answers):
-        for panel in figure.panels:
+        for at, panel in enumerate(figure.panels):
             if panel.job == "classify" and (own := [one for ask, one in results.items() if panel.makes(ask)]):
-                _check_names(panel.names, [label["token"] for label in own[0]["choices"][0]], source)
+                _check_names(
+                    panel.names, [label["token"] for label in own[0]["choices"][0]], source.within("panels", at)
+                )
 
 
 def _check_choices(figure: Traced, scenes: list[Plain], source: Source) -> None:
@@ -58,6 +65,8 @@ def _check_choices(figure: Traced, scenes: list[Plain], source: Source) -> None:
     attentions = {one["name"]: one for one in scenes[0]["attentions"]}
     if name not in attentions:
         raise source.mistake(f"{figure.model} has no {name} attention, only {', '.join(attentions)}.", "attention")
+    if figure.show in ("steps", "mask") and name == "encoder":
+        raise source.mistake(f"{figure.show} shows the decoder. Leave this line out.", "attention")
     attention = attentions[name]
     for key, chosen, count in (
         ("layer", figure.layer, len(attention["layers"])),

@@ -3,11 +3,11 @@
 import re
 import tomllib
 from dataclasses import dataclass, field
-from difflib import get_close_matches
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode as Node
 from pydantic import ValidationError
 
@@ -15,11 +15,28 @@ from glassformer.data.text_files import read_text
 from glassformer.errors import GlassformerError, log
 from glassformer.lessons import LANGUAGES
 from glassformer.lessons.figures import FIGURES, Figure
+from glassformer.lessons.slips import check_slips
 from glassformer.lessons.source import Source
 
 # With no HTML, markup in a lesson stays text. An image would have to be fetched.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
-_BOX = re.compile(r"\[([ xX]?)\]\s*")
+_BOX = re.compile(r"[\[【]([\sxX]?)[\]】]\s*")
+_BOLD = re.compile(r"\*\*((?=[“‘「《（])[^*\n]+|[^*\n]+(?<=[”’」》）：，。！？；]))\*\*")
+
+
+def _chinese_bold(state: StateInline, silent: bool) -> bool:
+    """CommonMark wants a space beside **“this”** or **this：**, and Chinese has none."""
+    if (match := _BOLD.match(state.src, state.pos, state.posMax)) is None or state.src[: state.pos].count("**") % 2:
+        return False
+    if not silent:
+        state.push("strong_open", "strong", 1)
+        state.push("text", "", 0).content = match[1]
+        state.push("strong_close", "strong", -1)
+    state.pos = match.end()
+    return True
+
+
+_MARKDOWN.inline.ruler.before("emphasis", "chinese_bold", _chinese_bold)
 
 
 @dataclass(frozen=True)
@@ -78,21 +95,20 @@ def read_lesson(path: Path) -> Lesson:
     nodes = tree.children
     for tag, node in zip_longest(("h1", "h2"), nodes[:2]):
         if node is None or node.tag != tag:
-            raise _source(path, node).mistake(
+            raise Source.of(path, node).mistake(
                 "a lesson must begin with '# Its question', and then '## Its first page'."
             )
     for node in tree.walk():
-        if node.type == "fence":
-            _check_fence(path, node)
+        check_slips(path, node)
     pages: list[Page] = []
     for before, node, after in zip(nodes, nodes[1:], [*nodes[2:], None], strict=False):
         if node.tag == "h2":
-            pages.append(Page(_bare(node), _source(path, node)))
+            pages.append(Page(_bare(node), Source.of(path, node)))
         elif _is_quiz(node):
             pages[-1].quizzes.append(_quiz(path, before, node))
         elif not (after and _is_quiz(after)):
             _add(path, pages[-1], node)
-    terms = (_bare(node).strip(" :：") for node in tree.walk() if node.type == "strong")
+    terms = (_bare(node).strip(" :：“”") for node in tree.walk() if node.type == "strong")
     return Lesson(_name(path), _bare(nodes[0]), pages, list(dict.fromkeys(terms)))
 
 
@@ -105,28 +121,12 @@ def _order(path: Path) -> tuple[int, str]:
     return int(number[0]) if number else 0, path.name
 
 
-def _source(path: Path, node: Node | None) -> Source:
-    if node is None or not node.map:
-        return Source(path)
-    return Source(path, node.map[0] + 1, node.content if node.type == "fence" else "")
-
-
-def _check_fence(path: Path, node: Node) -> None:
-    """A figure that is not taken for one would be shown to the class as code."""
-    kind = node.info.strip().lower()
-    if kind == "figure" and node.level:
-        raise _source(path, node).mistake("a figure cannot stand in a list or a quotation. Begin it at the margin.")
-    has_show = re.search(r"(?m)^\s*show\s*=\s*[\"']", node.content) and kind not in ("text", "python")
-    if kind != "figure" and (has_show or get_close_matches(kind, ["figure"], cutoff=0.7)):
-        raise _source(path, node).mistake(f"a figure begins with ```figure, not ```{kind}. For code, write ```text.")
-
-
 def _add(path: Path, page: Page, node: Node) -> None:
     kind = node.info.strip().lower() if node.type == "fence" else node.type
     if kind == "figure":
         if page.figure:
-            raise _source(path, node).mistake("a page has one figure. Begin another page with '## '.")
-        page.source = _source(path, node)
+            raise Source.of(path, node).mistake("a page has one figure. Begin another page with '## '.")
+        page.source = Source.of(path, node)
         page.figure = _figure(page.source)
         return
     page.html += _html(node)
@@ -138,13 +138,22 @@ def _add(path: Path, page: Page, node: Node) -> None:
 
 def _figure(source: Source) -> Figure:
     try:
-        return FIGURES.validate_python(tomllib.loads(source.block))
+        settings = tomllib.loads(source.block)
     except tomllib.TOMLDecodeError as error:
         cause, _, line = re.split(r"( \(at (?:line )?)", str(error), maxsplit=1)
+        advice = "Quotes, commas and brackets are the plain English ones." * bool(
+            re.search("[“”‘’，＝【】]", source.block)
+        )
         source = Source(source.path, source.line + int(re.sub(r"\D.*", "", line) or 0))
-        raise source.mistake(f"this figure is not valid TOML: {cause}. Texts need straight quotes.") from error
+        raise source.mistake(f"this figure is not valid TOML: {cause}. {advice or 'See docs/lessons.md.'}") from error
+    if "show" not in settings:
+        raise source.mistake('a figure says what it is, as in show = "lines". See docs/lessons.md.')
+    try:
+        return FIGURES.validate_python(settings)
     except ValidationError as error:
-        first = error.errors()[0]
+        first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")  # a misspelt key is missing too
+        for table, number in pairwise(first["loc"]):
+            source = source.within(str(table), number) if isinstance(number, int) else source
         keys = [part for part in first["loc"][1:] if isinstance(part, str)]
         words = f"{'.'.join(keys) or 'this figure'}: {first['msg'].removeprefix('Value error, ')}. See docs/lessons.md."
         key = keys[-1] if keys else "show" * first["type"].startswith("union_tag")
@@ -152,23 +161,23 @@ def _figure(source: Source) -> Figure:
 
 
 def _is_quiz(node: Node) -> bool:
-    return node.type == "bullet_list" and any(_BOX.match(_bare(item)) for item in node.children)
+    return node.type.endswith("_list") and any(_BOX.match(_bare(item)) for item in node.children)
 
 
 def _quiz(path: Path, question: Node, items: Node) -> Quiz:
     if question.type != "paragraph" and question.tag != "h3":
-        raise _source(path, items).mistake("a quiz needs its question above it.")
+        raise Source.of(path, items).mistake("a quiz needs its question above it.")
     options = []
     for item in items.children:
         box = _BOX.match(_bare(item))
         if not box or [part.type for part in item.children] != ["paragraph", "blockquote"]:
-            raise _source(path, item).mistake(
+            raise Source.of(path, item).mistake(
                 "an option is '- [ ] words' or '- [x] words', with '  > why' on the next line."
             )
         words = _MARKDOWN.renderInline(_BOX.sub("", item.children[0].children[0].content, count=1))
         options.append(Option(words, _html(*item.children[1].children), right=bool(box[1].strip())))
     if not any(option.right for option in options):
-        raise _source(path, items).mistake("no option is right. Mark one with [x].")
+        raise Source.of(path, items).mistake("no option is right. Mark one with [x].")
     return Quiz(_bare(question), options)
 
 

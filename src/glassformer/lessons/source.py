@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from markdown_it.tree import SyntaxTreeNode
+
 from glassformer.errors import GlassformerError
 
 
@@ -12,6 +14,20 @@ class Source:
     path: Path
     line: int = 1
     block: str = ""  # what follows that line, if it opens a figure
+
+    @classmethod
+    def of(cls, path: Path, node: SyntaxTreeNode | None) -> "Source":
+        if node is None or not node.map:
+            return cls(path)
+        return cls(path, node.map[0] + 1, node.content if node.type == "fence" else "")
+
+    def within(self, table: str, number: int) -> "Source":
+        """From the opening of one of the figure's [[tables]] on."""
+        lines = self.block.split("\n")
+        openings = [at for at, line in enumerate(lines, start=1) if line.replace(" ", "").startswith(f"[[{table}]]")]
+        if number >= len(openings):
+            return self
+        return Source(self.path, self.line + openings[number], "\n".join(lines[openings[number] :]))
 
     def place(self, key: str = "", value: str = "") -> str:
         """The line that sets this key, or that has this text from there on. Else the opening line."""

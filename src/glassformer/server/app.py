@@ -180,7 +180,7 @@ def _add_changing(app: FastAPI, runs: Runs) -> None:
         trace, model = runs.trace(run), runs.model(run)
         check_work(trace.plan, _count_tokens(trace), runs_a_token=FEWEST_ORDERS / 2)  # on half the text, on average
         with runs.turn():
-            return attribute(model.checkpoint, model.engine(), (trace.texts, trace.tokens), check_client)
+            return attribute(model.checkpoint, model.engine(), (trace.texts, trace.tokens), check_client)._asdict()
 
 
 def _numbers(tensor: Tensor) -> Response:

@@ -1,5 +1,6 @@
 """Grouping tokens into the words that a reader sees."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,13 +33,15 @@ def group_words(text: str, offsets: Sequence[Span]) -> list[Word]:
 
 
 def whole_words(text: str, offsets: Sequence[Span]) -> list[Word]:
-    """The same, but Chinese tokens go together where a dictionary says that they are one word."""
-    if not has_chinese(text):
-        return group_words(text, offsets)
-    import rjieba  # it reads its dictionary
+    """The same, but "don't" is one, and so are Chinese tokens that a dictionary has as one word."""
+    spans = [match.span() for match in re.finditer(r"(?i)[a-z]+['’][a-z]+", text)]
+    if has_chinese(text):
+        import rjieba  # it reads its dictionary
 
-    # A whole text that is one entry, such as 我爱你, would leave nothing to look at.
-    spans = [(start, end) for word, start, end in rjieba.tokenize(text) if has_chinese(word) and word != text.strip()]
+        # A whole text that is one entry, such as 我爱你, would leave nothing to look at.
+        spans += [
+            (start, end) for word, start, end in rjieba.tokenize(text) if has_chinese(word) and word != text.strip()
+        ]
     inside = {place for start, end in spans for place in range(start + 1, end)}
     words: list[Word] = []
     for word in group_words(text, offsets):

@@ -14,3 +14,11 @@ export function errorWords(t, error) {
     return t.errors[/** @type {keyof typeof t.errors} */ (error.code)](error.limit, error.amount);
   return `${t.failed} ${error instanceof Error ? error.message : error}`;
 }
+
+/**
+ * Whether trying again may help.
+ * @param {unknown} error
+ */
+export function mayPass(error) {
+  return error instanceof Refusal && ["queue", "unreachable"].includes(String(error.code));
+}

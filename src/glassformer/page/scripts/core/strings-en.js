@@ -15,6 +15,7 @@ export const en = {
   kinds: { encoder: "encoder", decoder: "decoder", "encoder-decoder": "encoder-decoder" },
   typeText: "Type a text",
   run: "Run",
+  notRun: "not run yet",
   tryOne: "Try",
   working: "Working…",
   help: "Layers and heads count from 0. ␣ is a space in a token; “苹 1/3” and <0xE8> are bytes of a character. Shift-click joins words into one. Each vector's bars have their own scale, and the few tallest are cut.",
@@ -245,10 +246,13 @@ export const en = {
     "The model runs again without each word, or each head. The change is how far the tokens' vectors turn.",
   rankEffects: { words: "Rank the words", heads: "Rank the heads" },
   wordsBehind: "How much each word speaks for: ",
+  /** @type {OfWord} */
+  withNoWords: (probability) => `Given no words at all, the model gives this answer a probability of ${probability}.`,
+  withNothingOff: "This is for the model with nothing switched off.",
   against: "against",
   inFavour: "for",
   attributionNote:
-    "The words are added one by one, in many orders. A word's number is how much it raises the answer's log-odds, on average: +1 multiplies the odds by 2.7.",
+    "The words are added one by one, in many orders. A word's number is how much it raises the answer's log-odds, on average: +1 multiplies the odds, p ÷ (1 − p), by 2.7.",
   noWordMatters: "No word matters much: the model would answer about the same without any of them.",
   noHeadMatters: "No head matters much alone: the answer stays about the same without any one of them.",
 

@@ -11,6 +11,7 @@ export const zh = {
   kinds: { encoder: "编码器", decoder: "解码器", "encoder-decoder": "编码器-解码器" },
   typeText: "输入一段文字",
   run: "运行",
+  notRun: "尚未运行",
   tryOne: "试试",
   working: "正在计算…",
   help: "层和头都从 0 数起。␣ 表示词元里的空格，“苹 1/3”和 <0xE8> 表示一个字被拆开后的字节。按住 Shift 点击可以把几个词连成一个。每个向量的柱形按各自的比例绘制，个别过高的会被截短。",
@@ -54,7 +55,7 @@ export const zh = {
   noAnswer: "这个模型没有输出层，只给每个词元一个向量。可以在“逐层追踪”里查看。",
   noBlank: "这段文字里没有空位。把某个词元换成 [MASK]，模型就会来猜。",
   editedAnswer: "改动后的答案",
-  writers: { given: "给定的输出", steered: "按你的选择" },
+  writers: { given: "给定的输出", steered: "你改写后的输出" },
   writerNotes: {
     given: "这段输出是事先给定、让解码器照着读的，不是模型自己写的。",
     steered: "这段输出里有你选的词元，模型从那里接着往下写。",
@@ -193,9 +194,12 @@ export const zh = {
   vectorChangeNote: "逐个去掉词或头，再运行一遍模型。变化量表示各词元的向量转动了多少。",
   rankEffects: { words: "按影响给词排序", heads: "按影响给注意力头排序" },
   wordsBehind: "每个词在多大程度上支持这个答案：",
+  withNoWords: (probability) => `一个词都不给时，模型给这个答案的概率是 ${probability}。`,
+  withNothingOff: "这里算的是什么都没关掉时的模型。",
   against: "反对",
   inFavour: "支持",
-  attributionNote: "按许多种顺序把词一个个加进去，看每个词平均让答案的对数几率提高多少。+1 表示几率变成原来的 2.7 倍。",
+  attributionNote:
+    "按许多种顺序把词一个个加进去，看每个词平均让答案的对数几率提高多少。+1 表示几率 p ÷ (1 − p) 变成原来的 2.7 倍。",
   noWordMatters: "没有哪个词起明显作用：去掉它们，模型的回答也差不多。",
   noHeadMatters: "没有哪个头单独起明显作用：关掉任何一个，答案都差不多。",
 
@@ -214,7 +218,7 @@ export const zh = {
     tokens: (most, has) => `这段文字有 ${has} 个词元，这个模型在这里最多读 ${most} 个。`,
     written: (most) => `页面上最多写 ${most} 个词元。`,
     work: (most, has) =>
-      `这要把模型运行很多遍。这么大的模型最多支持 ${most} 个词元，现在有 ${has} 个。请把文字改短一些。`,
+      `这要把模型运行很多遍。对这个模型，这项分析最多处理 ${most} 个词元，现在有 ${has} 个。请把文字改短一些。`,
     selection: (most) => `最多把 ${most} 个词元选作一个词。`,
     practice: (most, has) => `这段文字有 ${has} 个字符，最多只能有 ${most} 个。`,
     leastPractice: (least, has) => `只有 ${has} 个字符，没什么可学的。请至少粘贴 ${least} 个。`,

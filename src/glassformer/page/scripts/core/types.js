@@ -10,6 +10,7 @@
  * @property {number[]} ids
  * @property {string[]} labels
  * @property {Range[]} offsets In code points; [0, 0] for a special token.
+ * @property {number[]} starts The tokens at which words begin.
  */
 
 /** @typedef {"first" | "last" | "itself" | "previous" | "next" | "induction"} Pattern */
@@ -63,9 +64,9 @@
  * @property {Attention[]} attentions
  * @property {AttentionName} attention The one to show first.
  * @property {Answer} answer
- * @property {"model" | "given" | "steered"} [writer] Of the decoder's tokens. Older recordings lack these three.
- * @property {number} [beams]
- * @property {string[]} [edited] The taps.
+ * @property {"model" | "given" | "steered"} writer Of the decoder's tokens.
+ * @property {number} beams
+ * @property {string[]} edited The taps.
  * @property {string[]} unknown
  * @property {number[]} temperatures
  * @property {number[]} topPs

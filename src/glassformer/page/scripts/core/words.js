@@ -1,11 +1,6 @@
 /** @import {Range, Side} from "./types.js" */
 /** @typedef {{range: Range, label: string, special: boolean}} Word One or more tokens that are shown as one. */
 
-// The browser has a dictionary of Chinese words, so 苹果 is one though no space says so.
-const segmenter = new Intl.Segmenter("zh", { granularity: "word" });
-
-/** @type {WeakMap<Side, number[]>} */
-const knownStarts = new WeakMap();
 /** @type {WeakMap<Side, Map<string, Word[]>>} Each redraw asks for them several times. */
 const knownWords = new WeakMap();
 const MOST_KNOWN = 8;
@@ -30,7 +25,7 @@ export function wordsOf(side, whole, selected = null, edges = []) {
 function cut(side, whole, selected, edges) {
   const count = side.labels.length;
   const [first, end] = selected ?? [0, 0];
-  const starts = (whole ? [...wordStarts(side), ...edges] : [...side.labels.keys()]).filter(
+  const starts = (whole ? [...side.starts, ...edges] : [...side.labels.keys()]).filter(
     (at) => at <= first || at >= end,
   );
   const cuts = [...new Set([...starts, first, end, count])].sort((a, b) => a - b);
@@ -121,27 +116,4 @@ function spell(side, characters, [first, end]) {
  */
 function splitsCharacter({ offsets }, token) {
   return token > 0 && token < offsets.length && offsets[token][1] > 0 && offsets[token][0] < offsets[token - 1][1];
-}
-
-/** @param {Side} side */
-function wordStarts(side) {
-  const known = knownStarts.get(side);
-  if (known) return known;
-  const boundaries = new Set([0]);
-  let length = 0;
-  const segments = [...segmenter.segment(side.text)].map(({ segment }) => segment);
-  // A whole text that is one entry, such as 我爱你, would leave nothing to look at.
-  for (const segment of segments.length === 1 && /^\p{Script=Han}+$/u.test(side.text) ? side.text : segments) {
-    length += [...segment].length;
-    boundaries.add(length);
-  }
-  const starts = [...side.offsets.keys()].filter(
-    (at) =>
-      at === 0 ||
-      isSpecial(side, at) ||
-      isSpecial(side, at - 1) ||
-      (boundaries.has(side.offsets[at][0]) && !splitsCharacter(side, at)),
-  );
-  knownStarts.set(side, starts);
-  return starts;
 }

@@ -98,10 +98,14 @@ export function learnFigure({ t, c, course, language, listing }) {
   const box = /** @type {HTMLTextAreaElement} */ (
     h("textarea", attributes, draft("practice") ?? course.practice[language])
   );
-  box.oninput = () => setDraft("practice", box.value);
+  box.oninput = () => {
+    setDraft("practice", box.value);
+    box.dataset.unsent = "true";
+  };
   const train = () =>
     follow(async () => {
       checkLength(box.value, listing, "practice");
+      box.dataset.unsent = "false";
       return ask("learn", { text: box.value });
     });
   const [start, stop] = /** @type {HTMLButtonElement[]} */ ([

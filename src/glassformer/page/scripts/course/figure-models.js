@@ -3,7 +3,7 @@
 /** @import {Ask, Setting} from "./types.js" */
 /** @import {Child} from "../core/dom.js" */
 import { h, redraw } from "../core/dom.js";
-import { setDraft } from "../core/drafts.js";
+import { draft, setDraft, takeDraft } from "../core/drafts.js";
 import { askOnce, checkLength, Refusal } from "../core/live.js";
 import { failure, textBox } from "../widgets/basic.js";
 
@@ -61,27 +61,29 @@ export function slowBox({ t }) {
  */
 export function textChooser({ t }, id, texts, canType, choose) {
   const [box, key] = [h("div.chooser"), `${id} ${texts[0]}`];
-  /** @param {string} text */
-  function takeExample(text) {
-    if (canType) setDraft(key, null);
-    take(text);
-  }
+  // The learner's own text stays among the examples, after a reload too.
+  const own = () => (canType ? draft(`${key} own`) : null);
   /** @param {string} chosen */
   function take(chosen) {
-    const chips = texts.map((text, at) =>
-      h(
-        "button.example",
-        { id: `${id}-${at}`, "aria-pressed": text === chosen, onclick: () => takeExample(text) },
-        text,
-      ),
-    );
+    if (canType) {
+      const typed = takeDraft(key) ?? chosen;
+      if (typed.trim() && !texts.includes(typed)) setDraft(`${key} own`, typed);
+    }
+    show(chosen);
+  }
+  /** @param {string} chosen */
+  function show(chosen) {
+    const chips = [...texts, own()].flatMap((text, at) => {
+      const attributes = { id: `${id}-${at}`, "aria-pressed": text === chosen, onclick: () => take(String(text)) };
+      return text === null ? [] : h(at < texts.length ? "button.example" : "button.example.name", attributes, text);
+    });
     redraw(box, [
       canType && h("div.ask", {}, textBox(id, t, chosen, take, key)),
-      (texts.length > 1 || !canType) && h("div.examples", {}, chips),
+      (chips.length > 1 || !canType) && h("div.examples", {}, chips),
     ]);
     choose(chosen);
   }
-  take(texts[0]);
+  show(own() ?? texts[0]);
   return box;
 }
 

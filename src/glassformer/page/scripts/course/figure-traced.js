@@ -131,9 +131,13 @@ async function headsView(context) {
   const { t, source, attention, query, key, update } = context;
   const ranks = await source.ranking(attention, query, key);
   // Until the learner picks a head, the lines are those of the best.
-  const { layer, head } = context.state.layer === null ? ranks[0] : context;
+  const best = ranks.find(({ head }) => head === (context.state.head ?? head)) ?? ranks[0];
+  const { layer, head } = context.state.layer === null ? best : context;
   const chosen = { ...context, ...select(context.scene, { ...context.state, layer, head }) };
-  const picking = { ...context, update: (/** @type {Changes} */ words) => update({ ...words, layer: null }) };
+  const picking = {
+    ...context,
+    update: (/** @type {Changes} */ words) => update({ ...words, layer: null, head: null }),
+  };
   return [
     h("div.selection", {}, queryPicker(picking), keyPicker(picking, key)),
     h("div.columns", {}, rankingCard(chosen, ranks, t.pickHead), await linesCard(chosen)),

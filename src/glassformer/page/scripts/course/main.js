@@ -62,7 +62,8 @@ function show(setting) {
   const list = front[front.length - 1];
   const back = () => scrolled(-1) || (here > 0 && update(places[here - 1]));
   const next = () => scrolled(1) || update(places[here + 1] ?? list);
-  keys = { ArrowLeft: back, PageUp: back, ArrowRight: next, PageDown: next, Escape: () => update({ present: false }) };
+  keys = { ArrowLeft: back, ArrowUp: back, PageUp: back, ArrowRight: next, ArrowDown: next, PageDown: next };
+  keys.Escape = () => update({ present: false });
 
   const isLast = lesson && at === lesson.pages.length - 1;
   const onwards = here === places.length - 1 ? c.finish : isLast ? c.nextLesson : lesson ? c.next : c.begin;
@@ -134,14 +135,15 @@ function pageView(setting, lesson, at) {
 }
 
 /**
- * A clicker sends these keys, so they come before any control that has the focus. ↑ and ↓ still work the controls.
+ * A clicker sends these keys, so they come before any control that has the focus. Only ↑ and ↓ still work a control,
+ * and ← and → a text that is being typed.
  * @param {KeyboardEvent} event
  */
 function turnPage(event) {
-  const isTyping = event.target instanceof Element && event.target.matches("[data-unsent=true]");
+  const keeper = /Up|Down/.test(event.key) ? "input:not([type=checkbox]), select, textarea" : "[data-unsent=true]";
   const action = keys[event.key];
   if (!state.present || !action || event.isComposing || event.altKey || event.metaKey) return;
-  if (isTyping && event.key.startsWith("Arrow")) return;
+  if (event.key.startsWith("Arrow") && event.target instanceof Element && event.target.matches(keeper)) return;
   event.preventDefault();
   event.stopPropagation();
   action();

@@ -2,6 +2,7 @@
 
 /** @import {Attribution, Effect, Run, Scene} from "../core/types.js" */
 /** @import {Context} from "../core/context.js" */
+/** @import {Child} from "../core/dom.js" */
 /** @import {State} from "../core/state.js" */
 
 import { h } from "../core/dom.js";
@@ -10,8 +11,8 @@ import { fixed } from "../core/numbers.js";
 import { NEW_ATTENTION, switched } from "../core/state.js";
 import { tokenLabel } from "../core/words.js";
 import { shortAnswer } from "../widgets/answers.js";
-import { barRow, card, failure } from "../widgets/basic.js";
-import { fullHeadName } from "./switches.js";
+import { barRow, card, refusal } from "../widgets/basic.js";
+import { fullHeadName, switchedOff } from "./switches.js";
 
 const SHOWN_ROWS = 10;
 const SHOWN_WORDS = 6;
@@ -39,14 +40,19 @@ export async function effectsCard(context, run, scene) {
       t.rankEffects[kind],
     ),
   );
-  const found = chosen && (await kinds[chosen](context, run, scene).catch((error) => failure(t, error)));
-  return card(t.effectsTitle, null, h("div.controls", {}, buttons), found && h("div.stack", { id: "effects" }, found));
+  const found = chosen && (await kinds[chosen](context, run, scene).catch((error) => refusal(t, error)));
+  return card(
+    t.effectsTitle,
+    found && switchedOff(state) ? t.withNothingOff : null,
+    h("div.controls", {}, buttons),
+    found && h("div.stack", { id: "effects" }, found),
+  );
 }
 
-/** @type {(context: Context, run: Run, scene: Scene) => Promise<HTMLElement[]>} */
+/** @type {(context: Context, run: Run, scene: Scene) => Promise<Child[]>} */
 async function attributions({ t }, run, scene) {
-  /** @type {Attribution[]} */
-  const words = await askOnce("attribute", { run });
+  /** @type {{words: Attribution[], unprompted: number | null}} */
+  const { words, unprompted } = await askOnce("attribute", { run });
   const characters = [...Object.values(scene.sides)[0].text];
   const inOrder = [...words].sort((a, b) => a.start - b.start);
   const pieces = inOrder.flatMap(({ text, start, value }, at) => [
@@ -65,6 +71,7 @@ async function attributions({ t }, run, scene) {
     h("p.passage", { id: "attributed" }, pieces, characters.slice(inOrder.at(-1)?.end ?? 0).join("")),
     h("div.scale", {}, t.against, stops, t.inFavour),
     rows.length ? h("div.bars", {}, rows) : h("p.warning", {}, t.noWordMatters),
+    unprompted !== null && h("p", { id: "unprompted" }, t.withNoWords(fixed(unprompted))),
     h("p.note", {}, t.attributionNote),
   ];
 }

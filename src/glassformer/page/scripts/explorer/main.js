@@ -6,8 +6,8 @@
 import { select } from "../core/context.js";
 import { h, redraw } from "../core/dom.js";
 import { draft, setDraft } from "../core/drafts.js";
-import { errorWords } from "../core/errors.js";
-import { abandon, askOnce, liveSource, Refusal } from "../core/live.js";
+import { errorWords, mayPass } from "../core/errors.js";
+import { abandon, askOnce, liveSource } from "../core/live.js";
 import { savedSource } from "../core/saved.js";
 import { changed, NEW_TEXT, readState, USUAL, writeState } from "../core/state.js";
 import { answerName, shortAnswer } from "../widgets/answers.js";
@@ -138,12 +138,12 @@ function drawHeader(below) {
  */
 function notices(t, { unknown, edited, writer, spec }) {
   const restore = h("button.plain", { id: "own-answer", onclick: () => update(NEW_TEXT) }, t.ownAnswer);
-  const isOthers = spec.kind === "encoder-decoder" && writer && writer !== "model";
+  const isOthers = spec.kind === "encoder-decoder" && writer !== "model";
   return h(
     "div.stack.notices",
     {},
     unknownWarning(t, unknown),
-    edited && edited.length > 0 && h("p.warning", {}, t.edited(edited.join(", "))),
+    edited.length > 0 && h("p.warning", {}, t.edited(edited.join(", "))),
     isOthers && h("p.warning", {}, t.writerNotes[writer], writer === "steered" && restore),
   );
 }
@@ -155,8 +155,7 @@ function showError(error) {
     if (live && state.text.trim() && state.text !== lastShown?.text) setDraft("text", draft("text") ?? state.text);
     update(lastShown ?? USUAL);
   }
-  const mayPass = error instanceof Refusal && ["queue", "unreachable"].includes(String(error.code));
-  const remedy = mayPass
+  const remedy = mayPass(error)
     ? h("button.plain", { id: "retry", onclick: render }, t.retry)
     : h("button.plain", { id: "undo", onclick: undo }, lastShown ? t.undo : t.startAgain);
   redraw(message, [h("p", {}, errorWords(t, error)), remedy]);

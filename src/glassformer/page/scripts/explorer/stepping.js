@@ -36,7 +36,7 @@ export async function stepping(context, { withMask = true } = {}) {
   const { sampling } = step;
   const forward = position < last ? () => goTo(position + 1) : write && !hasEnded && (() => write(sampling.ids[0]));
   const taken = side.ids[position + 1];
-  const usesBeams = scene.spec.kind !== "decoder" && scene.writer !== "given" && (scene.beams ?? 1) > 1;
+  const usesBeams = scene.spec.kind !== "decoder" && scene.writer !== "given" && scene.beams > 1;
   const buttons = [
     h("button.plain", { id: "back", disabled: position === 0, onclick: () => goTo(position - 1) }, t.back),
     h(
@@ -70,7 +70,7 @@ export async function stepping(context, { withMask = true } = {}) {
         taken !== undefined &&
           taken !== sampling.ids[0] &&
           h("p.note", { id: "taken" }, t.notLikeliest(tokenLabel(side.labels[position + 1]))),
-        usesBeams && h("p.note", { id: "beams" }, t.beamsNote(Number(scene.beams))),
+        usesBeams && h("p.note", { id: "beams" }, t.beamsNote(scene.beams)),
       ),
       showsMask && card(t.maskTitle, t.maskNote(position + 1), mask(side.labels, position)),
     ),

@@ -8,7 +8,7 @@ import { liveSource } from "../core/live.js";
 import { NO_KEY } from "../core/state.js";
 import { labelOf, rangeOf, wordsOf } from "../core/words.js";
 import { answerName, shortAnswer } from "../widgets/answers.js";
-import { card, command, failure, menu, textBox } from "../widgets/basic.js";
+import { card, command, menu, refusal, textBox } from "../widgets/basic.js";
 import { lines, MOST_ROWS } from "../widgets/lines.js";
 import { headPicker, shownWords, wordPicker } from "../widgets/pickers.js";
 
@@ -50,7 +50,7 @@ export async function compareView(context) {
   const first = await panel(context, "first", choose);
   // The form stays on the page when the second text is refused, so that it can be mended.
   const second = await secondPanel(context, { model, text, written: null }).catch((error) =>
-    card(model, null, failure(t, error)),
+    card(model, null, refusal(t, error)),
   );
   // Made after the waiting, so that it holds what was typed meanwhile.
   const form =
@@ -107,7 +107,7 @@ async function panel(context, id, choose) {
     t.attentions[context.attention.name],
     t.headName(layer, head),
     answer && `${answerName(t, scene)}: ${answer}`,
-    scene.edited?.length && t.edited(scene.edited.join(", ")),
+    scene.edited.length > 0 && t.edited(scene.edited.join(", ")),
   ]
     .filter(Boolean)
     .join(" · ");

@@ -1,4 +1,4 @@
-/** @import {Answer} from "../core/types.js" */
+/** @import {Answer, Range} from "../core/types.js" */
 /** @import {Context} from "../core/context.js" */
 
 import { need } from "../core/context.js";
@@ -7,7 +7,7 @@ import { askOnce } from "../core/live.js";
 import { fixed, heaviest, weightBetween } from "../core/numbers.js";
 import { labelOf } from "../core/words.js";
 import { wholeAnswer } from "../widgets/answers.js";
-import { card, command, failure } from "../widgets/basic.js";
+import { card, command, refusal } from "../widgets/basic.js";
 import { headPicker, keyPicker, queryPicker, shownWords } from "../widgets/pickers.js";
 import { effectsCard } from "./effects.js";
 import { switchedOff, switches } from "./switches.js";
@@ -23,8 +23,10 @@ export async function whatIfView(context) {
   const key =
     context.key ??
     heaviest(shownWords(context, "keys", null), 1, (word) => weightBetween(weights, query, word.range))[0].range;
-  // A text with no blank has no answer to change, so the selected word is the blank.
-  const hidden = withQueryHidden(context);
+  // A text with no blank has no answer to change. So the blank is the word whose link was cut first, or the selected one.
+  const [link] = state.offLinks.filter(([, , , , end]) => end <= queries.labels.length);
+  const asked = { ...context, key, query: link ? /** @type {Range} */ ([link[3], link[4]]) : query };
+  const hidden = withQueryHidden(asked);
   const run = hidden ? { ...live.run, text: hidden } : live.run;
   const scene = await askOnce("scene", { run });
   const off = switchedOff(state);
@@ -39,7 +41,7 @@ export async function whatIfView(context) {
     answer.written !== null && answer.written === scene.answer.written && h("p.note", {}, t.sameWords),
   ];
   const after = off
-    ? await askOnce("without", { run, off }).then(changed, (error) => failure(t, error))
+    ? await askOnce("without", { run, off }).then(changed, (error) => refusal(t, error))
     : h("p.note", {}, t.nothingOff);
   return [
     h("div.selection", {}, queryPicker(context), keyPicker(context, key), headPicker(context)),
@@ -50,14 +52,14 @@ export async function whatIfView(context) {
         t.switchOff,
         null,
         h("div.switches", {}, switches(context, key)),
-        hidden && h("p.result", {}, t.guessesHidden(labelOf(queries, query))),
+        hidden && h("p.result", {}, t.guessesHidden(labelOf(queries, asked.query))),
         h(
           "div.before-after",
           {},
           h("div", { id: "before" }, h("h3", {}, t.before), shown(scene.answer)),
           h("div", { id: "after" }, h("h3", {}, t.afterwards), after),
         ),
-        hideButton({ ...context, key }),
+        hideButton(asked),
       ),
       await effectsCard(context, run, scene),
     ),

@@ -11,8 +11,8 @@ import { candidateBars } from "./basic.js";
  * @param {Scene} scene
  */
 export function answerName(t, { spec, writer, edited }) {
-  if (spec.kind === "encoder-decoder" && writer && writer !== "model") return t.writers[writer];
-  return edited?.length ? t.editedAnswer : t.views.answer;
+  if (spec.kind === "encoder-decoder" && writer !== "model") return t.writers[writer];
+  return edited.length ? t.editedAnswer : t.views.answer;
 }
 
 /**

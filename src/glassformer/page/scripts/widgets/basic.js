@@ -3,7 +3,7 @@
 /** @import {Strings} from "../core/strings-en.js" */
 import { h, svg } from "../core/dom.js";
 import { draft, setDraft } from "../core/drafts.js";
-import { errorWords } from "../core/errors.js";
+import { errorWords, mayPass } from "../core/errors.js";
 import { fixed } from "../core/numbers.js";
 import { tokenLabel } from "../core/words.js";
 
@@ -30,6 +30,16 @@ export function unknownWarning(t, unknown) {
  */
 export function failure(t, error) {
   return h("p.message", { role: "alert" }, errorWords(t, error));
+}
+
+/**
+ * The same for one part of a view. What may pass is left to the page, which offers to try again.
+ * @param {Strings} t
+ * @param {unknown} error
+ */
+export function refusal(t, error) {
+  if (mayPass(error)) throw error;
+  return failure(t, error);
 }
 
 /**
@@ -192,5 +202,5 @@ export function textBox(id, t, text, send, key = id) {
     event.preventDefault();
     run();
   };
-  return [box, h("button.primary", { id: `${id}-run`, onclick: run }, t.run)];
+  return [box, h("span.unsent.note", {}, t.notRun), h("button.primary", { id: `${id}-run`, onclick: run }, t.run)];
 }

@@ -4,7 +4,7 @@
 /** @import {State} from "../core/state.js" */
 /** @import {Strings} from "../core/strings-en.js" */
 import { h } from "../core/dom.js";
-import { setDraft, takeDraft } from "../core/drafts.js";
+import { draft, setDraft, takeDraft } from "../core/drafts.js";
 import { NEW_MODEL, NEW_TEXT } from "../core/state.js";
 import { en } from "../core/strings-en.js";
 import { zh } from "../core/strings-zh.js";
@@ -77,8 +77,18 @@ export function form(t, update, { run, listing }) {
   };
   // The reader's own text, run or not, is tried on the next model.
   const ownText = () => takeDraft("text") ?? (examples.some(({ text }) => text === run.text) ? "" : run.text);
+  /** @param {string} example */
+  function tryExample(example) {
+    const typed = draft("text");
+    if (typed?.trim()) send(typed); // so that Back brings it again
+    send(example);
+  }
   const chips = examples.map(({ text }, at) =>
-    h("button.example", { id: `example-${at}`, "aria-pressed": text === run.text, onclick: () => send(text) }, text),
+    h(
+      "button.example",
+      { id: `example-${at}`, "aria-pressed": text === run.text, onclick: () => tryExample(text) },
+      text,
+    ),
   );
   return [
     h(
