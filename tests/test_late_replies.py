@@ -11,7 +11,8 @@ from support.browser import Visit
 CONTROLS = "#page :is(button, select, input, textarea):enabled:not(#theme, .example, #undo, #retry, .stale *)"
 # All that the reader sees, but for what a box holds unsent and the way out of an error.
 SEEN = """() => [
-    ...[...document.querySelectorAll("#page > :not(.message), .message p")].map((part) => part.innerText),
+    ...[...document.querySelectorAll("#page > :not(.message), .message p")].map(
+        (part) => part.innerText.replace(/(not run yet|尚未运行)\\n/, "")),
     ...[...document.querySelectorAll("select, input, [aria-pressed=true], [aria-current]")].map(
         (one) => [one.id, one.value, one.checked]),
 ]"""

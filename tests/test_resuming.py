@@ -132,6 +132,7 @@ def test_a_batch_in_parts_teaches_what_it_does_whole(tmp_path, task):
     )
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="names the loopback interface")
 def test_two_processes_match_one(tmp_path):
     file = write_file("translate", tmp_path)
     gf.train("translate", file, tmp_path / "one", **OPTIONS)

@@ -146,6 +146,7 @@ def test_two_folders_of_one_name_are_both_served(models, tmp_path):
     assert "translator" in names
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_the_command_prints_its_link_and_stops_on_ctrl_c():
     command = [sys.executable, "-m", "glassformer", "serve", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:

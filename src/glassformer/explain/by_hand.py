@@ -67,7 +67,7 @@ def _numbers(name: str, given: Any) -> Tensor:
     try:
         if isinstance(given, list | tuple):
             given = [row.tolist() if hasattr(row, "tolist") else row for row in given]
-            np.shape(given)  # refuses uneven rows, on which PyTorch's Windows build can corrupt memory
+            np.shape(given)  # refuses uneven rows, on which PyTorch corrupts memory under Wine
         numbers = torch.as_tensor(given, dtype=torch.float32, device="cpu")
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise problem from error
