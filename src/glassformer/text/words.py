@@ -38,10 +38,9 @@ def whole_words(text: str, offsets: Sequence[Span]) -> list[Word]:
     if has_chinese(text):
         import rjieba  # it reads its dictionary
 
-        # A whole text that is one entry, such as 我爱你, would leave nothing to look at.
-        spans += [
-            (start, end) for word, start, end in rjieba.tokenize(text) if has_chinese(word) and word != text.strip()
-        ]
+        # A phrase that is the whole text, such as 我爱你, would leave nothing to look at.
+        found = [entry for entry in rjieba.tokenize(text) if len(entry[0]) < max(len(text.strip()), 3)]
+        spans += [(start, end) for word, start, end in found if has_chinese(word)]
     inside = {place for start, end in spans for place in range(start + 1, end)}
     words: list[Word] = []
     for word in group_words(text, offsets):
