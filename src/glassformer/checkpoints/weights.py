@@ -37,7 +37,7 @@ def _unwrapped(stored: Weights, top_level: set[str]) -> Weights:
     while len(outer := {name.partition(".")[0] for name in names}) == 1:
         inner = [name.partition(".")[2] for name in names]
         holds_model = any(name.partition(".")[0] in top_level - {""} for name in inner)
-        if outer <= top_level and not holds_model:
+        if outer <= {*top_level, "encoder", "decoder"} and not holds_model:  # our own layout may have one stack alone
             break
         names = inner
     return dict(zip(names, stored.values(), strict=True)) if len(set(names)) == len(names) else stored
