@@ -68,7 +68,7 @@ def attribute(
     return Shares(sorted(found, key=lambda one: -one.value), unprompted)
 
 
-def has_one_answer(checkpoint: Checkpoint, reading: Reading) -> bool:
+def _has_one_answer(checkpoint: Checkpoint, reading: Reading) -> bool:
     last = list(reading[1].values())[-1].ids
     return checkpoint.plan.head.kind != "token-label" and bool(answer_positions(checkpoint, last))
 
@@ -88,7 +88,7 @@ class _Answer:
     """What the model answers to the whole text: a label, a next token, a token for each blank, or its output."""
 
     def __init__(self, checkpoint: Checkpoint, engine: Engine, reading: Reading) -> None:
-        if not has_one_answer(checkpoint, reading):
+        if not _has_one_answer(checkpoint, reading):
             raise GlassformerError(
                 "attribute needs one answer: a label, a next token, a translation, or a [MASK] to fill. "
                 "For entities or vectors, use word_effects."

@@ -118,8 +118,8 @@ def _likewise(trace: Trace, chosen: Selection) -> Selection:
 def _page(panels: list[tuple[Trace, Selection]], most_bytes: int) -> str:
     taps = [[name for name in panels[0][0] if not name.endswith(_LEFT_OUT)]]
     taps += [[name for name in trace if name.endswith(".weights")] for trace, _ in panels[1:]]
-    numbers = sum(trace[name].numel() for (trace, _), names in zip(panels, taps, strict=True) for name in names)
-    if (size := numbers * page_data.CHARACTERS_A_NUMBER) > most_bytes:
+    size = sum(page_data.saved_bytes(trace, names) for (trace, _), names in zip(panels, taps, strict=True))
+    if size > most_bytes:
         raise GlassformerError(
             f"This page would take {size / 1e6:,.0f} MB; the limit is {most_bytes / 1e6:.0f}. Narrow it with --keep "
             "(in Python, trace's keep): '*.weights' keeps only the attention, '*.0.*' only layer 0."

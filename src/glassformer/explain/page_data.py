@@ -77,6 +77,11 @@ def saved(trace: Trace, chosen: Selection, taps: list[str]) -> Plain:
     }
 
 
+def saved_bytes(trace: Trace, taps: list[str]) -> int:
+    """What these taps take in a page."""
+    return CHARACTERS_A_NUMBER * sum(trace[name].numel() for name in taps)
+
+
 def _surprises(trace: Trace, view: str) -> list[Plain]:
     queries = range(len(trace.labels[asking_stack(view)]))
     return [pack(score_surprise(trace, focus_at(trace, view, at))) for at in queries]

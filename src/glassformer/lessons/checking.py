@@ -1,7 +1,6 @@
 """The mistakes in a figure that only its model, or its recording, can show."""
 
 from collections.abc import Callable, Collection, Iterable
-from functools import cache
 
 from glassformer.errors import GlassformerError, log
 from glassformer.explain.page_data import Plain
@@ -18,7 +17,6 @@ class NoSuchModel(GlassformerError):
 
 def check(lessons: Lessons, result_of: Callable[[Ask], Plain | None]) -> None:
     """`result_of` gives None for a model that is not at hand, whose figure the page can only announce."""
-    result_of = cache(result_of)
     for page in (page for some in lessons.values() for lesson in some for page in lesson.pages):
         if page.figure is None:
             continue

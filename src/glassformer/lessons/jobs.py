@@ -83,7 +83,7 @@ def _choices(model: Model, ask: Ask, text: str) -> list[list[Candidate]]:
 def _saved(model: Model, text: str, endings: tuple[str, ...] = (".weights",)) -> Plain:
     trace = model.trace(text)
     taps = [name for name in trace if name.endswith(endings)]
-    if (size := sum(trace[name].numel() for name in taps) * page_data.CHARACTERS_A_NUMBER) > MOST_PAGE_BYTES:
+    if (size := page_data.saved_bytes(trace, taps)) > MOST_PAGE_BYTES:
         raise GlassformerError(f"Its figure would take {size / 1e6:,.0f} MB. Shorten the text.")
     return page_data.saved(trace, select(trace, choose_focus(trace, None, None, None)), taps)
 

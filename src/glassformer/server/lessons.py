@@ -3,6 +3,7 @@
 import secrets
 import threading
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Annotated, Any, get_args
 
 from fastapi import Body, FastAPI, Response
@@ -46,6 +47,7 @@ class _Training:
 def check_lessons(runs: Runs, lessons: Lessons) -> None:
     """A teacher hears of a mistake now, and not from the class."""
 
+    @cache
     def result(ask: Ask) -> Plain | None:
         return _result(runs, ask) if ask.model in runs.models else recordings().get(ask)
 

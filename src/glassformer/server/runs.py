@@ -67,7 +67,8 @@ class Runs:
             return trace
 
     def record(self, run: Run, keep: Sequence[str] | None, edits: Edits) -> Trace:
-        origin, writer = self.model(run).origin, "steered" if run.written else "model"
+        model = self.model(run)
+        origin, writer = model.origin, "steered" if run.written and model.kind == "encoder-decoder" else "model"
         return record(origin, self._reading(run, edits), keep, for_batch_of_one(origin.run, edits), writer)
 
     def _keeps_too_much(self) -> bool:

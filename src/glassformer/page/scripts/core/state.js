@@ -74,6 +74,11 @@ export function onSameHead(shown, { layer, head, ...changes }) {
   return (now) => ({ ...changes, layer: layer ?? now.layer ?? shown.layer, head: head ?? now.head ?? shown.head });
 }
 
+/** @type {(items: any[][], item: unknown[]) => boolean} */
+export function isAmong(items, item) {
+  return items.some((other) => String(other) === String(item));
+}
+
 /**
  * A list with an item put in, or taken out.
  * @type {(items: any[][], item: unknown[], isIn: boolean) => any[]}

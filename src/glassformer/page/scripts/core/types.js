@@ -64,7 +64,7 @@
  * @property {Attention[]} attentions
  * @property {AttentionName} attention The one to show first.
  * @property {Answer} answer
- * @property {"model" | "given" | "steered"} writer Of the decoder's tokens.
+ * @property {"model" | "given" | "steered"} writer Of an encoder-decoder's output. Else "model".
  * @property {number} beams
  * @property {string[]} edited The taps.
  * @property {string[]} unknown

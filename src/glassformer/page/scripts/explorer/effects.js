@@ -8,9 +8,9 @@
 import { h } from "../core/dom.js";
 import { askOnce } from "../core/live.js";
 import { fixed } from "../core/numbers.js";
-import { NEW_ATTENTION, switched } from "../core/state.js";
+import { isAmong, NEW_ATTENTION, switched } from "../core/state.js";
 import { tokenLabel } from "../core/words.js";
-import { shortAnswer } from "../widgets/answers.js";
+import { shortAnswer, withSpans } from "../widgets/answers.js";
 import { barRow, card, refusal } from "../widgets/basic.js";
 import { fullHeadName, switchedOff } from "./switches.js";
 
@@ -53,12 +53,8 @@ export async function effectsCard(context, run, scene) {
 async function attributions({ t }, run, scene) {
   /** @type {{words: Attribution[], unprompted: number | null}} */
   const { words, unprompted } = await askOnce("attribute", { run });
-  const characters = [...Object.values(scene.sides)[0].text];
   const inOrder = [...words].sort((a, b) => a.start - b.start);
-  const pieces = inOrder.flatMap(({ text, start, value }, at) => [
-    characters.slice(inOrder[at - 1]?.end ?? 0, start).join(""),
-    tinted(text, value),
-  ]);
+  const pieces = withSpans(Object.values(scene.sides)[0].text, inOrder, ({ text, value }) => tinted(text, value));
   const strongest = words
     .filter(({ value }) => Math.abs(value) >= LEAST_LOG_ODDS)
     .sort((a, b) => Math.abs(b.value) - Math.abs(a.value))
@@ -68,7 +64,7 @@ async function attributions({ t }, run, scene) {
   const stops = [-10, -3, -1, 0, 1, 3, 10].map((value) => tinted(fixed(value, 0), value));
   return [
     h("p", {}, t.wordsBehind, h("b", {}, shortAnswer(t, scene.answer))),
-    h("p.passage", { id: "attributed" }, pieces, characters.slice(inOrder.at(-1)?.end ?? 0).join("")),
+    h("p.passage", { id: "attributed" }, pieces),
     h("div.scale", {}, t.against, stops, t.inFavour),
     rows.length ? h("div.bars", {}, rows) : h("p.warning", {}, t.noWordMatters),
     unprompted !== null && h("p", { id: "unprompted" }, t.withNoWords(fixed(unprompted))),
@@ -96,7 +92,7 @@ async function headEffects({ t, state, attention: shown, update }, run, scene) {
   const rows = (await greatest(run, "heads")).map(({ attention, layer, head, change }, at) => {
     /** @type {State["offHeads"][0]} */
     const item = [attention, layer, head];
-    const pressed = state.offHeads.some((other) => String(other) === String(item));
+    const pressed = isAmong(state.offHeads, item);
     const place = { ...(attention !== shown.name && NEW_ATTENTION), attention, layer, head };
     const onclick = () => update((now) => ({ ...place, offHeads: switched(now.offHeads, item, !pressed) }));
     return barRow(fullHeadName(t, scene, item), change, { id: `effect-${at}`, pressed, onclick });

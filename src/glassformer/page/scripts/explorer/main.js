@@ -136,15 +136,14 @@ function drawHeader(below) {
  * @param {Page["t"]} t
  * @param {Scene} scene
  */
-function notices(t, { unknown, edited, writer, spec }) {
+function notices(t, { unknown, edited, writer }) {
   const restore = h("button.plain", { id: "own-answer", onclick: () => update(NEW_TEXT) }, t.ownAnswer);
-  const isOthers = spec.kind === "encoder-decoder" && writer !== "model";
   return h(
     "div.stack.notices",
     {},
     unknownWarning(t, unknown),
     edited.length > 0 && h("p.warning", {}, t.edited(edited.join(", "))),
-    isOthers && h("p.warning", {}, t.writerNotes[writer], writer === "steered" && restore),
+    writer !== "model" && h("p.warning", {}, t.writerNotes[writer], writer === "steered" && restore),
   );
 }
 

@@ -3,7 +3,7 @@
 /** @import {State} from "../core/state.js" */
 
 import { range } from "../core/dom.js";
-import { switched } from "../core/state.js";
+import { isAmong, switched } from "../core/state.js";
 import { labelOf } from "../core/words.js";
 import { checkbox } from "../widgets/basic.js";
 
@@ -27,7 +27,7 @@ export function switches({ t, scene, state, attention, layer, head, query, updat
   /** @type {(field: "offHeads" | "offLinks", selected: unknown[], name: (item: any) => string) => HTMLElement[]} */
   const boxes = (field, selected, name) =>
     [selected, ...switched(state[field], selected, false)].map((item) => {
-      const isOff = state[field].some((other) => String(other) === String(item));
+      const isOff = isAmong(state[field], item);
       const choose = (/** @type {boolean} */ off) => update((now) => ({ [field]: switched(now[field], item, off) }));
       return checkbox(`off-${item.join("-")}`, name(item), isOff, choose);
     });

@@ -10,7 +10,7 @@ import { labelOf, rangeOf, wordsOf } from "../core/words.js";
 import { answerName, shortAnswer } from "../widgets/answers.js";
 import { card, command, menu, refusal, textBox } from "../widgets/basic.js";
 import { lines, MOST_ROWS } from "../widgets/lines.js";
-import { headPicker, shownWords, wordPicker } from "../widgets/pickers.js";
+import { headPicker, queryPicker, shownWords, wordPicker } from "../widgets/pickers.js";
 
 const SUGGESTED = new Map([
   ["我把苹果放在桌子上，它很圆", "我把苹果放在桌子上，它有四条腿"],
@@ -43,10 +43,8 @@ export async function compareView(context) {
   const chooseModel = (otherModel) =>
     update((now) => ({ otherModel, otherText: takeDraft("other-text") ?? now.otherText, otherQuery: null }));
   const choose = (/** @type {Range} */ query) => update({ query, otherQuery: null });
-  const words = shownWords(context, "queries", context.query);
-  const label = context.attention.kind === "cross" ? t.writing : t.from;
-  const picker =
-    (live || words.length > MOST_ROWS) && wordPicker("query", "query", label, words, context.query, choose);
+  const isLong = shownWords(context, "queries", context.query).length > MOST_ROWS;
+  const picker = (live || isLong) && queryPicker(context, choose);
   const first = await panel(context, "first", choose);
   // The form stays on the page when the second text is refused, so that it can be mended.
   const second = await secondPanel(context, { model, text, written: null }).catch((error) =>

@@ -3,7 +3,7 @@
 
 import { need } from "../core/context.js";
 import { h } from "../core/dom.js";
-import { askOnce } from "../core/live.js";
+import { askOnce, liveSource } from "../core/live.js";
 import { fixed, heaviest, weightBetween } from "../core/numbers.js";
 import { labelOf } from "../core/words.js";
 import { wholeAnswer } from "../widgets/answers.js";
@@ -28,7 +28,7 @@ export async function whatIfView(context) {
   const asked = { ...context, key, query: link ? /** @type {Range} */ ([link[3], link[4]]) : query };
   const hidden = withQueryHidden(asked);
   const run = hidden ? { ...live.run, text: hidden } : live.run;
-  const scene = await askOnce("scene", { run });
+  const scene = await liveSource(run, live.listing).scene();
   const off = switchedOff(state);
 
   /** @type {(answer: Answer) => ReturnType<typeof wholeAnswer>} */

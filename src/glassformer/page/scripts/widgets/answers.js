@@ -10,8 +10,8 @@ import { candidateBars } from "./basic.js";
  * @param {Strings} t
  * @param {Scene} scene
  */
-export function answerName(t, { spec, writer, edited }) {
-  if (spec.kind === "encoder-decoder" && writer !== "model") return t.writers[writer];
+export function answerName(t, { writer, edited }) {
+  if (writer !== "model") return t.writers[writer];
   return edited.length ? t.editedAnswer : t.views.answer;
 }
 
@@ -47,11 +47,21 @@ export function wholeAnswer(t, scene, { written, entities, choices }) {
  * @param {Entity[]} entities
  */
 export function marked(t, text, entities) {
-  const characters = [...text];
-  const pieces = entities.flatMap((one, at) => [
-    characters.slice(entities[at - 1]?.end ?? 0, one.start).join(""),
+  const pieces = withSpans(text, entities, (one) =>
     h("mark", {}, one.text, h("span.tag", {}, one.label, " ", h("span.number", {}, fixed(one.score)))),
-  ]);
-  const rest = characters.slice(entities.at(-1)?.end ?? 0).join("");
-  return [h("p.passage", {}, pieces, rest), !entities.length && h("p.note", {}, t.noEntities)];
+  );
+  return [h("p.passage", {}, pieces), !entities.length && h("p.note", {}, t.noEntities)];
+}
+
+/**
+ * A text, with an element in place of each span.
+ * @template {{start: number, end: number}} Span
+ * @param {string} text
+ * @param {Span[]} spans In the text's order, and in code points.
+ * @param {(span: Span) => HTMLElement} draw
+ */
+export function withSpans(text, spans, draw) {
+  const characters = [...text];
+  const pieces = spans.flatMap((one, at) => [characters.slice(spans[at - 1]?.end ?? 0, one.start).join(""), draw(one)]);
+  return [...pieces, characters.slice(spans.at(-1)?.end ?? 0).join("")];
 }

@@ -75,13 +75,14 @@ export function shownWords({ state, ...context }, side, selected) {
   return words.filter((word) => state.special || !word.special || contains(selected, word.range[0]));
 }
 
-/** @param {Context} context */
-export function queryPicker(context) {
-  const { t, query, attention, update } = context;
+/**
+ * @param {Context} context
+ * @param {(query: Range) => void} [choose]
+ */
+export function queryPicker(context, choose = (query) => context.update({ query })) {
+  const { t, query, attention } = context;
   const label = attention.kind === "cross" ? t.writing : t.from;
-  return wordPicker("query", "query", label, shownWords(context, "queries", query), query, (query) =>
-    update({ query }),
-  );
+  return wordPicker("query", "query", label, shownWords(context, "queries", query), query, choose);
 }
 
 /**
