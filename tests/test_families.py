@@ -9,7 +9,7 @@ import glassformer as gf
 from glassformer.tasks.generation import Writer
 from support.compare import largest_gap, measure_gaps, oracle_text, oracle_tokens, run_oracle
 from support.texts import CHINESE, MIXED
-from support.tiny import FAMILIES, WRITERS, Oracle, edit_json
+from support.tiny import FAMILIES, MIXTURES, WRITERS, Oracle, edit_json
 
 # Far below the 1e-3 and 1e-4 promised for real checkpoints, so that small mistakes show.
 LOGITS, WEIGHTS = 5e-5, 2e-5
@@ -68,7 +68,10 @@ def test_transformers_loads_what_we_save(tiny, family, tmp_path):
 
 
 @pytest.mark.parametrize("head", ["ForSequenceClassification", "ForTokenClassification"])
-@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "distilbert", "gpt2", "llama", "qwen2", "qwen3"])
+@pytest.mark.parametrize(
+    "family",
+    ["bert", "roberta", "xlm-roberta", "distilbert", "gpt2", "llama", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3"],
+)
 def test_label_heads_match(tiny, family, head, tmp_path):
     folder = tiny.build(family, head, num_labels=5)
     assert_same_numbers(folder, SHORT)
@@ -125,14 +128,37 @@ ACTIVATIONS = st.sampled_from(["gelu", "gelu_new", "relu", "silu", "gelu_pytorch
 EPSILONS = st.sampled_from([1e-12, 1e-6, 1e-2])
 LAYERS = st.integers(1, 3)
 FFN_WIDTHS = st.sampled_from([7, 33, 64, 300])
+YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 5.0, "original_max_position_embeddings": 40}
 ROTARY = st.sampled_from(
     [
         {"rope_type": "default", "rope_theta": 50.0},
         {"rope_type": "linear", "rope_theta": 1e6, "factor": 3.0},
         {"rope_type": "llama3", "rope_theta": 500.0, "factor": 5.0, "original_max_position_embeddings": 40}
         | {"low_freq_factor": 1.5, "high_freq_factor": 3.0},
+        YARN,
+        YARN | {"beta_fast": 4.0, "beta_slow": 0.5, "truncate": False, "attention_factor": 0.8},
+        YARN | {"mscale": 1.3, "mscale_all_dim": 0.6},  # DeepSeek's two corrections, which its own configs leave equal
     ]
 )
+
+
+def unusual_experts(family, heads):
+    flag, pick = st.booleans(), st.sampled_from
+    choices = {"num_experts_per_tok": st.integers(1, 4), "mlp_bias": st.just(False)}
+    if family == "granitemoe":
+        multipliers = ("embedding_multiplier", "residual_multiplier", "logits_scaling")
+        return choices | {"num_local_experts": pick([4, 7])} | dict.fromkeys(multipliers, pick([0.9, 1.0, 1.7]))
+    choices["moe_intermediate_size"] = pick([7, 65])
+    if family.startswith("qwen"):
+        choices |= {"num_experts": pick([4, 7]), "norm_topk_prob": flag, "qkv_bias": flag}
+        return choices | {"decoder_sparse_step": pick([1, 2]), "mlp_only_layers": pick([[], [1]])}
+    choices |= {"num_key_value_heads": st.just(heads), "q_lora_rank": pick([None, 9]), "kv_lora_rank": pick([6, 66])}
+    choices |= {"qk_nope_head_dim": pick([2, 66]), "qk_rope_head_dim": pick([4, 10]), "v_head_dim": pick([3, 65])}
+    choices |= {"first_k_dense_replace": pick([0, 1]), "n_shared_experts": pick([1, 2]), "topk_group": pick([1, 2])}
+    choices |= {"n_group": pick([2, 3]), "routed_scaling_factor": pick([1.0, 2.5])}
+    if family == "deepseek_v2":
+        return choices | {"topk_method": pick(["greedy", "group_limited_greedy"])}
+    return choices | {"norm_topk_prob": flag, "rope_interleave": flag}
 
 
 @st.composite
@@ -176,6 +202,10 @@ def unusual_configs(draw, family):
             choices |= {"rms_norm_eps": EPSILONS, "rope_parameters": ROTARY.map(dict)}
             choices |= {"attention_bias": flag, "mlp_bias": flag, "head_dim": st.sampled_from([4, head_size])}
             choices["num_key_value_heads"] = st.sampled_from([n for n in (1, 2, 3, 6) if heads % n == 0])
+        if family in MIXTURES:
+            choices |= unusual_experts(family, heads)
+        if family.startswith("deepseek"):
+            del choices["head_dim"]
     return sizes | draw(st.fixed_dictionaries(choices))
 
 

@@ -18,7 +18,7 @@ from glassformer.nn.stack import Stack
 from glassformer.plan import tensor_shapes
 from glassformer.plan.taps import tap_shapes
 from support.compare import largest_gap
-from support.networks import CHOICES, DECODER, TRANSLATOR, compiled, random_network, specs, texts
+from support.networks import CHOICES, DECODER, EXPERTS, LATENT, TRANSLATOR, compiled, random_network, specs, texts
 from support.processes import in_another_process
 
 # A field does something only beside certain others.
@@ -32,6 +32,12 @@ BESIDE = {
     "width": {"head_size": 6},
     "heads": {"kv_heads": 1},
     "decoder_layers": {"head": "masked-token"},
+    **{field: {"positions": "rotary"} for field in ("rotary_size", "rotary_interleaved")},
+    "latent_size": LATENT | {"value_size": 0},
+    **dict.fromkeys(("query_latent_size", "value_size"), LATENT),
+    **dict.fromkeys(("active_experts", "expert_width", "shared_expert_width", "shared_expert_gate"), EXPERTS),
+    **dict.fromkeys(("dense_layers", "router", "expert_groups", "normalise_routing", "routing_scale"), EXPERTS),
+    "active_groups": EXPERTS | {"expert_groups": 4, "router": "sigmoid"},
 }
 
 
@@ -78,7 +84,7 @@ def test_each_field_changes_the_plan_and_both_follow_it(field):
 def test_the_plan_lists_the_tensors_and_the_taps_of_nn(spec):
     network, taps = random_network(spec), Taps(["*"])
     assert list(tensor_shapes(network.plan).items()) == [(name, x.shape) for name, x in network.state_dict().items()]
-    assert network.plan.parameters == sum(x.numel() for x in network.parameters())
+    assert network.plan.parameters == sum(x.numel() for x in (*network.parameters(), *network.buffers()))
     counts = dict(zip(spec.stacks, (3, 5), strict=False))
     network(*(torch.ones(1, count, dtype=torch.long) for count in counts.values()), taps=taps)
     assert {name: x.shape[1:] for name, x in taps.recorded.items()} == tap_shapes(network.plan, counts)

@@ -16,6 +16,10 @@ POSITIONS = ["none", "sinusoidal", "learned", "relative", "rotary"]
 SMALL = gf.Spec(vocabulary=50, width=24, heads=4, kv_heads=2, encoder_layers=1, head="masked-token", context=1400)
 DECODER = replace(SMALL, encoder_layers=0, decoder_layers=2, head="next-token", positions="rotary")
 TRANSLATOR = replace(SMALL, decoder_layers=2, head="next-token", positions="relative")
+YARN = RotaryScaling(factor=8, original_context=32, fast_turns=3, blend="yarn", gain=1.2)
+LATENT = {"positions": "rotary", "kv_heads": 0, "head_size": 10, "rotary_size": 4, "latent_size": 9, "value_size": 5}
+EXPERTS = {"experts": 8, "active_experts": 2, "expert_width": 20, "shared_expert_width": 20}
+DEEPSEEK = replace(DECODER, **LATENT, **EXPERTS, router="sigmoid", dense_layers=(0,), gated=True, decoder_layers=3)
 
 
 def texts(*lengths, seed=0):
@@ -26,7 +30,7 @@ def texts(*lengths, seed=0):
 def random_network(spec, seed=0):
     torch.manual_seed(seed)
     network = gf.Transformer(spec).eval().requires_grad_(False)
-    for name, tensor in network.named_parameters():
+    for name, tensor in (*network.named_parameters(), *network.named_buffers()):
         if tensor.dim() == 2:
             tensor.normal_(std=tensor.shape[1] ** -0.5)
         else:
@@ -59,7 +63,22 @@ CHOICES = {
     "relative_buckets": [8, 32],
     "relative_distance": [20, 128],
     "rotary_base": [100.0, 10_000.0],
-    "rotary_scaling": [None, RotaryScaling(factor=4), RotaryScaling(factor=8, original_context=32)],
+    "rotary_scaling": [None, RotaryScaling(factor=4), RotaryScaling(factor=8, original_context=32), YARN],
+    "rotary_size": [0, 2, 4],
+    "residual_scale": [1.0, 0.3],
+    "score_scale": [None, 0.2],
+    "latent_size": [0, 5, 70],
+    "query_latent_size": [0, 7, 66],
+    "value_size": [0, 3, 65],
+    "experts": [0, 4, 12],
+    "active_experts": [1, 2, 3],
+    "expert_width": [0, 5, 70],
+    "shared_expert_width": [0, 9, 65],
+    "dense_layers": [(), (0,)],
+    "router": ["softmax", "sigmoid"],
+    "expert_groups": [1, 2, 4],
+    "active_groups": [1, 2],
+    "routing_scale": [1.0, 2.5],
     "norm": ["layer", "rms"],
     "norm_place": ["pre", "post"],
     "norm_eps": [1e-5, 0.1],
@@ -73,6 +92,7 @@ CHOICES = {
 }
 _FLAGS = ["shared_embeddings", "embedding_norm", "qkv_bias", "attention_output_bias", "qk_norm", "scale_scores"]
 _FLAGS += ["scale_by_layer", "gated", "ffn_bias", "head_bias", "tied_head"]
+_FLAGS += ["rotary_interleaved", "shared_expert_gate", "normalise_routing"]
 CHOICES |= {flag: [False, True] for flag in _FLAGS}
 
 
@@ -94,4 +114,16 @@ def specs(draw):
         fields["decoder_vocabulary"] = 0
     if not str(fields["head"]).endswith("label"):
         fields["labels"] = ()
+    fields["head_size"] = fields["head_size"] or (6 if width // heads < 6 else 0)
+    if fields["latent_size"] and fields["positions"] in ("rotary", "learned"):  # or it would be rare
+        fields |= {"positions": "rotary", "rotary_size": fields["rotary_size"] or 4}
+        fields |= {"kv_heads": 0, "decoder_heads": 0, "qk_norm": False}
+    else:
+        fields |= {"latent_size": 0, "query_latent_size": 0, "value_size": 0}
+    if not fields["experts"]:
+        fields |= {"expert_width": 0, "shared_expert_width": 0, "dense_layers": ()}
+    fields["shared_expert_gate"] &= fields["shared_expert_width"] > 0
+    fields["active_groups"] = min(fields["active_groups"], fields["expert_groups"])
+    open_experts = fields["experts"] // fields["expert_groups"] * fields["active_groups"]
+    fields["active_experts"] = min(fields["active_experts"], open_experts or 1)
     return gf.Spec(**fields)

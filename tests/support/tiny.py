@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,12 @@ from support.vocabularies import write_vocabulary
 
 _BERT = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 3, "intermediate_size": 40}
 _LLAMA = _BERT | {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 1024}
+_QWEN_MOE = _LLAMA | {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 14}
+# As in the published configs, but with an original length that the tests' texts go past.
+_YARN = {"rope_type": "yarn", "rope_theta": 10_000.0, "factor": 40.0, "original_max_position_embeddings": 64}
+_DEEPSEEK = _LLAMA | {"num_key_value_heads": 4, "max_position_embeddings": 2560, "num_hidden_layers": 3}
+_DEEPSEEK |= {"kv_lora_rank": 14, "qk_nope_head_dim": 6, "qk_rope_head_dim": 8, "v_head_dim": 5}
+_DEEPSEEK |= {"first_k_dense_replace": 1, "n_routed_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 14}
 _T5 = {"d_model": 24, "d_kv": 10, "d_ff": 40, "num_layers": 2, "num_heads": 3}
 _BART = {"d_model": 24, "max_position_embeddings": 1024} | {
     f"{stack}_{key}": value
@@ -35,6 +42,27 @@ FAMILIES = {
     "llama": ("LlamaForCausalLM", "llama", _LLAMA),
     "qwen2": ("Qwen2ForCausalLM", "qwen2", _LLAMA),
     "qwen3": ("Qwen3ForCausalLM", "qwen2", _LLAMA | {"head_dim": 10}),
+    "qwen2_moe": ("Qwen2MoeForCausalLM", "qwen2", _QWEN_MOE | {"shared_expert_intermediate_size": 30}),
+    "qwen3_moe": ("Qwen3MoeForCausalLM", "qwen2", _QWEN_MOE | {"head_dim": 10, "norm_topk_prob": True}),
+    "deepseek_v2": (
+        "DeepseekV2ForCausalLM",
+        "gpt2",
+        _DEEPSEEK | {"q_lora_rank": None, "rope_parameters": _YARN | {"mscale": 0.707, "mscale_all_dim": 0.707}},
+    ),
+    "deepseek_v3": (
+        "DeepseekV3ForCausalLM",
+        "gpt2",
+        _DEEPSEEK
+        | {"q_lora_rank": 13, "n_group": 4, "topk_group": 2}
+        | {"rope_parameters": _YARN | {"mscale": 1.0, "mscale_all_dim": 1.0}},
+    ),
+    "granitemoe": (
+        "GraniteMoeForCausalLM",
+        "gpt2",
+        _LLAMA
+        | {"num_local_experts": 6, "num_experts_per_tok": 3, "tie_word_embeddings": True}
+        | {"embedding_multiplier": 3.0, "attention_multiplier": 0.3, "residual_multiplier": 0.7, "logits_scaling": 1.5},
+    ),
     "t5": ("T5ForConditionalGeneration", "t5", _T5),
     "flan-t5": (
         "T5ForConditionalGeneration",
@@ -45,6 +73,7 @@ FAMILIES = {
     "bart": ("BartForConditionalGeneration", "roberta", _BART),
     "marian": ("MarianMTModel", "marian", _BART | {"activation_function": "swish", "scale_embedding": True}),
 }
+MIXTURES = [name for name in FAMILIES if "moe" in name or "deepseek" in name]
 WRITERS = [name for name, (class_name, *_) in FAMILIES.items() if not class_name.endswith("ForMaskedLM")]
 
 
@@ -60,7 +89,11 @@ class Oracle:
     def open(cls, folder, class_name=None):
         class_name = class_name or tf.AutoConfig.from_pretrained(folder).architectures[0]
         model, report = getattr(tf, class_name).from_pretrained(
-            folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+            folder,
+            dtype=torch.float32,
+            attn_implementation="eager",
+            experts_implementation="eager",
+            output_loading_info=True,
         )
         assert not report["missing_keys"], "transformers left these weights random"
         return cls(folder, model.eval(), tf.AutoTokenizer.from_pretrained(folder))
@@ -85,7 +118,7 @@ class Workshop:
         tokens = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ("pad", "bos", "eos")}
         if family in ("t5", "flan-t5", "mt5", "marian"):
             tokens["decoder_start_token_id"] = tokenizer.pad_token_id
-        model = model_class(config_class(**config | tokens | {"vocab_size": len(tokenizer)} | changes))
+        model = model_class(config_class(**deepcopy(config | tokens | {"vocab_size": len(tokenizer)} | changes)))
         if family in ("flan-t5", "mt5"):
             model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
         redraw(model, seed)
@@ -105,7 +138,7 @@ class Workshop:
 def redraw(model, seed):
     """Weights as large as trained ones. With the default 0.02 and zero biases, wrong code would pass."""
     generator = torch.Generator().manual_seed(seed)
-    tensors = dict(model.named_parameters()) | {n: b for n, b in model.named_buffers() if n == "final_logits_bias"}
+    tensors = dict(model.named_parameters()) | {n: b for n, b in model.named_buffers() if n.endswith("_bias")}
     for name, tensor in tensors.items():
         if model.config.model_type == "marian" and "embed_positions" in name:
             continue  # sines, which are not saved
@@ -117,7 +150,7 @@ def redraw(model, seed):
         elif tensor.dim() == 1:
             tensor.copy_(1 + 0.2 * noise)
         else:
-            inputs = tensor.shape[0 if ".c_" in name else 1]
+            inputs = tensor.shape[0 if ".c_" in name else -1]
             tensor.copy_(noise * (0.5 if name.endswith(".q.weight") else 1.2) / inputs**0.5)
 
 

@@ -127,6 +127,9 @@ class Checkpoint:
         for name, _ in list(network.named_parameters()):  # lists a tied tensor once
             layout = torch.contiguous_format if copy else torch.preserve_format
             _set_weight(network, name, self.weights[name].to(device, dtype, copy=copy, memory_format=layout))
+        for name, _ in list(network.named_buffers()):  # a router's bias, which decides between close scores
+            module, _, kind = name.rpartition(".")
+            setattr(network.get_submodule(module), kind, self.weights[name].to(device, torch.float32, copy=True))
         network.tie_weights()
         if dtype != torch.float32:
             self._widen_last_steps(network, device)

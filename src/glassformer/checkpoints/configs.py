@@ -14,6 +14,7 @@ from glassformer.text.tags import BEGINS_WITH_B
 
 # The plan makes tables of these sizes. Every other size must be that of a stored tensor.
 MOST_SIZES = {"context": 1 << 24, "relative_distance": 1 << 16, "width": 1 << 20, "head_size": 1 << 20}
+MOST_EXPERTS = 100_000  # in all layers together. DeepSeek-V3 has 15,000
 
 LABEL_SETTINGS = ("problem_type", BEGINS_WITH_B)  # how labels are read from the logits
 CROSS_ENCODER_KEYS = ("sbert_ce_default_activation_function", "sentence_transformers")
@@ -100,6 +101,9 @@ def spec_and_map(
         check_count(f"The {name} that config.json asks for", getattr(spec, name), least=0, most=most)
     if sum(spec.stacks.values()) > tensors:  # before planning a million layers
         raise GlassformerError("config.json asks for more layers than there are weights. Check both files.")
+    check_count(
+        "The experts that config.json asks for", spec.experts * sum(spec.stacks.values()), least=0, most=MOST_EXPERTS
+    )
     return spec, WeightMap.of(family, architecture, config, make_plan(spec))
 
 

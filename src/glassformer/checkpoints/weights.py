@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import torch
 from torch import Tensor
 
-from glassformer.checkpoints.families.family import Architecture, Config, Family, Names
+from glassformer.checkpoints.families.family import FP8_REMEDY, Architecture, Config, Family, Names, name_pattern
 from glassformer.errors import GlassformerError
 from glassformer.plan import Plan, Shape, tensor_shapes
 
@@ -22,12 +22,15 @@ def standard_names(family: Family, stored: Weights) -> Weights:
     """The trained tensors, under the names that the family's table uses."""
     head_names = [name for head in family.architectures.values() for name in head.names.values()]
     top_level = {name.partition(".")[0] for name in (family.prefix, *head_names)}
-    renamed = {}
+    renamed: Weights = {}
     for name, tensor in _unwrapped(stored, top_level).items():
         name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.beta$", ".bias", name))
         name = name if name.partition(".")[0] in top_level else family.prefix + name
         if not _matches(name, family.derived):
-            renamed[name] = tensor
+            respelled = family.respell(name, tensor)
+            if twice := [name for name in respelled if name in renamed]:
+                raise _mismatch("hold two of", twice)
+            renamed |= respelled
     return renamed
 
 
@@ -48,18 +51,21 @@ class WeightMap:
     family: Family
     parts: dict[str, dict[str, Shape]]  # their tensor -> the tensors of ours that it holds, in order
     ties: Names
+    spare: list[str]  # patterns
+    experts: int  # in a stacked tensor
 
     @classmethod
     def of(cls, family: Family, architecture: Architecture, config: Config, plan: Plan) -> "WeightMap":
         names = family.names(plan) | architecture.names
         parts: dict[str, dict[str, Shape]] = {}
         for ours, shape in tensor_shapes(plan).items():
-            layer = re.search(r"\.(\d+)\.", ours)
-            pattern = ours.replace(layer[0], ".{n}.") if layer else ours
+            pattern, numbers = name_pattern(ours)
             module, _, kind = pattern.rpartition(".")
             theirs = names.get(pattern) or f"{names[module]}.{kind}"
-            parts.setdefault(theirs.format(n=layer and layer[1]), {})[ours] = shape
-        return cls(family, parts, family.ties(config, architecture.ties))
+            parts.setdefault(theirs.format(**numbers), {})[ours] = shape
+        spare = [pattern.format(layers=plan.layers) for pattern in family.spare]
+        experts = max((len(mixture.experts) for mixture in plan.mixtures.values()), default=1)
+        return cls(family, parts, family.ties(config, architecture.ties), spare, experts)
 
     def missing(self, stored: Weights) -> list[str]:
         present = self._with_ties(stored)
@@ -69,9 +75,11 @@ class WeightMap:
         """Our tensors as views of theirs, and their spare ones. Every tensor must be accounted for."""
         used = {*self.parts, *self.ties.values()}
         unused = {name: tensor for name, tensor in stored.items() if name not in used}
+        if in_fp8 := [name for name, tensor in stored.items() if "float8" in str(tensor.dtype)]:
+            raise GlassformerError(f"{in_fp8[0]} is stored in fp8. {FP8_REMEDY}")
         if missing := self.missing(stored):
             raise _mismatch("lack", missing)
-        if unexplained := [name for name in unused if not _matches(name, self.family.spare)]:
+        if unexplained := [name for name in unused if not _matches(name, self.spare)]:
             raise _mismatch("hold more than it explains:", unexplained)
 
         stored = self._with_ties(stored)
@@ -104,6 +112,8 @@ class WeightMap:
     def _stored_shape(self, name: str, shape: Shape) -> Shape:
         if name == self.family.optional_row:
             return (1, *shape)
+        if _matches(name, self.family.stacked):
+            return (self.experts, shape[0] // self.experts, *shape[1:])
         return shape[::-1] if _matches(name, self.family.transposed) else shape
 
     def _as_stored(self, name: str, tensor: Tensor) -> Tensor:

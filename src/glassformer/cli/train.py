@@ -42,7 +42,9 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model or run in DIR.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only read the file and show what is in it.")] = False,
     json: arg.Json = False,
-    preset: Annotated[str | None, Option(metavar="original", help="The architecture of 2017.")] = None,
+    preset: Annotated[
+        str | None, Option(metavar="original|deepseek", help="The shape of 2017, or DeepSeek-V3's.")
+    ] = None,
     width: Size = None,
     layers: Size = None,
     heads: Size = None,
@@ -59,6 +61,7 @@ def train(
     learning_rate: Annotated[float | None, Option("--learning-rate", "--lr", metavar="R", help="At its peak.")] = None,
     weight_decay: Annotated[float | None, Option(metavar="D", help="More curbs learning by heart.")] = None,
     optimiser: Annotated[str | None, Option(metavar="muon|adamw", help="Fine-tuning takes adamw.")] = None,
+    balance: Annotated[float | None, Option(metavar="B", help="Evens out the experts' load; 0 is off.")] = None,
     save_every: Annotated[int | None, Option(metavar="N", help="Steps between saves, not two minutes.")] = None,
     precision: Annotated[str, Option(metavar="auto|fp32|bf16", help="Of the matmuls.")] = "auto",
     engine: arg.Engine = "auto",

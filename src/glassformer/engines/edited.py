@@ -67,7 +67,7 @@ class _WholeTextTaps(Taps):
             return value
         tap, whole = self.prefix + name, value
         before, after = self.earlier.get(tap, (None, None))
-        if before is not None and not tap.endswith((".k", ".v")):  # those come whole, from the cache
+        if before is not None and not tap.endswith((".k", ".v", ".latent")):  # those come whole, from the cache
             whole = torch.cat([_with_new_keys(tap, before, value.shape[-1] - before.shape[-1]), value], dim=-2)
         edited = kept = super().__call__(name, whole)
         if after is not None and tap != "logits":  # nothing is computed from the logits

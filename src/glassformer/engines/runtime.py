@@ -113,7 +113,6 @@ def _digests(network: Transformer | None) -> list[int]:
     """The numbers themselves are read, since PyTorch's count of changes misses those made through `.data`."""
     if network is None:
         return []
-    digests = {
-        x: xxh3_64_intdigest(x.detach().contiguous().view(torch.uint8).numpy().data) for x in network.parameters()
-    }
-    return [digests[x] for _, x in network.named_parameters(remove_duplicate=False)]
+    tensors = network.state_dict(keep_vars=True).values()
+    digests = {x: xxh3_64_intdigest(x.detach().contiguous().view(torch.uint8).numpy().data) for x in set(tensors)}
+    return [digests[x] for x in tensors]

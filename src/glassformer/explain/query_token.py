@@ -9,7 +9,7 @@ from torch import Tensor
 
 from glassformer.errors import GlassformerError, check_choice, check_count
 from glassformer.explain.trace import Trace
-from glassformer.plan import AttentionPlan, Plan, StackName
+from glassformer.plan import AnyAttentionPlan, Plan, StackName
 from glassformer.text.pipeline import MASK
 from glassformer.text.script import joins_word
 from glassformer.text.words import group_words
@@ -90,7 +90,7 @@ def asking_stack(view: str) -> StackName:
     return "encoder" if view == "encoder" else "decoder"
 
 
-def attentions(plan: Plan, view: str) -> list[AttentionPlan]:
+def attentions(plan: Plan, view: str) -> list[AnyAttentionPlan]:
     """Each layer's attention of this kind."""
     return [
         block.attentions["cross" if view == "cross" else "self"] for block in plan.stacks[asking_stack(view)].blocks

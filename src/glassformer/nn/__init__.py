@@ -11,6 +11,11 @@ Read it in this order:
     heads.py         vectors -> scores for tokens or labels
     transformer.py   an encoder, a decoder, or both
 
+Today's large models put these in the place of the first two:
+
+    latent_attention.py  keys and values made from one short vector, so that the cache is small
+    experts.py           many feed-forward networks, of which each token uses a few
+
 spec.py lists everything that differs between models, and planning.py turns that into the plan that
 these modules are built from. cache.py spares a decoder from repeating itself, taps.py lets you watch
 or change any value on the way, and kernels.py says when a faster kernel takes a formula's place.
@@ -23,6 +28,8 @@ Letters in shapes:
     Q  tokens that ask         G  key-value heads (G divides H)
     K  tokens that are asked   D  head size
     V  vocabulary, or labels   F  feed-forward width
+    E  experts                 C  latent size
+                               R  channels of a head that are turned
 
 `real` is the padding mask, elsewhere called attention_mask: True for a token, False for padding.
 """

@@ -7,7 +7,7 @@ from glassformer import fused
 from glassformer.nn.cache import LayerCache
 from glassformer.nn.kernels import replaceable
 from glassformer.nn.layers import make_linear, make_norm
-from glassformer.nn.positions import rotate
+from glassformer.nn.positions import apply_rotary
 from glassformer.nn.taps import NO_TAPS, Taps
 from glassformer.plan import AttentionPlan
 
@@ -44,6 +44,21 @@ def attend_unwatched(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor
     return attend_in_heads(q, k, v, scale, bias)
 
 
+def split_heads(x: Tensor, size: int) -> Tensor:
+    """[B, T, heads·size] -> [B, heads, T, size]"""
+    return x.unflatten(-1, (-1, size)).transpose(1, 2)
+
+
+def attend_and_join(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None, taps: Taps) -> Tensor:
+    """What each head gathers, side by side: [B, Q, H·D]."""
+    q, k, v = taps("q", q), taps("k", k), taps("v", v)
+    if taps.watch("products", "scores", "weights"):
+        mixed = attend_in_heads(q, k, v, scale, bias, taps)
+    else:
+        mixed = attend_unwatched(q, k, v, scale, bias)
+    return taps("mixed", mixed).transpose(1, 2).flatten(2)
+
+
 def make_mask(real: Tensor, queries: int, causal: bool, dtype: torch.dtype) -> Tensor:
     """What to add to the scores, [B, Q, K]: 0 where a query may see a key, a huge negative elsewhere.
 
@@ -67,7 +82,7 @@ class Attention(nn.Module):
 
     def __init__(self, plan: AttentionPlan) -> None:
         super().__init__()
-        self.head_size, self.scale = plan.head_size, plan.scale
+        self.head_size, self.scale, self.rotary = plan.head_size, plan.scale, plan.rotary
         self.query, self.key, self.value = make_linear(plan.query), make_linear(plan.key), make_linear(plan.value)
         self.output = make_linear(plan.output)
         self.query_norm, self.key_norm = make_norm(plan.query_norm), make_norm(plan.key_norm)
@@ -83,26 +98,15 @@ class Attention(nn.Module):
         taps: Taps = NO_TAPS,
     ) -> Tensor:  # [B, Q, W]
         cache = cache or LayerCache()
-        q = self.query_norm(self._split_heads(self.query(x)))  # [B, H, Q, D]
+        q = self.query_norm(split_heads(self.query(x), self.head_size))  # [B, H, Q, D]
         if memory is None:
             k, v = self._keys_and_values(x)  # [B, G, Q, D]
-            if angles is not None:
-                q, k = rotate(q, angles), rotate(k, angles)
+            if self.rotary and angles is not None:
+                q, k = apply_rotary(q, angles, self.rotary), apply_rotary(k, angles, self.rotary)
             k, v = cache.add(k, v)  # [B, G, K, D]: the earlier tokens', then these
         else:  # the encoder's output is the same at every step
             k, v = cache.cross = cache.cross or self._keys_and_values(memory)
-        q, k, v = taps("q", q), taps("k", k), taps("v", v)
-
-        if taps.watch("products", "scores", "weights"):
-            mixed = attend_in_heads(q, k, v, self.scale, bias, taps)
-        else:
-            mixed = attend_unwatched(q, k, v, self.scale, bias)
-        mixed = taps("mixed", mixed)  # [B, H, Q, D]
-        return self.output(mixed.transpose(1, 2).flatten(2))  # the heads, joined: [B, Q, H·D] -> [B, Q, W]
+        return self.output(attend_and_join(q, k, v, self.scale, bias, taps))
 
     def _keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self.key_norm(self._split_heads(self.key(x))), self._split_heads(self.value(x))
-
-    def _split_heads(self, x: Tensor) -> Tensor:
-        """[B, T, heads·D] -> [B, heads, T, D]"""
-        return x.unflatten(-1, (-1, self.head_size)).transpose(1, 2)
+        return self.key_norm(split_heads(self.key(x), self.head_size)), split_heads(self.value(x), self.head_size)

@@ -5,12 +5,18 @@ from torch import Tensor, nn
 from glassformer.nn.attention import Attention
 from glassformer.nn.cache import LayerCache
 from glassformer.nn.calling import call
+from glassformer.nn.experts import Mixture
 from glassformer.nn.feed_forward import FeedForward
+from glassformer.nn.latent_attention import LatentAttention
 from glassformer.nn.layers import Dropout, make_norm
 from glassformer.nn.taps import Taps
-from glassformer.plan import BlockPlan
+from glassformer.plan import AnyAttentionPlan, BlockPlan, LatentAttentionPlan, MixturePlan
 
 Shared = dict[str, Tensor | None]  # the bias, angles and memory for one kind of attention: the same in every block
+
+
+def make_attention(plan: AnyAttentionPlan) -> nn.Module:
+    return LatentAttention(plan) if isinstance(plan, LatentAttentionPlan) else Attention(plan)
 
 
 class Block(nn.Module):
@@ -25,14 +31,14 @@ class Block(nn.Module):
 
     def __init__(self, plan: BlockPlan, dropout: float) -> None:
         super().__init__()
-        self.norm_place, self.dropout = plan.norm_place, Dropout(dropout)
+        self.norm_place, self.residual_scale, self.dropout = plan.norm_place, plan.residual_scale, Dropout(dropout)
         self.self_norm = make_norm(plan.attentions["self"].norm)
-        self.self_attention = Attention(plan.attentions["self"])
+        self.self_attention = make_attention(plan.attentions["self"])
         if cross := plan.attentions.get("cross"):
             self.cross_norm = make_norm(cross.norm)
-            self.cross_attention = Attention(cross)
+            self.cross_attention = make_attention(cross)
         self.ffn_norm = make_norm(plan.ffn.norm)
-        self.ffn = FeedForward(plan.ffn)
+        self.ffn = Mixture(plan.ffn) if isinstance(plan.ffn, MixturePlan) else FeedForward(plan.ffn)
 
     def forward(self, x: Tensor, own: Shared, cross: Shared | None, cache: LayerCache | None, taps: Taps) -> Tensor:
         """[B, T, W] -> [B, T, W]"""
@@ -50,5 +56,5 @@ class Block(nn.Module):
         return norm(x) if self.norm_place == "pre" else x
 
     def add(self, norm: nn.Module, x: Tensor, y: Tensor) -> Tensor:
-        x = x + self.dropout(y)  # the residual connection
+        x = x.add(self.dropout(y), alpha=self.residual_scale)  # the residual connection: x + scale · y
         return norm(x) if self.norm_place == "post" else x

@@ -13,7 +13,7 @@ from torch import Tensor
 
 @dataclass
 class LayerCache:
-    own: tuple[Tensor, Tensor] | None = None  # self-attention's k and v, [B, G, K, D]
+    own: tuple[Tensor, Tensor] | None = None  # self-attention's k and v [B, G, K, D], or its latent and shared key
     cross: tuple[Tensor, Tensor] | None = None  # cross-attention's
 
     def add(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:

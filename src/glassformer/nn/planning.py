@@ -1,21 +1,27 @@
 """From a Spec to its plan. This is the one place that says what each field of a Spec means."""
 
-from dataclasses import asdict
-
 from glassformer.nn.spec import Spec
 from glassformer.plan import (
+    AnyAttentionPlan,
     AttentionPlan,
     BlockPlan,
     FeedForwardPlan,
     HeadPlan,
+    LatentAttentionPlan,
     LinearPlan,
+    MixturePlan,
     NormPlan,
     Plan,
+    RotaryPlan,
+    RoutingPlan,
     StackName,
     StackPlan,
     TablePlan,
+    VectorPlan,
 )
-from glassformer.plan.position_tables import SINUSOID_BASE, distance_buckets, frequencies, slowed
+from glassformer.plan.position_tables import SINUSOID_BASE, distance_buckets, frequencies, slowed, slowed_by_yarn
+
+LATENT_NORM_EPS = 1e-6  # DeepSeek's, whatever its other norms use
 
 
 def make_plan(spec: Spec) -> Plan:
@@ -48,30 +54,67 @@ def _stack(spec: Spec, name: StackName) -> StackPlan:
         embedding_scale=spec.embedding_scale,
         position_code=code,
         position_offset=spec.position_offset,
-        frequencies=_frequencies(spec, attention.head_size),
+        frequencies=_frequencies(spec, attention.rotary),
         buckets=tuple(distance_buckets(buckets, spec.relative_distance, causal).tolist()) if code == "relative" else (),
         dropout=spec.dropout,
     )
 
 
-def _frequencies(spec: Spec, head_size: int) -> tuple[float, ...]:
-    if spec.positions != "rotary":
+def _frequencies(spec: Spec, rotary: RotaryPlan | None) -> tuple[float, ...]:
+    if rotary is None:
         return tuple(frequencies(spec.width, SINUSOID_BASE).tolist()) if spec.positions == "sinusoidal" else ()
-    plain = frequencies(head_size, spec.rotary_base)
-    return tuple((slowed(plain, **asdict(spec.rotary_scaling)) if spec.rotary_scaling else plain).tolist())
+    rates, scaling = frequencies(rotary.size, spec.rotary_base), spec.rotary_scaling
+    if scaling and scaling.original_context and scaling.blend != "llama3":
+        turns, rounded = (scaling.slow_turns, scaling.fast_turns), scaling.blend == "yarn"
+        rates = slowed_by_yarn(rates, spec.rotary_base, scaling.factor, scaling.original_context, turns, rounded)
+    elif scaling:
+        rates = slowed(rates, scaling.factor, scaling.original_context, scaling.slow_turns, scaling.fast_turns)
+    return tuple(rates.tolist())
 
 
 def _block(spec: Spec, stack: StackName, layer: int) -> BlockPlan:
     name, hidden = f"{stack}.blocks.{layer}", (stack == "decoder" and spec.decoder_ffn_width) or spec.ffn_width
-    kinds = ("self", "cross") if stack == "decoder" and spec.encoder_layers else ("self",)
-    ffn = FeedForwardPlan(
-        norm=_norm(spec, f"{name}.ffn_norm"),
-        gate=LinearPlan(f"{name}.ffn.gate", spec.width, hidden, spec.ffn_bias) if spec.gated else None,
-        up=LinearPlan(f"{name}.ffn.up", spec.width, hidden, spec.ffn_bias),
-        down=LinearPlan(f"{name}.ffn.down", hidden, spec.width, spec.ffn_bias),
+    attentions: dict[str, AnyAttentionPlan] = {
+        "self": _latent_attention(spec, layer, f"{name}.self")
+        if spec.latent_size
+        else _attention(spec, stack, layer, f"{name}.self")
+    }
+    if stack == "decoder" and spec.encoder_layers:
+        attentions["cross"] = _attention(spec, stack, layer, f"{name}.cross")._replace(rotary=None)
+    make_ffn = _mixture if spec.experts and layer not in spec.dense_layers else _feed_forward
+    ffn = make_ffn(spec, f"{name}.ffn", hidden, _norm(spec, f"{name}.ffn_norm"))
+    return BlockPlan(attentions, ffn, spec.norm_place, spec.residual_scale)
+
+
+def _feed_forward(spec: Spec, name: str, hidden: int, norm: NormPlan | None = None) -> FeedForwardPlan:
+    return FeedForwardPlan(
+        norm=norm,
+        gate=LinearPlan(f"{name}.gate", spec.width, hidden, spec.ffn_bias) if spec.gated else None,
+        up=LinearPlan(f"{name}.up", spec.width, hidden, spec.ffn_bias),
+        down=LinearPlan(f"{name}.down", hidden, spec.width, spec.ffn_bias),
         activation=spec.activation,
     )
-    return BlockPlan({kind: _attention(spec, stack, layer, f"{name}.{kind}") for kind in kinds}, ffn, spec.norm_place)
+
+
+def _mixture(spec: Spec, name: str, hidden: int, norm: NormPlan) -> MixturePlan:
+    is_v3, hidden = spec.router == "sigmoid", spec.expert_width or hidden
+    return MixturePlan(
+        norm=norm,
+        balancing_bias=VectorPlan(f"{name}.balancing_bias", spec.experts) if is_v3 else None,
+        router=LinearPlan(f"{name}.router", spec.width, spec.experts, bias=False),
+        experts=tuple(_feed_forward(spec, f"{name}.experts.{expert}", hidden) for expert in range(spec.experts)),
+        shared=_feed_forward(spec, f"{name}.shared", spec.shared_expert_width) if spec.shared_expert_width else None,
+        shared_gate=LinearPlan(f"{name}.shared_gate", spec.width, 1, bias=False) if spec.shared_expert_gate else None,
+        routing=RoutingPlan(
+            scoring=spec.router,
+            active=spec.active_experts,
+            groups=spec.expert_groups,
+            active_groups=spec.active_groups,
+            judged_by=min(2 if is_v3 else 1, spec.experts // spec.expert_groups),
+            normalise=spec.normalise_routing,
+            scale=spec.routing_scale,
+        ),
+    )
 
 
 def _attention(spec: Spec, stack: StackName, layer: int, name: str) -> AttentionPlan:
@@ -89,8 +132,40 @@ def _attention(spec: Spec, stack: StackName, layer: int, name: str) -> Attention
         heads=heads,
         kv_heads=kv_heads,
         head_size=size,
-        scale=(size**-0.5 if spec.scale_scores else 1.0) / (layer + 1 if spec.scale_by_layer else 1),
+        scale=_score_scale(spec, size, layer),
+        rotary=_rotary(spec, size) if spec.positions == "rotary" else None,
     )
+
+
+def _latent_attention(spec: Spec, layer: int, name: str) -> LatentAttentionPlan:
+    norm, name = _norm(spec, f"{name}_norm"), f"{name}_attention"
+    heads, size, values = spec.heads, spec.head_size, spec.value_size or spec.head_size
+    latent, query_latent = spec.latent_size, spec.query_latent_size
+    return LatentAttentionPlan(
+        norm=norm,
+        query_down=LinearPlan(f"{name}.query_down", spec.width, query_latent, spec.qkv_bias) if query_latent else None,
+        query_norm=NormPlan(f"{name}.query_norm", "rms", query_latent, LATENT_NORM_EPS) if query_latent else None,
+        query=LinearPlan(f"{name}.query", query_latent or spec.width, heads * size, bias=False),
+        kv_down=LinearPlan(f"{name}.kv_down", spec.width, latent + spec.rotary_size, spec.qkv_bias),
+        latent_norm=NormPlan(f"{name}.latent_norm", "rms", latent, LATENT_NORM_EPS),
+        kv_up=LinearPlan(f"{name}.kv_up", latent, heads * (size - spec.rotary_size + values), bias=False),
+        output=LinearPlan(f"{name}.output", heads * values, spec.width, spec.attention_output_bias),
+        heads=heads,
+        head_size=size,
+        value_size=values,
+        scale=_score_scale(spec, size, layer),
+        rotary=_rotary(spec, size),
+    )
+
+
+def _score_scale(spec: Spec, head_size: int, layer: int) -> float:
+    scale = spec.score_scale or (head_size**-0.5 if spec.scale_scores else 1.0)
+    return scale / (layer + 1 if spec.scale_by_layer else 1)
+
+
+def _rotary(spec: Spec, head_size: int) -> RotaryPlan:
+    gain = spec.rotary_scaling.gain if spec.rotary_scaling else 1.0
+    return RotaryPlan(spec.rotary_size or head_size, spec.rotary_interleaved, gain)
 
 
 def _head(spec: Spec) -> HeadPlan:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from glassformer.nn.kernels import replaceable
-from glassformer.plan import TablePlan
+from glassformer.plan import RotaryPlan, TablePlan
 from glassformer.plan.position_tables import SINUSOID_BASE, frequencies
 
 
@@ -39,6 +39,18 @@ def rotate(x: Tensor, angles: Tensor) -> Tensor:
     cos, sin = angles.cos()[:, None].to(x.dtype), angles.sin()[:, None].to(x.dtype)
     first, second = x.chunk(2, dim=-1)
     return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
+
+
+def apply_rotary(x: Tensor, angles: Tensor, plan: RotaryPlan) -> Tensor:
+    """`rotate`, with the variations that some models have."""
+    if plan.size < x.shape[-1]:  # only the last channels of each head carry its position
+        return torch.cat([x[..., : -plan.size], apply_rotary(x[..., -plan.size :], angles, plan)], dim=-1)
+    if plan.interleaved:  # channels 2i and 2i + 1 are the point: sort them into halves, and back
+        halves = x.unflatten(-1, (-1, 2)).mT.flatten(-2)
+        x = rotate(halves, angles).unflatten(-1, (2, -1)).mT.flatten(-2)
+    else:
+        x = rotate(x, angles)
+    return x if plan.gain == 1 else x * plan.gain
 
 
 class RelativeBias(nn.Embedding):

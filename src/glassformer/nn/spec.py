@@ -9,6 +9,7 @@ from glassformer.plan import Kind, StackName
 
 Positions = Literal["none", "sinusoidal", "learned", "relative", "rotary"]
 Activation = Literal["relu", "gelu", "gelu-tanh", "silu", "tanh"]
+Blend = Literal["llama3", "yarn", "yarn-unrounded"]
 HeadKind = Literal["none", "next-token", "masked-token", "sentence-label", "token-label"]
 
 
@@ -22,12 +23,17 @@ class RotaryScaling:
     original_context: int | None = None
     slow_turns: float = 1.0
     fast_turns: float = 4.0
+    # YaRN blends evenly over the pairs' numbers instead, usually between 1 and 32 turns.
+    blend: Blend = "llama3"
+    gain: float = 1.0  # on the turned channels of q and k. It sharpens attention, which a long text spreads thin
 
     def __post_init__(self) -> None:
         check_positive("The rotary scaling factor", self.factor)
         check_positive("slow_turns", self.slow_turns)
         check_positive("fast_turns - slow_turns", self.fast_turns - self.slow_turns)
-        if self.original_context is not None:
+        check_choice("blend", self.blend, get_args(Blend))
+        check_positive("gain", self.gain)
+        if self.original_context is not None or self.blend != "llama3":
             check_count("original_context", self.original_context)
 
 
@@ -61,20 +67,40 @@ class Spec:
     relative_distance: int = 128  # all greater distances share the last bucket
     rotary_base: float = 10_000.0
     rotary_scaling: RotaryScaling | None = None
+    rotary_size: int = 0  # head_size: only the last so many channels of a head are turned
+    rotary_interleaved: bool = False  # neighbouring channels turn together
 
     norm: Literal["layer", "rms"] = "layer"
     norm_place: Literal["pre", "post"] = "pre"
     norm_eps: float = 1e-5
+    residual_scale: float = 1.0  # on what each layer adds to the residual stream
 
     qkv_bias: bool = True
     attention_output_bias: bool = True
     qk_norm: bool = False  # each head's q and k are normalised
     scale_scores: bool = True  # q·k is divided by √head_size
-    scale_by_layer: bool = False  # and by the layer's number, counted from 1
+    score_scale: float | None = None  # given, q·k is multiplied by this instead
+    scale_by_layer: bool = False  # and divided by the layer's number, counted from 1
+
+    latent_size: int = 0  # given, self-attention makes its keys and values from a latent of so many numbers
+    query_latent_size: int = 0  # given, its queries come from a latent too
+    value_size: int = 0  # head_size
 
     activation: Activation = "gelu"
     gated: bool = False
     ffn_bias: bool = True
+
+    experts: int = 0  # given, a layer has so many feed-forward networks, and a router to choose among them
+    active_experts: int = 2  # chosen for each token
+    expert_width: int = 0  # ffn_width
+    shared_expert_width: int = 0  # given, one more expert takes every token
+    shared_expert_gate: bool = False  # and has a weight from 0 to 1 for each
+    dense_layers: tuple[int, ...] = ()  # these keep one plain feed-forward network
+    router: Literal["softmax", "sigmoid"] = "softmax"  # the sigmoid is DeepSeek-V3's, with its balancing bias
+    expert_groups: int = 1
+    active_groups: int = 1  # a token's experts all come from its best so many groups
+    normalise_routing: bool = True  # the chosen experts' weights add up to 1
+    routing_scale: float = 1.0  # and are then multiplied by this
 
     head: HeadKind | None = None  # masked-token for an encoder, next-token otherwise
     labels: tuple[str, ...] = ()
@@ -87,13 +113,16 @@ class Spec:
     dropout: float = 0.0  # in training: of the first vectors, and of what each layer adds to them
 
     def __post_init__(self) -> None:
-        for name in ("vocabulary", "width", "heads", "context"):
+        for name in ("vocabulary", "width", "heads", "context", "active_experts", "expert_groups", "active_groups"):
             check_count(name, getattr(self, name))
         head = "next-token" if self.decoder_layers else "masked-token"
         fill_in(self, kv_heads=self.heads, head_size=self.width // self.heads, ffn_width=4 * self.width, head=head)
         object.__setattr__(self, "labels", tuple(self.labels))
         self._check_fields()
-        self._check_combinations()
+        object.__setattr__(self, "dense_layers", tuple(sorted(set(self.dense_layers))))
+        for message, holds in (self._rules() | self._attention_rules() | self._expert_rules()).items():
+            if not holds:
+                raise GlassformerError(message)
 
     @property
     def kind(self) -> Kind:
@@ -125,28 +154,62 @@ class Spec:
                 check_number(name, value, least=0, most=1 if name == "dropout" else float("inf"))
             elif kind is bool:
                 check_choice(name, value, (True, False))
-            elif name in ("positions", "norm", "norm_place", "activation"):
+            elif name in ("positions", "norm", "norm_place", "activation", "router"):
                 check_choice(name, value, get_args(kind))
         check_choice("head", self.head, get_args(HeadKind))
         check_choice("head_activation", self.head_activation, (None, *get_args(Activation)))
         check_positive("rotary_base", self.rotary_base)
+        if self.score_scale is not None:
+            check_positive("score_scale", self.score_scale)
+        if not isinstance(self.dense_layers, tuple | list) or any(type(one) is not int for one in self.dense_layers):
+            raise GlassformerError("dense_layers must list the layers' numbers, such as [0].")
         check_count("relative_buckets", self.relative_buckets, least=4)
         check_count("relative_distance", self.relative_distance, least=self.relative_buckets // 2 + 1)
 
-    def _check_combinations(self) -> None:
+    def _rules(self) -> dict[str, bool]:
         own_vocabulary = self.decoder_vocabulary not in (0, self.vocabulary)
-        are_even = self.head_size % 2 == 0 and not (self.decoder_heads and self.width // self.decoder_heads % 2)
-        rules = {
+        return {
             "A model needs encoder_layers, decoder_layers or both.": bool(self.stacks),
-            "heads must divide width.": not (was_left_out(self.head_size) and self.width % self.heads),
-            "kv_heads must divide heads.": self.heads % self.kv_heads == 0,
-            "decoder_heads must divide width.": self.width % (self.decoder_heads or 1) == 0,
-            "Rotary positions need an even head_size.": self.positions != "rotary" or are_even,
             "A label head needs labels.": self.head == "none" or self.outputs > 0,
             "labels need the head sentence-label or token-label.": not (self.labels and self.scores_tokens),
             "A next-token head needs decoder_layers.": self.head != "next-token" or self.decoder_layers > 0,
             "decoder_vocabulary needs shared_embeddings=False.": not (own_vocabulary and self.shared_embeddings),
         }
-        for message, holds in rules.items():
-            if not holds:
-                raise GlassformerError(message)
+
+    def _attention_rules(self) -> dict[str, bool]:
+        sizes = (self.head_size, self.width // self.decoder_heads) if self.decoder_heads else (self.head_size,)
+        are_even = all((self.rotary_size or size) % 2 == 0 for size in sizes)
+        rules = {
+            "heads must divide width.": not (was_left_out(self.head_size) and self.width % self.heads),
+            "kv_heads must divide heads.": self.heads % self.kv_heads == 0,
+            "decoder_heads must divide width.": self.width % (self.decoder_heads or 1) == 0,
+            "Rotary positions need an even head_size, or an even rotary_size.": self.positions != "rotary" or are_even,
+            "rotary_size must be at most head_size.": self.rotary_size <= min(sizes),
+            "YaRN needs a rotary_base above 1.": self.rotary_base > 1
+            or getattr(self.rotary_scaling, "blend", "llama3") == "llama3",
+        }
+        if not self.latent_size:
+            return rules | {
+                "query_latent_size and value_size need latent_size.": not (self.query_latent_size or self.value_size)
+            }
+        has_own_heads = self.kv_heads != self.heads or self.decoder_heads or self.qk_norm
+        return rules | {
+            "Latent attention needs rotary positions.": self.positions == "rotary",
+            "Latent attention needs a rotary_size below head_size.": 0 < self.rotary_size < self.head_size,
+            "Latent attention takes no kv_heads, decoder_heads or qk_norm.": not has_own_heads,
+        }
+
+    def _expert_rules(self) -> dict[str, bool]:
+        if not self.experts:
+            is_idle = not (self.expert_width or self.shared_expert_width or self.dense_layers)
+            return {"expert_width, shared_expert_width and dense_layers need experts.": is_idle}
+        group, layers = self.experts // self.expert_groups, max(self.encoder_layers, self.decoder_layers)
+        return {
+            "expert_groups must divide experts.": self.experts % self.expert_groups == 0,
+            "active_groups must be at most expert_groups.": self.active_groups <= self.expert_groups,
+            "active_experts must be at most experts, or those in the active groups.": self.active_experts
+            <= self.active_groups * group,
+            "shared_expert_gate needs shared_expert_width.": self.shared_expert_width > 0
+            or not self.shared_expert_gate,
+            "dense_layers must be among the layers, counted from 0.": all(0 <= n < layers for n in self.dense_layers),
+        }

@@ -32,6 +32,12 @@ class NormPlan(NamedTuple):
     eps: float
 
 
+class RotaryPlan(NamedTuple):
+    size: int  # the last so many channels of a head are turned
+    interleaved: bool
+    gain: float
+
+
 class AttentionPlan(NamedTuple):
     norm: NormPlan
     query: LinearPlan
@@ -44,20 +50,83 @@ class AttentionPlan(NamedTuple):
     kv_heads: int  # the cache holds a key and a value of `head_size` numbers for each of these
     head_size: int
     scale: float  # what q·k is multiplied by
+    rotary: RotaryPlan | None
+
+    @property
+    def value_size(self) -> int:
+        return self.head_size
+
+    @property
+    def cached(self) -> int:
+        """The numbers that the cache holds for a token."""
+        return self.key.outputs + self.value.outputs
+
+
+class LatentAttentionPlan(NamedTuple):
+    norm: NormPlan
+    query_down: LinearPlan | None
+    query_norm: NormPlan | None
+    query: LinearPlan
+    kv_down: LinearPlan  # gives the latent, then the key's turned channels
+    latent_norm: NormPlan
+    kv_up: LinearPlan  # gives each head the rest of its key, then its value
+    output: LinearPlan
+    heads: int
+    head_size: int  # of q and k
+    value_size: int
+    scale: float
+    rotary: RotaryPlan
+
+    @property
+    def kv_heads(self) -> int:
+        return self.heads
+
+    @property
+    def cached(self) -> int:
+        return self.kv_down.outputs
+
+
+AnyAttentionPlan = AttentionPlan | LatentAttentionPlan
 
 
 class FeedForwardPlan(NamedTuple):
-    norm: NormPlan
+    norm: NormPlan | None  # an expert has none of its own
     gate: LinearPlan | None
     up: LinearPlan
     down: LinearPlan
     activation: str
 
 
+class RoutingPlan(NamedTuple):
+    scoring: str  # softmax or sigmoid
+    active: int  # experts chosen for a token
+    groups: int
+    active_groups: int
+    judged_by: int  # a group is as good as its best so many experts together
+    normalise: bool
+    scale: float
+
+
+class VectorPlan(NamedTuple):
+    name: str  # of the tensor itself
+    size: int
+
+
+class MixturePlan(NamedTuple):
+    norm: NormPlan
+    balancing_bias: VectorPlan | None
+    router: LinearPlan
+    experts: tuple[FeedForwardPlan, ...]  # all of one shape
+    shared: FeedForwardPlan | None
+    shared_gate: LinearPlan | None
+    routing: RoutingPlan
+
+
 class BlockPlan(NamedTuple):
-    attentions: dict[str, AttentionPlan]  # "self", then "cross" where there is an encoder to consult
-    ffn: FeedForwardPlan
+    attentions: dict[str, AnyAttentionPlan]  # "self", then "cross" where there is an encoder to consult
+    ffn: FeedForwardPlan | MixturePlan
     norm_place: str
+    residual_scale: float
 
 
 class StackPlan(NamedTuple):
@@ -117,6 +186,37 @@ class Plan(NamedTuple):
     def parameters(self) -> int:
         return sum(math.prod(shape) for name, shape in tensor_shapes(self).items() if name not in self.ties)
 
+    @property
+    def mixtures(self) -> dict[str, MixturePlan]:
+        """The layers that have experts, by the beginning of their taps' names, such as "decoder.1"."""
+        return {
+            f"{stack.name}.{layer}": block.ffn
+            for stack in self.stacks.values()
+            for layer, block in enumerate(stack.blocks)
+            if isinstance(block.ffn, MixturePlan)
+        }
+
+    @property
+    def active_parameters(self) -> int:
+        """All but those of the experts that a token does not choose."""
+        return self.parameters - sum(count_weights(one.experts[one.routing.active :]) for one in self.mixtures.values())
+
+    @property
+    def active_block_weights(self) -> int:
+        """Those that each token is multiplied by on its way through the blocks."""
+        blocks = count_weights(tuple(stack.blocks for stack in self.stacks.values()))
+        return blocks - (self.parameters - self.active_parameters)
+
+    @property
+    def cached(self) -> int:
+        """The numbers that the cache gains with each token that the decoder reads."""
+        blocks = self.stacks["decoder"].blocks if "decoder" in self.stacks else ()
+        return sum(block.attentions["self"].cached for block in blocks)
+
+
+def count_weights(part: object) -> int:
+    return sum(map(math.prod, tensor_shapes(part).values()))
+
 
 def tensor_shapes(part: object) -> dict[str, Shape]:
     """Every tensor of a plan or of a part of one, by name."""
@@ -125,6 +225,8 @@ def tensor_shapes(part: object) -> dict[str, Shape]:
             return {f"{name}.weight": (rows, width)}
         case LinearPlan(name, inputs, outputs, bias):
             return {f"{name}.weight": (outputs, inputs)} | ({f"{name}.bias": (outputs,)} if bias else {})
+        case VectorPlan(name, size):
+            return {name: (size,)}
         case NormPlan(name, kind, size):
             return {f"{name}.weight": (size,)} | ({f"{name}.bias": (size,)} if kind == "layer" else {})
     members = part.values() if isinstance(part, dict) else part if isinstance(part, tuple) else ()

@@ -24,6 +24,18 @@ def slowed(
     return (1 - spared) * plain / factor + spared * plain
 
 
+def slowed_by_yarn(
+    plain: np.ndarray, base: float, factor: float, original_context: int, turns: tuple[float, float], rounded: bool
+) -> np.ndarray:
+    """The blend runs from the pair that makes the greater number of `turns` to the one that makes the smaller."""
+    last, first = (len(plain) * math.log(original_context / (2 * math.pi * count), base) for count in turns)
+    if rounded:
+        first, last = math.floor(first), math.ceil(last)
+    first, last = max(first, 0), min(last, 2 * len(plain) - 1)
+    slowing = ((np.arange(len(plain), dtype=np.float32) - first) / (last - first or 0.001)).clip(0, 1)
+    return slowing * plain / factor + (1 - slowing) * plain
+
+
 def distance_buckets(buckets: int, reach: int, causal: bool) -> np.ndarray:
     """For each key's position minus the query's, from -reach to reach. Exact when near, ever wider when far."""
     distances = np.arange(-reach, reach + 1)

@@ -1,6 +1,6 @@
 """Which taps a model has, so that a mistyped name or an oversized trace is refused before anything runs."""
 
-from glassformer.plan import Plan, Shape, StackName
+from glassformer.plan import LatentAttentionPlan, MixturePlan, Plan, Shape, StackName
 
 
 def tap_shapes(plan: Plan, tokens: dict[StackName, int]) -> dict[str, Shape]:
@@ -17,15 +17,23 @@ def tap_shapes(plan: Plan, tokens: dict[StackName, int]) -> dict[str, Shape]:
         if stack.relative_bias:
             taps["bias"] = (stack.relative_bias.width, count, count)
         for layer, block in enumerate(stack.blocks):
-            own: dict[str, Shape] = {
-                "ffn.hidden": (count, block.ffn.up.outputs),
-                "ffn.output": vectors,
-                "output": vectors,
-            }
+            own: dict[str, Shape] = {"ffn.output": vectors, "output": vectors}
+            if isinstance(block.ffn, MixturePlan):
+                own |= dict.fromkeys(("ffn.router", "ffn.routing"), (count, len(block.ffn.experts)))
+            else:
+                own["ffn.hidden"] = (count, block.ffn.up.outputs)
             for kind, one in block.attentions.items():
                 keys = count if kind == "self" else tokens["encoder"]
-                own |= {f"{kind}.{name}": (one.heads, count, one.head_size) for name in ("q", "mixed")}
-                own |= {f"{kind}.{name}": (one.kv_heads, keys, one.head_size) for name in ("k", "v")}
+                if isinstance(one, LatentAttentionPlan):
+                    own[f"{kind}.latent"] = (keys, one.latent_norm.size)
+                own |= {
+                    f"{kind}.q": (one.heads, count, one.head_size),
+                    f"{kind}.k": (one.kv_heads, keys, one.head_size),
+                }
+                own |= {
+                    f"{kind}.v": (one.kv_heads, keys, one.value_size),
+                    f"{kind}.mixed": (one.heads, count, one.value_size),
+                }
                 own |= {f"{kind}.{name}": (one.heads, count, keys) for name in ("products", "scores", "weights")}
                 own |= {f"{kind}.output": vectors, f"{kind}.residual": vectors}
             taps |= {f"{layer}.{name}": shape for name, shape in own.items()}

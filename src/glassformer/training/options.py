@@ -46,6 +46,7 @@ class Options(Layout):
     learning_rate: float | None = None
     weight_decay: float | None = None
     optimiser: str | None = None
+    balance: float | None = None
 
     resume: bool = False
     overwrite: bool = False
@@ -62,11 +63,17 @@ class Options(Layout):
             check_positive("learning_rate", self.learning_rate)
         if self.weight_decay is not None:
             check_number("weight_decay", self.weight_decay, least=0, most=10)
+        if self.balance is not None:
+            check_number("balance", self.balance, least=0, most=100)
         counts = {"seed": 0, "length": 4, "batch_tokens": 1, "micro_tokens": 1, "save_every": 1}
         for name, least in counts.items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least, most=2**31 - 1)
-        choices = {"preset": ("original",), "tokenizer": ("characters", "bpe"), "optimiser": ("muon", "adamw")}
+        choices = {
+            "preset": ("original", "deepseek"),
+            "tokenizer": ("characters", "bpe"),
+            "optimiser": ("muon", "adamw"),
+        }
         for name, allowed in (choices | {"precision": ("auto", "fp32", "bf16"), "engine": ENGINES}).items():
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), allowed)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Task
-from glassformer.plan import Plan, tensor_shapes
+from glassformer.plan import Plan
 from glassformer.training.options import Options
 
 MINUTES_FROM_SCRATCH, MINUTES_FINE_TUNING = 5, 25  # where the user sets no limit
@@ -41,6 +41,7 @@ class Recipe:
     weight_decay: float
     dropout: float
     label_smoothing: float
+    balance: float = 0.0  # how hard the experts' load is evened out; 1 is usual
 
     checks: int  # validations
     valid_characters: int  # the most that one reads
@@ -151,6 +152,8 @@ def write_recipe(
         weight_decay=(0.01 if fine_tuning else 0.05) if options.weight_decay is None else options.weight_decay,
         dropout=plan.last_stack.dropout,
         label_smoothing=label_smoothing,
+        # A trained router has its reasons, and narrow data rightly uses some experts more than others.
+        balance=float(bool(plan.mixtures) and not fine_tuning) if options.balance is None else options.balance,
         checks=checks,
         # Reading costs a third of learning, so all checks together add about a tenth to the time.
         valid_characters=int(max(0.3 * tokens / checks, 2e4) * characters_a_token),
@@ -176,6 +179,5 @@ def _usual_length(budget: Budget, plan: Plan, batch_tokens: int) -> int:
 
 def _weights_a_token(plan: Plan) -> float:
     """Those that it is multiplied by. In an encoder-decoder, each token passes about half."""
-    blocks = sum(math.prod(shape) for name, shape in tensor_shapes(plan).items() if ".blocks." in name)
     head = plan.head.outputs * plan.width * (0.15 if plan.head.kind == "masked-token" else 1)
-    return (blocks + head) / len(plan.stacks)
+    return (plan.active_block_weights + head) / len(plan.stacks)

@@ -1,8 +1,11 @@
 """What a family's table holds."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from torch import Tensor
 
 from glassformer.errors import GlassformerError, check_count
 from glassformer.nn.spec import Activation, Spec
@@ -10,11 +13,12 @@ from glassformer.plan import Plan
 
 Config = Mapping[str, Any]  # config.json, on top of the family's defaults
 Fields = dict[str, Any]  # arguments of Spec
-# Our module or tensor -> theirs. "{n}" stands for a layer's number. Several of our modules that name one
-# of theirs are fused there, in this order.
+# Our module or tensor -> theirs. "{n}" stands for a layer's number, and "{e}" for an expert's. Several of our
+# modules that name one of theirs are fused there, in this order.
 Names = dict[str, str]
 
-MOST_LABELS = 1_000_000
+MOST_LABELS, MOST_LAYERS = 1_000_000, 10_000
+FP8_REMEDY = "fp8 weights are not supported. Choose the same model's release in bf16, or convert it to that."
 
 _ACTIVATIONS: dict[str, Activation] = {
     **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
@@ -49,7 +53,11 @@ class Family:
     required: Config = field(default_factory=dict)  # keys whose other values are not implemented
     transposed: tuple[str, ...] = ()  # patterns of matrices stored as [inputs, outputs]
     optional_row: str | None = None  # a bias stored as [1, outputs], or left out where it is all zeros
-    spare: tuple[str, ...] = ()  # patterns of trained tensors that may go unused; saving keeps them
+    stacked: tuple[str, ...] = ()  # patterns of tensors that hold all experts, [experts, outputs, inputs]
+    # One stored tensor -> the same numbers in the layout that `names` has, where a family has several.
+    respell: Callable[[str, Tensor], dict[str, Tensor]] = lambda name, tensor: {name: tensor}
+    # Patterns of trained tensors that may go unused; saving keeps them. "{layers}" stands for how many there are.
+    spare: tuple[str, ...] = ()
     derived: tuple[str, ...] = ()  # patterns of tensors that are computed, not trained
     # Adjusts an architecture's ties to the config.
     ties: Callable[[Config, Names], Names] = lambda config, ties: ties if config["tie_word_embeddings"] else {}
@@ -75,6 +83,12 @@ def label_head(kind: str, config: Config, *, bias: bool = True, hidden: Activati
     return {"head": kind, "labels": labels, "head_bias": bias, "head_activation": hidden}
 
 
+def count_layers(config: Config) -> int:
+    """Before anything is listed for each."""
+    check_count("num_hidden_layers in config.json", config["num_hidden_layers"], most=MOST_LAYERS)
+    return config["num_hidden_layers"]
+
+
 def last_token_labels(config: Config) -> Fields:
     """A decoder's sentence-label head."""
     return label_head("sentence-label", config, bias=False) | {"pad_token": config.get("pad_token_id")}
@@ -83,6 +97,14 @@ def last_token_labels(config: Config) -> Fields:
 def within(ours: str, theirs: str, names: Names) -> Names:
     """`names` with a prefix on each side."""
     return {ours + our_name: theirs + their_name for our_name, their_name in names.items()}
+
+
+def name_pattern(ours: str) -> tuple[str, dict[str, str]]:
+    """One of our tensors' names with "{n}" and "{e}" in place of its numbers, and those numbers."""
+    numbers = dict(zip("ne", re.findall(r"\.(\d+)\.", ours), strict=False))
+    for letter, number in numbers.items():
+        ours = ours.replace(f".{number}.", f".{{{letter}}}.", 1)
+    return ours, numbers
 
 
 def unsupported(option: str, value: object) -> GlassformerError:

@@ -1,6 +1,4 @@
-"""Llama, and Qwen2 and Qwen3, which differ from it in biases and in normalising q and k."""
-
-from dataclasses import replace
+"""Llama, from which today's other decoders differ in a few things each."""
 
 from glassformer.checkpoints.families.family import (
     HEADLESS,
@@ -8,6 +6,7 @@ from glassformer.checkpoints.families.family import (
     Config,
     Family,
     Fields,
+    Names,
     activation,
     activation_name,
     label_head,
@@ -15,33 +14,12 @@ from glassformer.checkpoints.families.family import (
     unsupported,
     within,
 )
-from glassformer.nn.spec import RotaryScaling, Spec
+from glassformer.checkpoints.families.rotary import rotary_fields
+from glassformer.nn.spec import Spec
 
 
-def _rotary(config: Config) -> Fields:
-    """Older configs have rope_theta and rope_scaling; newer ones put both in rope_parameters."""
-    rope = {**config, **(config.get("rope_scaling") or config.get("rope_parameters") or {})}
-    if rope.get("partial_rotary_factor") not in (None, 1):
-        raise unsupported("partial_rotary_factor", rope["partial_rotary_factor"])
-    match rope.get("rope_type", rope.get("type", "default")):
-        case "default":
-            scaling = None
-        case "linear":
-            scaling = RotaryScaling(factor=rope["factor"])
-        case "llama3":
-            scaling = RotaryScaling(
-                factor=rope["factor"],
-                original_context=rope.get("original_max_position_embeddings", config["max_position_embeddings"]),
-                slow_turns=rope["low_freq_factor"],
-                fast_turns=rope["high_freq_factor"],
-            )
-        case kind:
-            raise unsupported("the kind of rotary scaling (rope_type)", kind)
-    return {"positions": "rotary", "rotary_base": rope["rope_theta"], "rotary_scaling": scaling}
-
-
-def _fields(config: Config) -> Fields:
-    return _rotary(config) | {
+def llama_fields(config: Config) -> Fields:
+    return rotary_fields(config) | {
         "vocabulary": config["vocab_size"],
         "width": config["hidden_size"],
         "heads": config["num_attention_heads"],
@@ -49,7 +27,6 @@ def _fields(config: Config) -> Fields:
         "head_size": config.get("head_dim") or 0,
         "decoder_layers": config["num_hidden_layers"],
         "ffn_width": config["intermediate_size"],
-        "context": config["max_position_embeddings"],
         "norm": "rms",
         "norm_eps": config["rms_norm_eps"],
         "activation": activation(config["hidden_act"]),
@@ -60,7 +37,7 @@ def _fields(config: Config) -> Fields:
     }
 
 
-def _config(spec: Spec) -> Config:
+def llama_config(spec: Spec) -> Config:
     if spec.width % spec.heads:
         raise unsupported("hidden_size", spec.width)  # `transformers` insists, whatever head_dim says
     return {
@@ -80,14 +57,6 @@ def _config(spec: Spec) -> Config:
     }
 
 
-def _qwen_fields(config: Config) -> Fields:
-    layers = range(config["num_hidden_layers"])
-    windowed = config.get("use_sliding_window") and config.get("max_window_layers", 28) in layers
-    if "sliding_attention" in (config.get("layer_types") or ["sliding_attention"] * bool(windowed)):
-        raise unsupported("use_sliding_window", True)
-    return _fields(config) | {"ffn_bias": False}
-
-
 _BLOCK = {
     "self_norm": "input_layernorm",
     "self_attention.query": "self_attn.q_proj",
@@ -102,7 +71,7 @@ _BLOCK = {
     "ffn.down": "mlp.down_proj",
 }
 
-_DEFAULTS = {
+DEFAULTS = {
     "vocab_size": 32000,
     "hidden_size": 4096,
     "num_attention_heads": 32,
@@ -116,21 +85,24 @@ _DEFAULTS = {
     "rope_theta": 10_000.0,
     "tie_word_embeddings": False,
 }
-_QWEN_DEFAULTS = _DEFAULTS | {"vocab_size": 151936, "intermediate_size": 22016, "max_position_embeddings": 32768}
+
+
+def llama_names(changes: Names) -> Names:
+    """With `changes` to the names within a block."""
+    ends = {"decoder.tokens": "model.embed_tokens", "decoder.output_norm": "model.norm"}
+    return ends | within("decoder.blocks.{n}.", "model.layers.{n}.", _BLOCK | changes)
+
 
 LLAMA = Family(
     name="Llama",
     class_prefix="Llama",
     tokenizer="LlamaTokenizer",
     prefix="model.",
-    defaults=_DEFAULTS | {"eos_token_id": 2},
+    defaults=DEFAULTS | {"eos_token_id": 2},
     required={"rope_interleaved": False},
-    fields=_fields,
-    config=_config,
-    names=lambda plan: (
-        {"decoder.tokens": "model.embed_tokens", "decoder.output_norm": "model.norm"}
-        | within("decoder.blocks.{n}.", "model.layers.{n}.", _BLOCK)
-    ),
+    fields=llama_fields,
+    config=llama_config,
+    names=lambda plan: llama_names({}),
     architectures={
         "ForCausalLM": Architecture(
             lambda config: {"head": "next-token"},
@@ -144,22 +116,4 @@ LLAMA = Family(
         "Model": HEADLESS,
     },
     derived=("*.rotary_emb.inv_freq",),
-)
-
-QWEN2 = replace(
-    LLAMA,
-    name="Qwen2",
-    class_prefix="Qwen2",
-    tokenizer="Qwen2Tokenizer",
-    defaults=_QWEN_DEFAULTS,
-    config=None,  # `transformers` would put Qwen's own steps around our tokenizer
-    fields=lambda config: _qwen_fields(config) | {"qkv_bias": True, "attention_output_bias": False},
-)
-
-QWEN3 = replace(
-    QWEN2,
-    name="Qwen3",
-    class_prefix="Qwen3",
-    defaults=_QWEN_DEFAULTS | {"head_dim": 128},
-    fields=lambda config: _qwen_fields(config) | {"qk_norm": True},
 )

@@ -1,9 +1,8 @@
 """Glassformer's own layout, for a Spec that no other family can state: the Spec itself, and our tensors' names."""
 
-import re
 from dataclasses import asdict
 
-from glassformer.checkpoints.families.family import Architecture, Config, Family, Fields, Names
+from glassformer.checkpoints.families.family import Architecture, Config, Family, Fields, Names, name_pattern
 from glassformer.errors import GlassformerError
 from glassformer.nn.planning import make_plan
 from glassformer.nn.spec import RotaryScaling, Spec
@@ -25,7 +24,7 @@ def _fields(config: Config) -> Fields:
 
 
 def _names(plan: Plan) -> Names:
-    patterns = (re.sub(r"\.\d+\.", ".{n}.", name) for name in tensor_shapes(plan))
+    patterns = (name_pattern(name)[0] for name in tensor_shapes(plan))
     return {pattern: pattern for pattern in patterns}
 
 

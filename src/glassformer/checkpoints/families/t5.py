@@ -43,7 +43,7 @@ def _head(config: Config) -> Fields:
 
 
 def _stack(stack: StackPlan, ffn_index: int) -> Names:
-    ffn = {"gate": "wi_0", "up": "wi_1" if stack.blocks[0].ffn.gate else "wi", "down": "wo"}
+    ffn = {"gate": "wi_0", "up": "wi_1" if getattr(stack.blocks[0].ffn, "gate", None) else "wi", "down": "wo"}
     attention = {"query": "q", "key": "k", "value": "v", "output": "o"}
     block = {
         **within("self_attention.", "0.SelfAttention.", attention),

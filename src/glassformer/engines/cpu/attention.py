@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from glassformer.engines.cpu.intrinsics import address_of, floats, kernel, larger
+from glassformer.engines.cpu.intrinsics import address_of, floats, kernel
 from glassformer.engines.cpu.layout import FLOAT, PANEL, RUN_ROWS, STRIP, Storage, head_floats, padded
 from glassformer.engines.cpu.matmul import multiply
-from glassformer.engines.cpu.rowwise import exp, total
+from glassformer.engines.cpu.rowwise import copy_scaled, exponentiate
 from glassformer.engines.interface import Floats
 
 _FP32, _STRIP = np.int64(Storage.FP32), np.int64(Storage.FP32_STRIP)
@@ -15,13 +15,13 @@ _FP32, _STRIP = np.int64(Storage.FP32), np.int64(Storage.FP32_STRIP)
 
 def scratch_floats(group: int, head_size: int, keys: int) -> int:
     """The room that one thread needs in `attend`."""
-    return RUN_ROWS * group * (2 * padded(head_size) + padded(keys) + 1)
+    return RUN_ROWS * group * (2 * padded(head_size) + padded(keys) + 1) + (head_size + PANEL + 1) * PANEL
 
 
 @kernel
 def _head_offset(step: Any, kv_head: int) -> int:
     """Bytes from the start of a page to this slot's and head's keys. The values follow them."""
-    return step.slot + kv_head * head_floats(step.size) * FLOAT
+    return step.slot + kv_head * head_floats(step.size, step.latent) * FLOAT
 
 
 @kernel
@@ -32,11 +32,11 @@ def store(step: Any, work: Floats, run: Any, kv_head: int, pages: np.ndarray) ->
         k = work[run.row + token, step.source + kv_head * size :]
         v = k[step.kv_heads * size :]
         page, slot = divmod(run.position + token, PANEL)
-        head = floats(pages[run.page + page] + _head_offset(step, kv_head), head_floats(size))
+        head = floats(pages[run.page + page] + _head_offset(step, kv_head), head_floats(size, step.latent))
         for i in range(size):
             head[i * PANEL + slot] = k[i]
-        for first in range(0, size, PANEL):
-            _copy(v[first:], head[(size + first + slot) * PANEL :], min(PANEL, size - first), np.float32(1))
+        for first in range(0, 0 if step.latent else size, PANEL):
+            copy_scaled(v[first:], head[(size + first + slot) * PANEL :], min(PANEL, size - first), np.float32(1))
 
 
 @kernel
@@ -54,7 +54,7 @@ def attend(step: Any, weights: int, work: Floats, run: Any, kv_head: int, pages:
 
     for query in range(queries):
         column = step.source + (kv_head * group + query % group) * size
-        _copy(work[run.row + query // group, column:], q[query * width :], size, step.scale)
+        copy_scaled(work[run.row + query // group, column:], q[query * width :], size, step.scale)
 
     for first in range(0, keys, PANEL):  # scores = q · kᵀ
         k = pages[run.page + first // PANEL] + _head_offset(step, kv_head)
@@ -69,19 +69,44 @@ def attend(step: Any, weights: int, work: Floats, run: Any, kv_head: int, pages:
         visible = position + 1 if step.causal else keys
         if step.reach:
             _add_distance_bias(step, weights, row[:visible], kv_head * group + query % group, position)
-        sums[query] = _exponentiate(row[:visible])
+        sums[query] = exponentiate(row[:visible])  # the division waits until the values are mixed
         _clear(row[visible:])
 
-    for first in range(0, keys, PANEL):  # mixed = exponentials · v
+    if step.latent:
+        _mix_latents(step, pages[run.page :], scores, queries, keys, mixed, sums[padded(queries) :])
+    for first in range(0, 0 if step.latent else keys, PANEL):  # mixed = exponentials · v
         v = pages[run.page + first // PANEL] + _head_offset(step, kv_head) + size * PANEL * FLOAT
         shares, count = address_of(scores[first:]), min(PANEL, keys - first)
         for channel in range(0, size, PANEL):
             panel, out = v + channel * PANEL * FLOAT, address_of(mixed[channel:])
             multiply(_FP32, queries, shares, length * FLOAT, panel, count, out, width * FLOAT)
 
+    size = step.latent or size
     for query in range(queries):
         column = step.target + (kv_head * group + query % group) * size
-        _copy(mixed[query * width :], work[run.row + query // group, column:], size, np.float32(1) / sums[query])
+        copy_scaled(mixed[query * width :], work[run.row + query // group, column:], size, np.float32(1) / sums[query])
+
+
+@kernel
+def _mix_latents(
+    step: Any, pages: np.ndarray, shares: Floats, queries: int, keys: int, mixed: Floats, room: Floats
+) -> None:
+    """The values are the keys, which lie across the page. So this works out mixedᵀ = keys · sharesᵀ."""
+    width, length, row_step = padded(step.size), padded(keys), PANEL * FLOAT
+    turned, out = room, room[PANEL * PANEL :]  # [keys of a page, queries] and [latent, queries]
+    for start in range(0, queries, PANEL):
+        count = min(PANEL, queries - start)
+        _clear(room[: (PANEL + step.latent) * PANEL])
+        for first in range(0, keys, PANEL):
+            depth, page = min(PANEL, keys - first), pages[first // PANEL] + step.slot
+            for query in range(count):
+                for key in range(depth):
+                    turned[key * PANEL + query] = shares[(start + query) * length + first + key]
+            storage = _STRIP if count <= STRIP else _FP32
+            multiply(storage, step.latent, page, row_step, address_of(turned), depth, address_of(out), row_step)
+        for query in range(count):
+            for channel in range(step.latent):
+                mixed[(start + query) * width + channel] = out[channel * PANEL + query]
 
 
 @kernel
@@ -90,29 +115,6 @@ def _add_distance_bias(step: Any, weights: int, scores: Floats, head: int, posit
     bias = floats(weights + step.bias + head * (2 * reach + 1) * FLOAT, 2 * reach + 1)
     for key in range(len(scores)):
         scores[key] += bias[min(max(key - position, -reach), reach) + reach]
-
-
-@kernel
-def _exponentiate(scores: Floats) -> np.float32:
-    """Softmax without its division, which waits until the values are mixed. Returns the divisor."""
-    highest = _largest(scores)
-    for i in range(len(scores)):
-        scores[i] = exp(scores[i] - highest)
-    return total(scores)
-
-
-@kernel
-def _largest(x: Floats) -> np.float32:
-    result = x[0]
-    for i in range(len(x)):
-        result = larger(result, x[i])
-    return result
-
-
-@kernel
-def _copy(source: Floats, target: Floats, count: int, factor: np.float32) -> None:
-    for i in range(count):
-        target[i] = source[i] * factor
 
 
 @kernel

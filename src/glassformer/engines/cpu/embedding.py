@@ -28,10 +28,11 @@ class Embedding:
         for step, table in self._steps:
             if step["op"] == "look_up":
                 by = ids if step["by"] == "token" else positions if step["by"] == "position" else [0]
-                values = _widened(table[step.get("offset", 0) :][by]) * np.float32(step.get("scale", 1))
+                values = _widened(table[step.get("offset", 0) :][by])
             else:
                 angles = positions.astype(np.float32)[:, None] * table
                 values = np.concatenate([np.sin(angles), np.cos(angles)], axis=1)[:, : step["size"]]
+            values = values * np.float32(step.get("scale", 1))
             target = work[:, step["target"] : step["target"] + step["size"]]
             target[:] = target + values if step.get("add") else values
 

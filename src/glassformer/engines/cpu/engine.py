@@ -10,11 +10,10 @@ import numpy as np
 import torch
 
 from glassformer.checkpoints.files import FileStamps
-from glassformer.engines.cpu import step
+from glassformer.engines.cpu import attention, experts, step
 from glassformer.engines.cpu.assembly import Assembled, Weights, assemble
-from glassformer.engines.cpu.attention import scratch_floats
 from glassformer.engines.cpu.embedding import Embedding
-from glassformer.engines.cpu.layout import FLOAT, RUN, RUN_ROWS, Storage
+from glassformer.engines.cpu.layout import BLOCK, FLOAT, RUN, RUN_ROWS, Storage
 from glassformer.engines.cpu.packing import aligned_bytes
 from glassformer.engines.cpu.packing_cache import kept
 from glassformer.engines.cpu.pages import PagedText, Pool
@@ -41,6 +40,11 @@ class CompiledEngine:
         self._embeddings = {name: Embedding(steps[name], weights) for name in steps}
         attending = (one for name in steps for one in steps[name] if one["op"] == "attend")
         self._head_shapes = {(one["heads"] // one["kv_heads"], one["size"]) for one in attending}
+        routes = {name: [one for one in steps[name] if one["op"] == "route"] for name in steps}
+        self._experts = {
+            name: [max((one[key] for one in routes[name]), default=0) for key in ("experts", "active")]
+            for name in steps
+        }
 
     def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
         for batch in batches([len(ids) for ids in inputs], PASS_ROWS):
@@ -113,9 +117,14 @@ class CompiledEngine:
         pages: list[int] = []
         own_runs, cross_runs = _runs(own, pages), _runs(cross, pages)
         keys = max((text.length for text, _ in (*own, *cross)), default=0)
-        room = max(scratch_floats(group, size, keys) for group, size in self._head_shapes)
-        scratch, (records, weights, _) = _floats(torch.get_num_threads(), room + -room % 16), self._assembled(part)
-        step.run(records, weights, work, own_runs, cross_runs, np.array(pages, np.int64), scratch)
+        (count, active), (records, weights, _, grouped_columns) = self._experts[part], self._assembled(part)
+        grouped = _floats(len(work) * active, grouped_columns) if active else work
+        blocks = np.zeros(experts.most_blocks(len(work) * active, count), BLOCK)
+        room = max(
+            experts.scratch_floats(count), *(attention.scratch_floats(*shape, keys) for shape in self._head_shapes)
+        )
+        scratch = _floats(torch.get_num_threads(), room + -room % 16)
+        step.run(records, weights, work, grouped, blocks, own_runs, cross_runs, np.array(pages, np.int64), scratch)
         return work[:, slice(*self._parts[part].output)]
 
     def _work_array(self, part: str, x: Floats) -> Floats:

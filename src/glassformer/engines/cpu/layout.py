@@ -39,6 +39,11 @@ class Op(IntEnum):
     STORE = 4
     ATTEND = 5
     QUANTISE = 6
+    SCALE = 7
+    ROUTE = 8
+    GROUP = 9
+    DISPATCH = 10
+    COMBINE = 11
 
 
 class Activation(IntEnum):
@@ -61,20 +66,33 @@ INSTRUCTION = np.dtype(
         ("factors", np.int64),  # where in the weights lies what each channel is multiplied by on its way there
         ("weight", np.int64),  # an offset into the packed weights, in bytes
         ("bias", np.int64),  # an offset too
-        ("scale", np.float32),  # ATTEND
+        ("grouped", np.bool_),  # it works on the experts' array
+        ("scale", np.float32),  # ATTEND, SCALE, ROUTE, COMBINE
         ("eps", np.float32),  # NORM
         ("centre", np.bool_),  # NORM: take the mean off
         ("storage", np.int64),  # MATMUL
         ("panels", np.int64),  # MATMUL
-        ("add", np.bool_),  # MATMUL: add to the target, for a residual connection
+        ("add", np.bool_),  # MATMUL, SCALE: add to the target, for a residual connection
         ("activation", np.int64),  # ACTIVATE
-        ("gated", np.bool_),  # ACTIVATE: multiply by the next `size` columns
+        ("gated", np.bool_),  # ACTIVATE: multiply by the next `size` columns. SCALE: by the sigmoid of `gate`
+        ("gate", np.int64),
         ("angles", np.int64),  # ROTATE: the first column of the sines, which the cosines follow
+        ("turned", np.int64),  # ROTATE
+        ("interleaved", np.bool_),  # ROTATE
         ("kv_heads", np.int64),  # STORE, ATTEND
+        ("latent", np.int64),  # STORE, ATTEND: as in a Slot
         ("slot", np.int64),  # STORE, ATTEND: an offset into each page, in bytes
         ("cross", np.bool_),  # ATTEND: to the encoder's pages
         ("causal", np.bool_),  # ATTEND
         ("reach", np.int64),  # ATTEND: if not 0, `bias` holds [heads, distances from -reach to reach]
+        ("experts", np.int64),  # ROUTE, GROUP, MATMUL
+        ("choices", np.int64),  # ROUTE to COMBINE: the first column of `active` experts, weights and places
+        ("active", np.int64),
+        ("sigmoid", np.bool_),  # ROUTE, like the rest: as in a RoutingPlan
+        ("groups", np.int64),
+        ("active_groups", np.int64),
+        ("judged_by", np.int64),
+        ("normalise", np.bool_),
     ],
     align=True,
 )
@@ -90,6 +108,10 @@ RUN = np.dtype(
     ]
 )
 RUN_ROWS = 12
+
+# A matmul works on blocks of neighbouring rows that meet the same weights.
+BLOCK = np.dtype([("row", np.int64), ("rows", np.int64), ("expert", np.int64)])
+BLOCK_ROWS = 96  # their inputs stay in the second-level cache while the panels pass
 
 
 def padded(size: int) -> int:
@@ -108,6 +130,6 @@ def row_bytes(storage: int, inputs: int) -> int:
     return (inputs + GROUP - 1) // GROUP * ROW_GROUP_BYTES if storage == Storage.INT8 else inputs * FLOAT
 
 
-def head_floats(head_size: int) -> int:
+def head_floats(head_size: int, latent: int) -> int:
     """One head's share of a page: keys [head size, PANEL], then values in panels, [PANEL, PANEL] each."""
-    return (head_size + (head_size + PANEL - 1) // PANEL * PANEL) * PANEL
+    return (head_size + (0 if latent else (head_size + PANEL - 1) // PANEL * PANEL)) * PANEL

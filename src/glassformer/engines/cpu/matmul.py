@@ -3,11 +3,10 @@
 from typing import Any
 
 from glassformer.engines.cpu.intrinsics import address_of, floats, kernel
-from glassformer.engines.cpu.layout import FLOAT, PANEL, panel_bytes, row_bytes
+from glassformer.engines.cpu.layout import BLOCK_ROWS, FLOAT, PANEL, panel_bytes, row_bytes
 from glassformer.engines.cpu.tile import TILE_ROWS, multiply_tile
 from glassformer.engines.interface import Floats
 
-TASK_ROWS = 16 * TILE_ROWS  # their inputs stay in the second-level cache while the panels pass
 DEPTH = 256  # inputs summed at a time, so that this part of a panel stays near while the rows pass
 
 
@@ -22,21 +21,25 @@ def multiply(storage: int, rows: int, x: int, x_step: int, panel: int, depth: in
 
 
 @kernel
-def matmul_tasks(step: Any, rows: int) -> int:
-    return (rows + TASK_ROWS - 1) // TASK_ROWS * step.panels
+def matmul_tasks(step: Any, rows: int, expert_blocks: Any) -> int:
+    return (len(expert_blocks) if step.grouped else (rows + BLOCK_ROWS - 1) // BLOCK_ROWS) * step.panels
 
 
 @kernel
-def matmul(step: Any, weights: int, work: Floats, task: int) -> None:
-    """target = source @ weight + bias, or target += that, for some rows and one panel."""
-    first_row, panel = task // step.panels * TASK_ROWS, task % step.panels
-    rows, row_step = min(TASK_ROWS, len(work) - first_row), work.strides[0]
+def matmul(step: Any, weights: int, work: Floats, expert_blocks: Any, task: int) -> None:
+    """target = source @ weight + bias, or target += that, for one block of rows and one panel."""
+    block, panel = divmod(task, step.panels)
+    first_row, rows, stored = block * BLOCK_ROWS, min(BLOCK_ROWS, len(work) - block * BLOCK_ROWS), panel
+    if step.grouped:  # one expert's panels follow another's
+        own = expert_blocks[block]
+        first_row, rows, stored = own.row, own.rows, own.expert * step.panels + panel
+    row_step = work.strides[0]
     start = address_of(work) + first_row * row_step
     out = start + (step.target + panel * PANEL) * FLOAT
-    bias = floats(weights + step.bias + panel * PANEL * FLOAT, PANEL)
+    bias = floats(weights + step.bias + stored * PANEL * FLOAT, PANEL)
     for row in range(rows):
         values = floats(out + row * row_step, PANEL)
         for column in range(PANEL):
             values[column] = values[column] + bias[column] if step.add else bias[column]
-    x, own = start + step.source * FLOAT, weights + step.weight + panel * panel_bytes(step.storage, step.size)
-    multiply(step.storage, rows, x, row_step, own, step.size, out, row_step)
+    x, matrix = start + step.source * FLOAT, weights + step.weight + stored * panel_bytes(step.storage, step.size)
+    multiply(step.storage, rows, x, row_step, matrix, step.size, out, row_step)

@@ -45,8 +45,8 @@ class Packer:
         whole = F.pad(values.flatten().float(), (0, -values.numel() % PANEL))
         return self._place(len(whole) * FLOAT, lambda room: room.view(torch.float32).copy_(whole))
 
-    def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: float | Tensor = 1.0) -> int:
-        """Matrices [outputs, inputs] as one, times `factor`."""
+    def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: Tensor | None = None) -> int:
+        """Matrices [outputs, inputs] as one, each input's weights times its `factor`."""
         count = padded(sum(map(len, parts))) // PANEL * panel_bytes(storage, parts[0].shape[1])
         return self._place(count, partial(_pack_matrix, parts, storage, factor))
 
@@ -62,12 +62,12 @@ class Packer:
         return first
 
 
-def _pack_matrix(parts: Sequence[Tensor], storage: Storage, factor: float | Tensor, room: Tensor) -> None:
+def _pack_matrix(parts: Sequence[Tensor], storage: Storage, factor: Tensor | None, room: Tensor) -> None:
     inputs = parts[0].shape[1]
     panels, chunk = room.view(-1, panel_bytes(storage, inputs)), padded(max(1, _CHUNK_WEIGHTS // inputs))
     for first in range(0, sum(map(len, parts)), chunk):
         rows = _rows(parts, first, first + chunk)
-        if isinstance(factor, Tensor) or factor != 1:  # a copy that is not needed would double the wait
+        if factor is not None:
             rows = rows.float() * factor
         if len(rows) % PANEL:
             rows = F.pad(rows, (0, 0, 0, -len(rows) % PANEL))

@@ -50,7 +50,7 @@ def kept(name: str, stamp: str, assemble: Callable[[], Assembled]) -> Assembled:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with ZipFile(path, "w") as archive:
-                archive.writestr("about", json.dumps([stamp, part.columns, len(part.weights)]))
+                archive.writestr("about", json.dumps([stamp, len(part.weights), part.columns, part.grouped_columns]))
                 archive.writestr("records", part.records.tobytes())
                 archive.writestr("weights", part.weights.data)
         except OSError as error:
@@ -62,10 +62,10 @@ def kept(name: str, stamp: str, assemble: Callable[[], Assembled]) -> Assembled:
 
 def _read(path: Path, stamp: str) -> Assembled:
     with ZipFile(path) as archive, archive.open("weights") as file:
-        kept_stamp, columns, count = json.loads(archive.read("about"))
+        kept_stamp, count, *columns = json.loads(archive.read("about"))
         if kept_stamp != stamp:
             raise LookupError("The model has changed.")
         weights = aligned_bytes(count)
         for first in range(0, count, _READ_BYTES):
             weights[first : first + _READ_BYTES] = np.frombuffer(file.read(_READ_BYTES), np.uint8)
-        return Assembled(np.frombuffer(bytearray(archive.read("records")), INSTRUCTION), weights, columns)
+        return Assembled(np.frombuffer(bytearray(archive.read("records")), INSTRUCTION), weights, *columns)

@@ -12,6 +12,7 @@ import numpy as np
 
 from glassformer.engines.cpu.layout import FLOAT, PANEL, head_floats
 from glassformer.engines.cpu.packing import aligned_bytes
+from glassformer.engines.program import Slot
 
 
 class _Memory(NamedTuple):
@@ -22,18 +23,18 @@ class _Memory(NamedTuple):
 class Pool:
     """A text and its forks pass their freed pages on to one another, since fresh memory costs more than a copy."""
 
-    def __init__(self, slots: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, slots: Sequence[Slot]) -> None:
         # Neighbouring slots with one head size count as one, so that a fork copies them together.
-        self._slots = [(sum(heads for heads, _ in same), size) for size, same in groupby(slots, lambda slot: slot[1])]
+        self._slots = [(sum(one[0] for one in same), *shape) for shape, same in groupby(slots, lambda slot: slot[1:])]
         self.spare: list[_Memory] = []
 
     def take(self) -> _Memory:
         if self.spare:
             return self.spare.pop()
-        ends = list(accumulate(heads * head_floats(size) for heads, size in self._slots))
+        ends = list(accumulate(heads * head_floats(size, latent) for heads, size, latent in self._slots))
         floats = aligned_bytes(ends[-1] * FLOAT).view(np.float32)
         places = zip([0, *ends], ends, self._slots, strict=False)
-        slots = [(floats[start:end].reshape(heads, -1, PANEL), size) for start, end, (heads, size) in places]
+        slots = [(floats[start:end].reshape(heads, -1, PANEL), size) for start, end, (heads, size, _) in places]
         return _Memory(floats.ctypes.data, slots)
 
 

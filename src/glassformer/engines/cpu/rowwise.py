@@ -1,4 +1,4 @@
-"""Kernels that work on each row alone: norms, activations and rotary positions.
+"""Kernels that work on each row alone: norms, activations, scales and rotary positions.
 
 The C library's exp and erf take one number at a time. The polynomials here take a whole register.
 """
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from glassformer.engines.cpu.intrinsics import float_from_bits, floats, kernel, reduction
+from glassformer.engines.cpu.intrinsics import float_from_bits, floats, kernel, larger, reduction
 from glassformer.engines.cpu.layout import Activation
 from glassformer.engines.interface import Floats
 
@@ -46,7 +46,7 @@ def _gelu(x: f32) -> f32:
 
 
 @kernel
-def _sigmoid(x: f32) -> f32:
+def sigmoid(x: f32) -> f32:
     return _ONE / (_ONE + exp(-x))
 
 
@@ -61,13 +61,13 @@ def activate(step: Any, row: Floats) -> None:
             x[i] = _gelu(x[i])
     elif step.activation == Activation.GELU_TANH:  # (1 + tanh u) / 2 is sigmoid(2u)
         for i in range(len(x)):
-            x[i] *= _sigmoid(f32(math.sqrt(8 / math.pi)) * x[i] * (_ONE + f32(0.044715) * x[i] * x[i]))
+            x[i] *= sigmoid(f32(math.sqrt(8 / math.pi)) * x[i] * (_ONE + f32(0.044715) * x[i] * x[i]))
     elif step.activation == Activation.SILU:
         for i in range(len(x)):
-            x[i] *= _sigmoid(x[i])
+            x[i] *= sigmoid(x[i])
     else:
         for i in range(len(x)):
-            x[i] = f32(2) * _sigmoid(f32(2) * x[i]) - _ONE
+            x[i] = f32(2) * sigmoid(f32(2) * x[i]) - _ONE
     if step.gated:
         up = row[step.target + step.size :]
         for i in range(len(x)):
@@ -108,9 +108,55 @@ def normalise(step: Any, weights: int, row: Floats) -> None:
 
 @kernel
 def rotate(step: Any, row: Floats) -> None:
-    half = step.size // 2
+    half = step.turned // 2
     sin, cos = row[step.angles :], row[step.angles + half :]
-    for start in range(step.target, step.target + step.heads * step.size, step.size):
-        first, second = row[start:], row[start + half :]
-        for i in range(half):
-            first[i], second[i] = (first[i] * cos[i] - second[i] * sin[i], second[i] * cos[i] + first[i] * sin[i])
+    for head in range(step.heads):
+        x = row[step.target + (head + 1) * step.size - step.turned :]
+        if step.interleaved:
+            _turn(x[0::2], x[1::2], sin, cos, half)
+        else:
+            _turn(x, x[half:], sin, cos, half)
+
+
+@kernel
+def _turn(first: Floats, second: Floats, sin: Floats, cos: Floats, pairs: int) -> None:
+    for i in range(pairs):
+        first[i], second[i] = (first[i] * cos[i] - second[i] * sin[i], second[i] * cos[i] + first[i] * sin[i])
+
+
+@kernel
+def scale(step: Any, row: Floats) -> None:
+    factor = step.scale * sigmoid(row[step.gate]) if step.gated else step.scale
+    if step.add:
+        add_scaled(row[step.source :], row[step.target :], step.size, factor)
+    else:
+        copy_scaled(row[step.source :], row[step.target :], step.size, factor)
+
+
+@kernel
+def copy_scaled(source: Floats, target: Floats, count: int, factor: f32) -> None:
+    for i in range(count):
+        target[i] = source[i] * factor
+
+
+@kernel
+def add_scaled(source: Floats, target: Floats, count: int, factor: f32) -> None:
+    for i in range(count):
+        target[i] += source[i] * factor
+
+
+@kernel
+def exponentiate(scores: Floats) -> f32:
+    """Softmax without its division. Returns the divisor."""
+    highest = _largest(scores)
+    for i in range(len(scores)):
+        scores[i] = exp(scores[i] - highest)
+    return total(scores)
+
+
+@kernel
+def _largest(x: Floats) -> f32:
+    result = x[0]
+    for i in range(len(x)):
+        result = larger(result, x[i])
+    return result

@@ -20,12 +20,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glassformer.engines.cpu.attention import attend, store
+from glassformer.engines.cpu.experts import combine, dispatch, group, route
 from glassformer.engines.cpu.intrinsics import OPTIONS, add_to_counter, address_of, borrow, kernel, pause, read_counter
 from glassformer.engines.cpu.kernel_cache import compile_or_load, source_version
-from glassformer.engines.cpu.layout import CACHE_LINE, FLOAT, INSTRUCTION, RUN, Op
+from glassformer.engines.cpu.layout import BLOCK, CACHE_LINE, FLOAT, INSTRUCTION, RUN, Op
 from glassformer.engines.cpu.matmul import matmul, matmul_tasks
 from glassformer.engines.cpu.quantising import quantise
-from glassformer.engines.cpu.rowwise import activate, normalise, rotate
+from glassformer.engines.cpu.rowwise import activate, normalise, rotate, scale
 from glassformer.engines.interface import Floats
 
 Records = NDArray[np.void]
@@ -37,18 +38,32 @@ _LINGER_PAUSES = 30_000  # about a millisecond
 
 
 @kernel
-def _count_tasks(step: Any, rows: int, runs: Records) -> int:
+def _count_tasks(step: Any, rows: int, runs: Records, blocks: Records) -> int:
     if step.op == Op.MATMUL:
-        return matmul_tasks(step, rows)
+        return matmul_tasks(step, rows, blocks)
+    if step.op == Op.GROUP:
+        return 1
     if step.op == Op.STORE or step.op == Op.ATTEND:
         return len(runs) * step.kv_heads
     return (rows + _TASK_ROWS - 1) // _TASK_ROWS
 
 
 @kernel
-def _do_task(step: Any, weights: int, task: int, work: Floats, runs: Records, pages: Integers, scratch: Floats) -> None:
+def _do_task(
+    step: Any,
+    weights: int,
+    task: int,
+    work: Floats,
+    grouped: Floats,
+    blocks: Records,
+    runs: Records,
+    pages: Integers,
+    scratch: Floats,
+) -> None:
     if step.op == Op.MATMUL:
-        matmul(step, weights, work, task)
+        matmul(step, weights, work, blocks, task)
+    elif step.op == Op.GROUP:
+        group(step, work, blocks, scratch)
     elif step.op == Op.STORE:
         store(step, work, runs[task % len(runs)], task // len(runs), pages)
     elif step.op == Op.ATTEND:
@@ -61,6 +76,14 @@ def _do_task(step: Any, weights: int, task: int, work: Floats, runs: Records, pa
                 activate(step, work[row])
             elif step.op == Op.ROTATE:
                 rotate(step, work[row])
+            elif step.op == Op.SCALE:
+                scale(step, work[row])
+            elif step.op == Op.ROUTE:
+                route(step, weights, work[row], scratch)
+            elif step.op == Op.DISPATCH:
+                dispatch(step, work[row], grouped)
+            elif step.op == Op.COMBINE:
+                combine(step, work[row], grouped)
             if step.quantised:
                 start, factors = address_of(work[row]), weights + step.factors
                 quantise(start + step.target * FLOAT, factors, step.size, start + step.quantised * FLOAT)
@@ -71,6 +94,8 @@ def _work(
     program: Records,
     weights: int,  # the address of the packed weights
     work: Floats,  # [rows, columns]
+    grouped: Floats,  # the experts' array, [rows · active experts, columns]
+    blocks: Records,  # of its rows
     own_runs: Records,  # the rows, with the pages of their own texts
     cross_runs: Records,  # the rows, with the pages of the encoder's output
     pages: Integers,  # addresses
@@ -81,8 +106,8 @@ def _work(
     threads = len(scratch)
     for index in range(len(program)):
         step: Any = program[index]
-        runs = cross_runs if step.cross else own_runs
-        tasks, done = _count_tasks(step, len(work), runs), 0
+        rows, runs = grouped if step.grouped else work, cross_runs if step.cross else own_runs
+        tasks, done = _count_tasks(step, len(rows), runs, blocks), 0
         for turn in range(threads):
             share = (thread + turn) % threads
             first, end = tasks * share // threads, tasks * (share + 1) // threads
@@ -90,7 +115,7 @@ def _work(
             while first + read_counter(claimed) < end:
                 task = first + add_to_counter(claimed, 1)
                 if task < end:
-                    _do_task(step, weights, task, work, runs, pages, scratch[thread])
+                    _do_task(step, weights, task, rows, grouped, blocks, runs, pages, scratch[thread])
                     done += 1
         finished = address_of(counters[index, threads])
         if done:
@@ -117,6 +142,8 @@ def compiled() -> Callable[..., object]:
         program: Any,
         weights: Any,
         work: Any,
+        grouped: Any,
+        blocks: Any,
         own_runs: Any,
         cross_runs: Any,
         pages: Any,
@@ -128,15 +155,15 @@ def compiled() -> Callable[..., object]:
     ) -> int:
         if thread == 0:
             add_to_counter(address_of(started), 1)
-        rows = borrow(work), borrow(own_runs), borrow(cross_runs)
+        rows = borrow(work), borrow(grouped), borrow(blocks), borrow(own_runs), borrow(cross_runs)
         _work(borrow(program), address_of(weights), *rows, borrow(pages), borrow(counters), borrow(scratch), thread)
         if thread != 0:
             _linger(started, number)
         return version
 
-    instructions, runs = numba.from_dtype(INSTRUCTION)[::1], numba.from_dtype(RUN)[::1]
+    instructions, blocks, runs = (numba.from_dtype(record)[::1] for record in (INSTRUCTION, BLOCK, RUN))
     f32, i64 = numba.float32, numba.int64
-    inputs = instructions, numba.uint8[::1], f32[:, ::1], runs, runs, i64[::1]
+    inputs = instructions, numba.uint8[::1], f32[:, ::1], f32[:, ::1], blocks, runs, runs, i64[::1]
     signature = i64(*inputs, i64[:, :, ::1], f32[:, ::1], i64[::1], i64, i64)
     compile_or_load(dispatcher := numba.njit(nogil=True, **OPTIONS)(entry), signature)
     dispatcher.disable_compile()

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from glassformer.nn.taps import NO_TAPS, Taps
 from glassformer.nn.transformer import Transformer
 
 Numbers = NDArray[np.int32]
@@ -67,13 +68,19 @@ class Batch:
             answers=torch.from_numpy(answers[asked]).to(device),
         )
 
-    def logits(self, network: Transformer) -> Tensor:
+    def without_padding(self, tap: str, values: Tensor) -> Tensor:
+        """A tap's values [B, T, n] -> [real tokens, n]"""
+        real = self.source_real if self.source is not None and tap.startswith("encoder") else self.real
+        return values.flatten(0, 1) if real is None else values[real]
+
+    def logits(self, network: Transformer, taps: Taps = NO_TAPS) -> Tensor:
         """[N, V]. The head runs only where an answer is wanted."""
         # No real token of a decoder can see padding on the right, so only pooling needs to know of it.
         real = None if network.plan.last_stack.causal and not network.plan.head.pooling else self.real
         if self.source is None:
-            return network(self.ids, real=real, at=self.asked).flatten(0, -2)
-        return network(self.source, self.ids, real=self.source_real, target_real=real, at=self.asked).flatten(0, -2)
+            return network(self.ids, real=real, at=self.asked, taps=taps).flatten(0, -2)
+        masks = {"real": self.source_real, "target_real": real}
+        return network(self.source, self.ids, **masks, at=self.asked, taps=taps).flatten(0, -2)
 
 
 def padded_tokens(examples: Sequence[Example]) -> int:

@@ -57,7 +57,7 @@ def make_optimisers(network: Transformer, recipe: Recipe, dtype: torch.dtype) ->
     for name, tensor in network.named_parameters():
         if not tensor.requires_grad:
             continue
-        in_block = tensor.dim() == 2 and ".blocks." in name
+        in_block = tensor.dim() == 2 and ".blocks." in name and ".router." not in name
         if in_block and recipe.optimiser == "muon":
             by_shape[tensor.shape].append(tensor)
         else:
@@ -83,6 +83,8 @@ def _adam_rate(network: Transformer, recipe: Recipe, name: str, tensor: Tensor) 
         rate = recipe.learning_rate / (20 if recipe.optimiser == "muon" else 1)
         return rate * (10 if plan.head.labels and name.startswith("head.output") else 1)
     rate = recipe.learning_rate * (1 / 3 if recipe.optimiser == "muon" else 1)
+    if ".router." in name:  # at Muon's pace, the balancing could not keep up with it
+        return rate * 0.3
     is_table = name.endswith(("tokens.weight", "positions.weight", "segments.weight"))
     has_unit_size = is_table and "head.output.weight" not in plan.ties and plan.last_stack.embedding_scale == 1
     return rate * (10 if has_unit_size or "relative_bias" in name else 1)

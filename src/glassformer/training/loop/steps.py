@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
 
+from glassformer.training.loop.balancing import Load
 from glassformer.training.loop.samplers import Sampler
 from glassformer.training.loop.update import Outcome, Stepper
 from glassformer.training.recipe import Recipe
@@ -27,6 +28,7 @@ class Tally:
     losses: list[tuple[int, float]] = field(default_factory=list)  # steps and their recent loss
     checks: list[dict[str, float]] = field(default_factory=list)  # "step" and the validation scores
     best: dict[str, float] | None = None
+    load: Load = field(default_factory=dict)  # of the experts, in the last few steps
 
 
 class Diverged(Exception):
@@ -39,6 +41,7 @@ def take_steps(
 ) -> Iterator[bool]:
     """After each step, yields whether any process wants to stop. The clock stands still meanwhile."""
     world, most_steps = stepper.world, recipe.most_steps(sampler.steps_per_epoch)
+    stepper.balancer.load |= tally.load
     while tally.progress < 1:
         start = perf_counter()
         examples = sampler.batch(tally.step, tally.progress)
@@ -52,6 +55,7 @@ def take_steps(
         tally.seconds += seconds
         tally.tokens += sum(sum(one.lengths) for one in examples)
         tally.padded_tokens += outcome.padded_tokens
+        tally.load = dict(stepper.balancer.load)
         _note_loss(tally, loss, outcome, stepper.network.plan.head.outputs)
         by_steps = tally.step / most_steps if most_steps else 0.0
         by_clock = tally.seconds / recipe.seconds if recipe.seconds else 0.0

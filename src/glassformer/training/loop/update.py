@@ -11,7 +11,9 @@ from torch import Tensor, nn
 
 from glassformer.nn.kernels import Kernels, using
 from glassformer.nn.layers import dropout
+from glassformer.nn.taps import NO_TAPS, Taps
 from glassformer.nn.transformer import Transformer
+from glassformer.training.loop.balancing import Balancer
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.dropout import Noise
 from glassformer.training.loop.examples import Batch, Example, padded_tokens
@@ -25,8 +27,8 @@ class SummedLoss(nn.Module):
         super().__init__()
         self.network, self.label_smoothing, self.readable = network, label_smoothing, readable
 
-    def forward(self, batch: Batch) -> Tensor:
-        logits = batch.logits(self.network)
+    def forward(self, batch: Batch, taps: Taps = NO_TAPS) -> Tensor:
+        logits = batch.logits(self.network, taps)
         if logits.is_cpu and not self.readable:
             return CrossEntropy.apply(logits, batch.answers, self.label_smoothing)
         return F.cross_entropy(logits.float(), batch.answers, reduction="sum", label_smoothing=self.label_smoothing)
@@ -52,6 +54,7 @@ class Stepper:
         self._noise = Noise(recipe.dropout, recipe.seed, world.device)
         self._autocast = dtype == torch.bfloat16 and (readable or world.device.type != "cpu")
         self._loss = world.share_gradients(SummedLoss(network, recipe.label_smoothing, readable))
+        self.balancer = Balancer(network, recipe.balance, world)
         self.optimisers = make_optimisers(network, recipe, dtype)
 
     def update(self, examples: Sequence[Example], usual_answers: float | None, step: int, rate_share: float) -> Outcome:
@@ -68,11 +71,13 @@ class Stepper:
         total = torch.zeros((), device=world.device)
         for part in parts:
             self._noise.begin(keys[part])
+            batch, taps = Batch.of(examples[part], world.device), self.balancer.taps()
             with world.holding_gradients(self._loss, part != parts[-1]):
                 autocast = torch.autocast(world.device.type, torch.bfloat16) if self._autocast else nullcontext()
                 with autocast, using(self.readable, self._kernels()):
-                    loss = self._loss(Batch.of(examples[part], world.device))
-                (loss * weight).backward()
+                    loss = self._loss(batch, taps)
+                penalty = self.balancer.watch(batch, taps, counts=weight > 0)
+                ((loss + penalty) * weight).backward()
             total += loss.detach() * (weight > 0)
 
         is_finite = math.isfinite(nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).item())
@@ -82,6 +87,7 @@ class Stepper:
             if is_finite:
                 optimiser.step()
             optimiser.zero_grad()
+        self.balancer.finish_step(rate_share)
         return Outcome(total.item() / answers, is_finite, padded)
 
     def _kernels(self) -> Kernels:

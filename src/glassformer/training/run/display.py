@@ -59,6 +59,8 @@ class Display:
     def report(self, tally: Tally, scores: Scores, is_best: bool, sample: str) -> None:
         self.say(f"{tally.progress:4.0%}  {_status(tally)}")
         self.say(f"      validation {format_scores(scores)}{'  (best, saved)' * is_best}")
+        if loads := [one for load in tally.load.values() for one in load]:
+            self.say(f"      the experts take from {min(loads):.2f} to {max(loads):.2f} times an even share")
         self.say(f"      {sample}")
 
 

@@ -40,6 +40,7 @@ def write_report(
         "task": state.recipe.task,
         "from": state.identity.get("from_model"),
         "parameters": state.checkpoint.plan.parameters,
+        "active_parameters": state.checkpoint.plan.active_parameters,
         "scores": scores,
         "best_step": tally.best["step"],
         "steps": tally.step,
@@ -51,6 +52,7 @@ def write_report(
         "machine": machine,
         "settings": asdict(state.recipe),
         "spec": asdict(spec) | {"dropout": state.recipe.dropout},
+        "expert_load": {layer: [round(one, 3) for one in load] for layer, load in tally.load.items()},
         "validation": tally.checks,
         "losses": tally.losses,
     }
@@ -95,6 +97,7 @@ def _card(metrics: dict[str, Any], family: str, kind: str) -> str:
         f"## Scores\n\nMeasured on {scored_on}.",
         _table({name: round(value, 3) for name, value in metrics["scores"].items()}),
         f"![The loss curve]({CURVE})",
+        *_load_section(metrics),
         f"## Data\n\n{_table(data)}",
         f"## Run\n\n{_table(run | metrics['machine'])}",
         f"## Settings\n\n{_table({name: metrics['settings'][name] for name in _SETTINGS})}",
@@ -102,6 +105,17 @@ def _card(metrics: dict[str, Any], family: str, kind: str) -> str:
         f"{METRICS} has the rest.",
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _load_section(metrics: dict[str, Any]) -> list[str]:
+    if not metrics["expert_load"]:
+        return []
+    return [
+        "## The experts' load",
+        f"A token uses {metrics['active_parameters']:,} of the parameters. Below are the tokens that each expert took "
+        f"in the last few steps, as a multiple of an even share, with `--balance {metrics['settings']['balance']:g}`.",
+        _table(metrics["expert_load"]),
+    ]
 
 
 def _table(facts: dict[str, Any]) -> str:

@@ -119,7 +119,8 @@ def _choose_spec(budget: Budget, vocabulary: int, labels: tuple[str, ...]) -> Sp
         )
     if (parameters := (plan := make_plan(spec)).parameters) > MOST_PARAMETERS:
         raise GlassformerError(f"This Spec has {parameters:,} weights; the limit is {MOST_PARAMETERS:,}. Shrink it.")
-    return spec if "dropout" in given or budget.options.preset else replace(spec, dropout=dropout_for(budget, plan))
+    has_dropout = "dropout" in given or budget.options.preset == "original"
+    return spec if has_dropout else replace(spec, dropout=dropout_for(budget, plan))
 
 
 def _possible_specs(budget: Budget, given: dict[str, Any], from_data: dict[str, Any]) -> list[Spec]:
@@ -140,7 +141,9 @@ def _possible_specs(budget: Budget, given: dict[str, Any], from_data: dict[str, 
 
 def _usual_fields(budget: Budget, width: int, layers: int, given: dict[str, Any]) -> dict[str, Any]:
     objective = OBJECTIVES[budget.task]
-    kind = "decoder" if objective.head.endswith("label") and given.get("decoder_layers") else objective.kinds[0]
+    is_deepseek = budget.options.preset == "deepseek"
+    is_decoder = is_deepseek or (objective.head.endswith("label") and given.get("decoder_layers"))
+    kind = "decoder" if is_decoder else objective.kinds[0]
     each = layers if "layers" in given or kind != "encoder-decoder" else max(layers * 3 // 4, 2)
     head_size = next((size for size in (64, 32, 16, 8) if width % size == 0 and width >= 3 * size), width)
     usual: dict[str, Any] = {f"{stack}_layers": each for stack in kind.split("-")}
@@ -153,8 +156,30 @@ def _usual_fields(budget: Budget, width: int, layers: int, given: dict[str, Any]
         hidden = {"masked-token": given.get("activation", "gelu"), "sentence-label": "tanh"}.get(objective.head)
         return usual | {"head_activation": hidden, "head_bias": True}
     if kind == "decoder":
-        return usual | {"ffn_width": 2 * width if width <= 256 else 8 * width // 3 // 64 * 64}
+        usual["ffn_width"] = 2 * width if width <= 256 else 8 * width // 3 // 64 * 64
+        return usual | deepseek_fields(usual | given) if is_deepseek else usual
     return usual | {"ffn_width": 3 * width, "embedding_scale": width**0.5}
+
+
+def deepseek_fields(dense: dict[str, Any]) -> dict[str, Any]:
+    """What turns a decoder of these sizes into DeepSeek-V3's shape."""
+    for name in ("heads", "ffn_width", "decoder_layers"):
+        check_count(name, dense[name])
+    size = max(dense["width"] // dense["heads"] // 4, 1) * 4
+    expert_width = dense.get("expert_width") or max(dense["ffn_width"] // 4, 1)
+    return {
+        "head_size": size + size // 2,
+        "rotary_size": size // 2,
+        "value_size": size,
+        "rotary_interleaved": True,
+        "latent_size": max(dense["width"] // 4, size),
+        "query_latent_size": dense["width"] // 2,
+        "experts": 8,
+        "expert_width": expert_width,
+        "shared_expert_width": expert_width,
+        "dense_layers": (0,) * (dense["decoder_layers"] > 1),
+        "router": "sigmoid",
+    }
 
 
 def _given_fields(options: Options) -> dict[str, Any]:
@@ -164,8 +189,9 @@ def _given_fields(options: Options) -> dict[str, Any]:
             raise GlassformerError(f"A Spec has no field {name!r}. {_suggestion(name, names)}")
         if name in ("head", "labels", "pad_token", "decoder_vocabulary"):
             raise GlassformerError(f"{name} follows from the task and the data. Leave it out.")
-        if name.endswith(("layers", "width", "context", "head_size", "distance")):
-            check_count(name, value, least=int(name in ("layers", "width")), most=1000 if "layers" in name else 1 << 20)
+        if name.endswith(("layers", "experts", "width", "context", "size", "distance")) and name != "dense_layers":
+            most = 1000 if name.endswith(("layers", "experts")) else 1 << 20
+            check_count(name, value, least=int(name in ("layers", "width")), most=most)
     if isinstance(scaling := given.get("rotary_scaling"), dict):
         try:
             given["rotary_scaling"] = RotaryScaling(**scaling)
@@ -187,7 +213,7 @@ def initialise(network: Transformer) -> Transformer:
     plan, scale = network.plan, network.plan.last_stack.embedding_scale
     table_size = 0.5 / plan.width**0.5 if "head.output.weight" in plan.ties else 1 / scale
     for name, tensor in network.named_parameters():
-        if name.endswith(("output.weight", "down.weight", "segments.weight")):
+        if name.endswith(("output.weight", ".down.weight", "segments.weight")):
             tensor.zero_()
         elif name.endswith("tokens.weight"):
             tensor.normal_(std=table_size)

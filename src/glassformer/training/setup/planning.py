@@ -73,6 +73,8 @@ def plan_run(
         if task not in LABEL_TASKS or options.from_model is None:
             raise GlassformerError("--freeze is for classify and entities with --from. Leave it out.")
         check_count("freeze", options.freeze, least=0, most=checkpoint.plan.layers)
+    if options.balance is not None and not checkpoint.plan.mixtures:
+        raise GlassformerError("--balance is for a model with experts, such as --preset deepseek. Leave it out.")
     recipe = write_recipe(
         budget,
         make_plan(replace(checkpoint.spec, dropout=dropout)),

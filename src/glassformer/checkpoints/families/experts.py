@@ -1,0 +1,25 @@
+"""How DeepSeek and Qwen store their experts."""
+
+from torch import Tensor
+
+from glassformer.checkpoints.families.family import Names, within
+
+_MATRICES = {"gate": "gate_proj", "up": "up_proj", "down": "down_proj"}
+_STACKS = {"gate_up_proj": ("gate_proj", "up_proj"), "down_proj": ("down_proj",)}
+
+
+def expert_names(shared: str) -> Names:
+    routed = within("ffn.experts.{e}.", "mlp.experts.{e}.", _MATRICES)
+    return {"ffn.router": "mlp.gate"} | routed | within("ffn.shared.", f"mlp.{shared}.", _MATRICES)
+
+
+def unstack(name: str, tensor: Tensor) -> dict[str, Tensor]:
+    """They publish a tensor for each expert. `transformers` stacks a layer's, and may save them so."""
+    experts, _, stack = name.rpartition(".")
+    if not (experts.endswith(".experts") and stack in _STACKS and tensor.dim() == 3):
+        return {name: tensor}
+    return {
+        f"{experts}.{number}.{matrix}.weight": part
+        for number, expert in enumerate(tensor)
+        for matrix, part in zip(_STACKS[stack], expert.tensor_split(len(_STACKS[stack])), strict=True)
+    }
