@@ -63,10 +63,12 @@ def least_seconds(workload: Workload, precision: str) -> tuple[float, str]:
 
 @cache
 def _matrix_sizes(model: str) -> tuple[dict[str, int], bool]:
-    weights = gf.load(model, device="cpu").checkpoint.weights
+    checkpoint = gf.load(model, device="cpu").checkpoint
+    weights, plan = checkpoint.weights, checkpoint.plan
     sizes = {"encoder": 0, "memory": 0, "decoder": 0, "head": weights["head.output.weight"].numel()}
     for name, weight in weights.items():
         if ".blocks." in name and weight.dim() == 2:
             reads_source = name.endswith(("cross_attention.key.weight", "cross_attention.value.weight"))
             sizes["memory" if reads_source else name.partition(".")[0]] += weight.numel()
+    sizes["decoder"] -= plan.parameters - plan.active_parameters
     return sizes, weights["head.output.weight"].dtype == torch.bfloat16

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 
 import glassformer as gf
 from glassformer.data.text_files import read_text
-from workloads import GPT2, SMOL
+from workloads import GPT2, GRANITE, SMOL
 
 WINDOWS, WINDOW_CHARACTERS = 24, 1500
 ENCODERS = ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "google-bert/bert-base-chinese")
@@ -70,7 +70,7 @@ def main() -> None:
     arguments = parser.parse_args()
     file, classifier = arguments.labelled or (None, "")
     measures: list[tuple[Callable[[Path, gf.Model], float], Path | None, tuple[str, ...]]] = [
-        (perplexity, arguments.text, (GPT2, SMOL)),
+        (perplexity, arguments.text, (GPT2, SMOL, GRANITE)),
         (bleu, arguments.pairs, ("google-t5/t5-small",)),
         (spearman, arguments.similar, ENCODERS),
         (accuracy, file and Path(file), (classifier,)),

@@ -30,6 +30,8 @@ PEERS = {
         "CTranslate2 int8",
         *(f"llama.cpp {kind}" for kind in ("F32", "BF16", "Q8_0")),
     ],
+    "decode-experts": ["llama.cpp Q8_0"],
+    "prompt-experts": ["llama.cpp Q8_0"],
     "translate": ["CTranslate2 int8"],
     "encode": ["CTranslate2 int8"],
     "start": [],

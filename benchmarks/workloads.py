@@ -7,6 +7,7 @@ from typing import Literal
 
 THREADS = int(os.environ.get("OMP_NUM_THREADS", 2))
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"  # 32 experts, of which a token takes 8
 
 # SmolLM2 is published in bf16, so our fp32 keeps it in two bytes a weight. This contender is made to use four.
 WIDENED = ", 4 bytes"
@@ -53,6 +54,10 @@ WORKLOADS = {
         "Decode after 2,000 tokens, SmolLM2-135M", SMOL, 2000, 129, unit="new tokens", skips_prompt=True
     ),
     "prompt": Workload("Prompt, SmolLM2-135M", SMOL, 512, 1),
+    "decode-experts": Workload(
+        "Decode, Granite 1B with 400M active", GRANITE, 16, 65, unit="new tokens", skips_prompt=True
+    ),
+    "prompt-experts": Workload("Prompt, Granite 1B with 400M active", GRANITE, 512, 1),
     "translate": Workload("Translate, t5-small", "google-t5/t5-small", 24, 24, texts=16, beams=4, unit="sentences"),
     "encode": Workload("Encode, bert-base-chinese", "google-bert/bert-base-chinese", 128, texts=16),
     "start": Workload("New process to first token, GPT-2", GPT2, 16, 1, unit="starts"),

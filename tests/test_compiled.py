@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 import glassformer as gf
 from glassformer.engines.cpu import step
 from glassformer.engines.cpu.engine import PASS_ROWS, CompiledEngine
-from glassformer.engines.cpu.layout import GROUP, INSTRUCTION, RUN, Activation, Op
+from glassformer.engines.cpu.layout import BLOCK, GROUP, INSTRUCTION, RUN, Activation, Op
 from glassformer.engines.program import write_program
 from glassformer.engines.pytorch import TorchEngine
 from glassformer.engines.runner import Runner
 from glassformer.nn.feed_forward import ACTIVATIONS
 from support.compare import largest_gap
-from support.networks import DECODER, SMALL, TRANSLATOR, compiled, random_network, specs, texts
+from support.networks import DECODER, DEEPSEEK, SMALL, TRANSLATOR, compiled, random_network, specs, texts
 from support.processes import AVX2_ONLY, in_another_process, needs_avx2
 from support.texts import MIXED
 
@@ -46,6 +46,8 @@ def test_bf16_only_rounds_the_weights():
 @given(specs(), st.sampled_from([1, 5, 13, 70]))
 def test_any_spec_in_int8_stays_near_the_reference(spec, length):
     assume(spec.head != "none")
+    # All experts are chosen, for rounding may rightly tip a choice.
+    spec = replace(spec, active_experts=spec.experts or 1, active_groups=spec.expert_groups)
     fast, reference = engines(spec, "int8")
     inputs = texts(length)
     (ours,), (expected,) = (one.logits(inputs, inputs * (len(spec.stacks) - 1)) for one in (fast, reference))
@@ -73,7 +75,7 @@ def test_int8_confines_a_huge_channel_to_its_group():
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("spec", [SMALL, DECODER, TRANSLATOR], ids=lambda spec: spec.kind)
+@pytest.mark.parametrize("spec", [SMALL, DECODER, TRANSLATOR, DEEPSEEK], ids=["encoder", "decoder", "both", "deepseek"])
 def test_a_result_is_the_same_to_the_bit_in_any_batch(spec, precision):
     fast, _ = engines(spec, precision)
     inputs = texts(3, 200, 1, PASS_ROWS + 70, 64)
@@ -86,8 +88,9 @@ def test_a_result_is_the_same_to_the_bit_in_any_batch(spec, precision):
 
 
 @pytest.mark.parametrize("threads", [1, 3, 9])
-def test_any_number_of_threads_gives_the_same_bits(threads):
-    fast, _ = engines(replace(DECODER, width=200))
+@pytest.mark.parametrize("spec", [DECODER, DEEPSEEK], ids=["dense", "deepseek"])
+def test_any_number_of_threads_gives_the_same_bits(spec, threads):
+    fast, _ = engines(replace(spec, width=200))
     expected, usual = next(fast.logits(texts(150))), torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
@@ -106,7 +109,15 @@ def test_the_polynomial_activations_are_as_exact_as_fp32(name):
         Activation[name.upper().replace("-", "_")],
     )
     step.run(
-        program, np.zeros(1, np.uint8), work, no_runs, no_runs, np.zeros(0, np.int64), np.zeros((1, 1), np.float32)
+        program,
+        np.zeros(1, np.uint8),
+        work,
+        work,
+        np.zeros(0, BLOCK),
+        no_runs,
+        no_runs,
+        np.zeros(0, np.int64),
+        np.zeros((1, 1), np.float32),
     )
     torch.testing.assert_close(torch.from_numpy(work[0]), ACTIVATIONS[name](x.double()).float(), atol=5e-7, rtol=5e-7)
 

@@ -50,7 +50,7 @@ def test_an_experiment_gives_a_table_json_and_a_chart(run, tmp_path, monkeypatch
     result = json.loads((tmp_path / f"experiment-{name}.json").read_bytes())
     assert all(words in outcome.out for words in (*result["sides"], *(one["name"] for one in result["measures"])))
     assert {len(spread["runs"]) for side in result["measures"][-1]["sides"].values() for spread in side} == {2}
-    sizes = [side["parameters"] for side in result["sides"].values()]
+    sizes = [side.get("active_block_weights", side["parameters"]) for side in result["sides"].values()]
     assert max(sizes) < 1.05 * min(sizes)
     assert (tmp_path / f"experiment-{name}.png").read_bytes().startswith(b"\x89PNG")
 

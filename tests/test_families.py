@@ -115,6 +115,12 @@ def test_marian_with_a_vocabulary_for_each_side(tiny, tmp_path):
         ("t5", {"layer_norm_epsilon": 1e-5}),
         ("llama", {"rope_parameters": {"rope_type": "default", "rope_theta": 10_100.0}}),
         ("t5", {"relative_attention_max_distance": 120}),
+        ("deepseek_v3", {"rope_interleave": False}),
+        ("deepseek_v3", {"topk_group": 3}),
+        ("deepseek_v3", {"rope_parameters": FAMILIES["deepseek_v3"][2]["rope_parameters"] | {"mscale": 1.01}}),
+        ("deepseek_v2", {"rope_parameters": FAMILIES["deepseek_v2"][2]["rope_parameters"] | {"beta_slow": 2}}),
+        ("qwen2_moe", {"norm_topk_prob": True}),
+        ("granitemoe", {"residual_multiplier": 0.701}),
     ],
     ids=str,
 )

@@ -12,7 +12,7 @@ from glassformer.engines.runner import Runner
 from glassformer.engines.whole_text import WholeTextEngine
 from glassformer.nn import Taps
 from support.compare import largest_gap
-from support.networks import DECODER, TRANSLATOR, compiled, random_network, texts
+from support.networks import DECODER, DEEPSEEK, TRANSLATOR, compiled, random_network, texts
 
 ENGINES = {
     "compiled": compiled,
@@ -22,7 +22,7 @@ ENGINES = {
     "edited": lambda network: EditedEngine(Runner(network), Taps(edits={"*.weights": torch.clone})),
 }
 every_engine = pytest.mark.parametrize("make_engine", ENGINES.values(), ids=ENGINES)
-both_kinds = pytest.mark.parametrize("spec", [DECODER, TRANSLATOR], ids=lambda spec: spec.kind)
+every_kind = pytest.mark.parametrize("spec", [DECODER, TRANSLATOR, DEEPSEEK], ids=["decoder", "translator", "deepseek"])
 
 
 def check_step(network, engine, sequences, tokens, each):
@@ -39,7 +39,7 @@ def check_step(network, engine, sequences, tokens, each):
 
 
 @every_engine
-@both_kinds
+@every_kind
 @pytest.mark.parametrize("seed", range(3))
 def test_any_order_of_moves_gives_the_logits_of_each_whole_text(spec, make_engine, seed):
     network, draw, living = random_network(spec), random.Random(seed), []
@@ -59,7 +59,7 @@ def test_any_order_of_moves_gives_the_logits_of_each_whole_text(spec, make_engin
 
 
 @every_engine
-@both_kinds
+@every_kind
 def test_a_step_may_be_longer_than_a_pass(spec, make_engine):
     network, sources = random_network(spec), texts(5, 70) if spec.encoder_layers else [[], []]
     engine = make_engine(network)

@@ -25,6 +25,7 @@ from glassformer.tasks.labels import Entity, Label
 from glassformer.tasks.scoring import Score
 from glassformer.training.options import Options as TrainingOptions
 from support.compare import largest_gap
+from support.networks import DEEPSEEK
 from support.training_files import write_file
 
 STORED = Path(__file__).with_name("stored")
@@ -72,6 +73,7 @@ def interface():
     for positions in ("learned", "relative", "rotary"):
         spec = gf.Spec(vocabulary=9, width=8, heads=2, encoder_layers=1, decoder_layers=1, positions=positions)
         yield from (f"tap {name}" for name in tap_shapes(gf.Transformer(spec).plan, {"encoder": 1, "decoder": 1}))
+    yield from (f"tap {name}" for name in tap_shapes(gf.Transformer(DEEPSEEK).plan, {"decoder": 1}) if ".1." in name)
     for verb, command in get_command(cli.app).commands.items():
         yield from (f"glassformer {verb} {flag}" for one in command.params for flag in (*one.opts, *one.secondary_opts))
 

@@ -12,7 +12,15 @@ from sentence_transformers import SentenceTransformer
 import glassformer as gf
 from glassformer.checkpoints.tokenizer_files import read_tokenizers
 from support.browser import Visit, chromium, serving
-from support.compare import gradient_gaps, largest_gap, measure_gaps, oracle_text, run_oracle, score_gap
+from support.compare import (
+    gap_but_for_near_ties,
+    gradient_gaps,
+    largest_gap,
+    measure_gaps,
+    oracle_text,
+    run_oracle,
+    score_gap,
+)
 from support.consistency import assert_consistent
 from support.texts import AWKWARD, CHINESE, CORPUS, ENGLISH, LONG_CHINESE, LONG_ENGLISH, MIXED
 from support.tiny import Oracle
@@ -23,6 +31,7 @@ GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHINESE_BERT, XLMR = "google-bert/bert-base-chinese", "FacebookAI/xlm-roberta-base"
 SENTIMENT, NER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "dslim/bert-base-NER"
 T5, FLAN, BART = "google-t5/t5-small", "google/flan-t5-small", "facebook/bart-large-cnn"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMALL = (GPT2, SENTIMENT, T5)
 
 
@@ -231,3 +240,29 @@ def test_entities_and_blanks():
 def test_a_reranker_is_refused_where_it_would_rank_at_random():
     with pytest.raises(gf.GlassformerError, match="reranker"):
         gf.load("cross-encoder/ms-marco-MiniLM-L6-v2").search(ENGLISH[0], ENGLISH)
+
+
+def test_granite_matches_and_chats():
+    model, oracle = gf.load(GRANITE, device="cpu"), Oracle.open(GRANITE)
+    for text in CORPUS + AWKWARD:
+        assert model.tokenize(text).ids == oracle.tokenizer(text).input_ids
+    texts, gap, ties, choices = [*MIXED, LONG_ENGLISH + LONG_CHINESE[:60]], 0.0, 0, 0
+    for text, in_batch in zip(texts, model.logits(texts), strict=True):
+        ids, engine = model.tokenize(text).ids, model.engine()
+        handles = engine.start([()])
+        pieces = [torch.from_numpy(engine.step(handles, [ids[at : at + 7]], each=True)) for at in range(0, len(ids), 7)]
+        assert torch.equal(in_batch, model.logits(text)) and torch.equal(in_batch, torch.cat(pieces))
+        choices += len(ids) * len(model.plan.mixtures)
+        for ours in (in_batch, model.trace(text, keep="logits")["logits"]):
+            own_gap, own_ties = gap_but_for_near_ties(ours, oracle, text)
+            gap, ties = max(gap, own_gap), ties + own_ties
+    print(f"\n{GRANITE}: logits {gap:.1e}; {ties} of {2 * choices} choices of experts were near-ties taken otherwise")
+    assert gap < 1e-3
+
+    expected = [oracle_text(oracle, text, max_new_tokens=20) for text in MIXED]
+    assert model.generate(MIXED, max_tokens=20) == expected
+    assert gf.load(GRANITE, engine="readable").generate(MIXED, max_tokens=20) == expected
+    messages = [{"role": "user", "content": "What is the capital of France? 用中文回答。"}]
+    prompt = oracle.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    assert model.chat(messages) == oracle_text(oracle, prompt, max_new_tokens=40)
+    assert "巴黎" in gf.load(GRANITE, precision="int8").chat(messages)

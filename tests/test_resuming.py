@@ -21,6 +21,14 @@ SPEC = {"width": 32, "layers": 1, "context": 32, "dropout": 0.1}
 OPTIONS = {"steps": 12, "batch_tokens": 96, "spec": SPEC, "progress": False, "precision": "fp32", "device": "cpu"}
 FLAGS = ["--batch-tokens=96", "--precision=fp32", "--device=cpu", *(f"--set={name}={x}" for name, x in SPEC.items())]
 
+# Uneven lines, so that there is padding, and so many experts that some get no token in a step.
+EXPERTS = {
+    router: {"preset": "deepseek", "each_line": True, "spec": SPEC | {"experts": 48, "router": router}}
+    for router in ("sigmoid", "softmax")
+}
+RUNS = {task: (task, {}) for task in ("mlm", "translate", "entities", "chat")}
+RUNS |= {router: ("lm", options) for router, options in EXPERTS.items()}
+
 
 class Killed(BaseException):
     pass
@@ -42,10 +50,11 @@ def before_step(monkeypatch, number, action):
     monkeypatch.setattr(Stepper, "update", watched)
 
 
-@pytest.mark.parametrize("task", ["mlm", "translate"])
-def test_a_run_that_dies_at_each_write_in_turn_ends_with_the_same_weights(tmp_path, monkeypatch, task):
+@pytest.mark.parametrize("name", ["mlm", "translate", *EXPERTS])
+def test_a_run_that_dies_at_each_write_in_turn_ends_with_the_same_weights(tmp_path, monkeypatch, name):
     """Each try gets one file further than the last. The steps span epochs, and stop in the middle of them."""
-    file, options = write_file(task, tmp_path, records=30), OPTIONS | {"save_every": 2}
+    task, own = RUNS[name]
+    file, options = write_file(task, tmp_path, records=30), OPTIONS | own | {"save_every": 2}
     gf.train(task, file, tmp_path / "whole", **options)
     move = atomic.move_into_place
     for survives in count():
@@ -65,7 +74,7 @@ def test_a_run_that_dies_at_each_write_in_turn_ends_with_the_same_weights(tmp_pa
     assert survives > 5
     assert weights_gap(tmp_path / "whole", tmp_path / "broken") == 0
     whole, broken = (json.loads((tmp_path / name / "metrics.json").read_bytes()) for name in ("whole", "broken"))
-    assert (whole["losses"], whole["validation"]) == (broken["losses"], broken["validation"])
+    assert all(whole[key] == broken[key] for key in ("losses", "validation", "expert_load"))
 
 
 def test_a_process_killed_at_random_moments_ends_with_the_same_weights(tmp_path):
@@ -121,9 +130,10 @@ def test_a_diverging_loss_stops_the_run_and_keeps_the_best_model(tmp_path, monke
     assert torch.isfinite(gf.load(out).logits("床前")).all()
 
 
-@pytest.mark.parametrize("task", ["translate", "entities", "chat", "mlm"])
-def test_a_batch_in_parts_teaches_what_it_does_whole(tmp_path, task):
-    file, options = write_file(task, tmp_path), OPTIONS | {"steps": 4, "batch_tokens": 256}
+@pytest.mark.parametrize("name", RUNS)
+def test_a_batch_in_parts_teaches_what_it_does_whole(tmp_path, name):
+    task, own = RUNS[name]
+    file, options = write_file(task, tmp_path), OPTIONS | own | {"steps": 4, "batch_tokens": 256}
     gf.train(task, file, tmp_path / "whole", **options)
     gf.train(task, file, tmp_path / "parts", micro_tokens=70, **options)
     gf.train(task, file, tmp_path / "other", **options | {"batch_tokens": 200})
@@ -133,12 +143,14 @@ def test_a_batch_in_parts_teaches_what_it_does_whole(tmp_path, task):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="names the loopback interface")
-def test_two_processes_match_one(tmp_path):
-    file = write_file("translate", tmp_path)
-    gf.train("translate", file, tmp_path / "one", **OPTIONS)
+@pytest.mark.parametrize("name", ["translate", *EXPERTS])
+def test_two_processes_match_one(tmp_path, name):
+    task, own = RUNS[name]
+    gf.train(task, file := write_file(task, tmp_path), tmp_path / "one", **OPTIONS | own)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    arguments = ["train", "translate", file, "--out", tmp_path / "two", "--steps=12", "--json", *FLAGS]
+    arguments = ["train", task, file, "--out", tmp_path / "two", "--steps=12", "--json", *FLAGS]
+    arguments += ["--preset=deepseek", "--each-line", "--set=experts=48", f"--set=router={name}"] * bool(own)
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     result = subprocess.run(
         [*torchrun, "-m", "glassformer", *arguments], capture_output=True, env=os.environ | loopback
@@ -146,7 +158,8 @@ def test_two_processes_match_one(tmp_path):
     assert result.returncode == 0, result.stderr.decode()
     assert json.loads(result.stdout)["steps"] == 12
     assert result.stderr.count(b"processes 2") == 1
-    assert weights_gap(tmp_path / "one", tmp_path / "two") < 1e-4
+    # Muon magnifies rounding in the gradient of an expert that had only a few tokens.
+    assert weights_gap(tmp_path / "one", tmp_path / "two") < (1e-3 if own else 1e-4)
 
 
 def test_a_run_that_replaces_a_model_and_dies_at_once_is_not_taken_for_finished(tmp_path, monkeypatch):

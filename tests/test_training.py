@@ -127,7 +127,8 @@ def test_evaluate_agrees_with_sacrebleu(trained, tmp_path):
         *(("translate", family) for family in ("t5", "bart", "marian")),
         *(("classify", family) for family in ("bert", "distilbert", "xlm-roberta", "gpt2")),
         *(("entities", family) for family in ("bert", "qwen2")),
-        *(("chat", family) for family in ("gpt2", "llama")),
+        *(("chat", family) for family in ("gpt2", "llama", "granitemoe")),
+        *(("lm", family) for family in ("deepseek_v3", "qwen2_moe")),
     ],
 )
 def test_fine_tuning_lowers_the_loss_and_transformers_loads_the_result(tiny, tmp_path, task, family):
@@ -204,6 +205,12 @@ def test_the_commands_say_what_they_read_and_print_json(run, tmp_path):
         (["lm", "--width", "1000000", "--layers", "100"], "the limit"),
         (["lm", "--set", "encoder_layers=2"], "needs decoder layers"),
         (["lm", "--weight-decay", "-1"], "weight_decay"),
+        (["lm", "--balance", "1"], "with experts"),
+        (["mlm", "--preset", "deepseek"], "needs encoder layers"),
+        (["lm", "--preset", "deepseek", "--heads", "0"], "heads"),
+        (["lm", "--preset", "deepseek", "--set", "active_experts=9"], "active_experts"),
+        (["lm", "--preset", "deepseek", "--set", "dense_layers=1"], "such as [0]"),
+        (["lm", "--preset", "deepseek", "--set", "experts=100000000"], "experts"),
         (["lm", "--valid", "missing.txt"], "missing.txt"),
         (["lm", "--from", "bert"], "cannot learn lm"),
         (["lm", "--from", "gpt2", "--freeze", "1"], "--freeze is for classify"),

@@ -14,13 +14,15 @@ from glassformer.training.loop.examples import NO_ANSWER, Batch, Example, number
 from glassformer.training.loop.kernels import cpu_kernels
 from glassformer.training.loop.optimisers import orthogonalise
 from glassformer.training.loop.update import SummedLoss
-from support.networks import random_network
+from support.networks import EXPERTS, LATENT, random_network
 
 LLAMA = {"decoder_layers": 2, "positions": "rotary", "norm": "rms", "gated": True, "activation": "silu"}
 SHAPES = {
     "llama": LLAMA | {"qkv_bias": False, "ffn_bias": False},
     "qwen2": LLAMA | {"kv_heads": 2},
     "qwen3": LLAMA | {"qk_norm": True},
+    # Each token takes both experts, for bf16 might tip a choice.
+    "deepseek": LLAMA | LATENT | EXPERTS | {"experts": 2, "query_latent_size": 12, "rotary_interleaved": True},
     "gpt2": {"decoder_layers": 2},
     "bert": {"encoder_layers": 2, "norm_place": "post", "head": "masked-token", "head_activation": "gelu"},
     "t5": {"encoder_layers": 1, "decoder_layers": 2, "positions": "relative", "norm": "rms"},

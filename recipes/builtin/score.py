@@ -15,6 +15,13 @@ from prepare import read_pairs
 from verse import clauses, is_regular, split_poems
 
 POEMS, BLANKS = 200, 3000
+TOPICS = {
+    "war": "战兵军戍塞胡剑征",
+    "temples": "僧寺禅佛钟",
+    "parting": "送别离",
+    "court": "宫殿帝皇御",
+    "flowers": "花柳莺蝶",
+}
 HAN = re.compile("[\u4e00-\u9fff]")
 
 
@@ -28,6 +35,39 @@ def score_poet(model: gf.Model, data: Path, split: str) -> None:
     copied = [clause in known for poem in written for clause in clauses(poem)]
     print(*written[:3], sep="\n")
     print(f"regular poems {np.mean([*map(is_regular, written)]):.1%}, clauses copied {np.mean(copied):.1%}")
+
+
+def score_poet_experts(model: gf.Model, data: Path, split: str) -> None:
+    score_poet(model, data, split)
+    poems = [poem for poem in split_poems(data)[split] if is_regular(poem)]
+    traces = [model.trace(poem, keep="*.routing") for poem in poems]
+    clues = [clue for poem in poems for clue in clues_in(poem)]
+    for layer in model.plan.mixtures:
+        routing = np.concatenate([trace[f"{layer}.ffn.routing"].numpy() for trace in traces])
+        taken = (routing > 0).sum(axis=0)
+        print(f"{layer}: each expert takes", *(f"{load:.2f}" for load in taken / taken.mean()), "times its share")
+        guesses = {kind: guessed([clue[kind] for clue in clues], routing.argmax(axis=1)) for kind in clues[0]}
+        print("    the first expert is guessed from", *(f"{kind} {share:.0%}" for kind, share in guesses.items()))
+
+
+def clues_in(poem: str) -> list[dict[str, object]]:
+    """For each character: what might decide its expert. A poem's topic is the one that it has most words of."""
+    counts = {topic: sum(map(poem.count, words)) for topic, words in TOPICS.items()}
+    topic, size = max(counts, key=counts.__getitem__) if any(counts.values()) else None, len(clauses(poem)[0])
+    return [
+        {"nothing": None, "topic": topic, "place": (size, at % (size + 1)), "character": character}
+        for at, character in enumerate(poem)
+    ]
+
+
+def guessed(clues: list[object], experts: np.ndarray) -> float:
+    """The share that is right in the second half, by the commonest expert for each clue in the first."""
+    pairs, half = list(zip(clues, experts, strict=True)), len(clues) // 2
+    seen: dict[object, Counter[int]] = defaultdict(Counter)
+    for clue, expert in pairs[:half]:
+        seen[clue][expert] += 1
+    anywhere = Counter(experts[:half])
+    return float(np.mean([(seen[clue] or anywhere).most_common(1)[0][0] == expert for clue, expert in pairs[half:]]))
 
 
 class NeighbourCounts:
@@ -97,7 +137,12 @@ def score_translator(model: gf.Model, data: Path, split: str) -> None:
 
 
 def main() -> None:
-    scorers = {"poet": score_poet, "reader": score_reader, "translator": score_translator}
+    scorers = {
+        "poet": score_poet,
+        "poet-experts": score_poet_experts,
+        "reader": score_reader,
+        "translator": score_translator,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=scorers)
     parser.add_argument("data", type=Path, help="as for prepare.py")

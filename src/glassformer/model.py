@@ -25,7 +25,7 @@ from glassformer.explain.effects import HeadEffect, WordEffect, head_effects, wo
 from glassformer.explain.gradients import Metric, gradients
 from glassformer.explain.lens import Lens, lens
 from glassformer.explain.patching import Patching, patch
-from glassformer.explain.switches import Head, Link, switch_off
+from glassformer.explain.switches import Expert, Head, Link, switch_off
 from glassformer.explain.trace import Origin, Trace, record
 from glassformer.nn.kernels import ENGINES
 from glassformer.nn.spec import Spec
@@ -244,12 +244,19 @@ class Model:
         return patch(self.origin, own, other, metric, over, attention)
 
     def switch_off(
-        self, *, heads: Sequence[Head] = (), links: Sequence[Link] = (), positions: bool = False, mask: bool = False
+        self,
+        *,
+        heads: Sequence[Head] = (),
+        links: Sequence[Link] = (),
+        experts: Sequence[Expert] = (),
+        positions: bool = False,
+        mask: bool = False,
     ) -> Edits:
         """Edits that switch off heads (attention, layer, head), links (the same, then a query's position and a
-        key's), the position code or the causal mask. `attention` is "encoder", "decoder" or "cross".
+        key's), experts (stack, layer, expert), the position code or the causal mask. `attention` is "encoder",
+        "decoder" or "cross".
         """
-        return switch_off(self.plan, heads, links, positions, mask)
+        return switch_off(self.plan, heads, links, experts, positions, mask)
 
     @one_or_many
     def attribute(self, text: list[Text]) -> list[list[Attribution]]:

@@ -1,5 +1,7 @@
 """Holding our results against those of `transformers`."""
 
+from contextlib import ExitStack
+
 import torch
 
 from support.texts import ENGLISH
@@ -90,3 +92,37 @@ def gradient_gaps(model, oracle, text, metric):
     assert min(x.abs().max() for x in expected) > 1e-3
     ours = model.gradients(text, metric, keep=list(theirs))
     return {name: largest_gap(ours[name], x[0]) for name, x in zip(theirs, expected, strict=True)}
+
+
+NEAR_TIE = 1e-4
+
+
+def gap_but_for_near_ties(logits, oracle, text):
+    """For Granite. Where a token's last chosen expert leads the next by less than NEAR_TIE, rounding may take either.
+
+    So at the first token that differs, `transformers` is made to take the other side of its nearest tie, and all tokens
+    are compared again. Returns the largest difference, and how many ties were turned.
+    """
+    routers, turned, leads = [layer.block_sparse_moe.router for layer in oracle.model.model.layers], set(), {}
+
+    def choose(router, _, outputs):
+        scores, experts = outputs[0].topk(router.top_k + 1)
+        leads[router] = scores[:, -2] - scores[:, -1]
+        for token in (token for own, token in turned if own is router):
+            scores[token, -2], experts[token, -2] = scores[token, -1], experts[token, -1]
+        return outputs[0], scores[:, :-1].softmax(dim=-1), experts[:, :-1]
+
+    with ExitStack() as hooks:
+        gaps = (logits - run_oracle(oracle, text, None).logits[0]).abs().amax(dim=1)
+        for router in routers:
+            hooks.enter_context(router.register_forward_hook(choose))
+        if gaps.max() >= 1e-3:
+            run_oracle(oracle, text, None)  # for the leads
+        while gaps.max() >= 1e-3:
+            token = int((gaps >= 1e-3).nonzero()[0])
+            nearest = min(routers, key=lambda router: leads[router][token])
+            if leads[nearest][token] >= NEAR_TIE or (nearest, token) in turned:
+                break
+            turned.add((nearest, token))
+            gaps = (logits - run_oracle(oracle, text, None).logits[0]).abs().amax(dim=1)
+    return float(gaps.max()), len(turned)

@@ -39,7 +39,7 @@ def info(
         facts[""] = "`glassformer info --clear-cache` empties it. What is needed is made again."
     details = facts.pop("spec", {})
     defaults = facts.pop("defaults", {})
-    print_table((), ((key, _plain(value)) for key, value in facts.items()), "<<")
+    print_table((), ((key.replace("_", " "), _plain(value)) for key, value in facts.items()), "<<")
     print()
     if details:
         print_table(
@@ -86,6 +86,8 @@ def _about_model(name: str) -> dict[str, Any]:
         "family": checkpoint.family.name,
         "kind": plan.kind,
         "parameters": plan.parameters,
+        "active_parameters": plan.active_parameters,
+        "cache_bytes_per_token": 4 * plan.cached,  # in fp32
         "commands": [*verbs, *["embed", "search"] * (not gives_one_score(checkpoint)), "explain"],
         "spec": asdict(checkpoint.spec),
     }
@@ -93,5 +95,5 @@ def _about_model(name: str) -> dict[str, Any]:
 
 def _plain(value: object) -> str:
     if isinstance(value, list | tuple):
-        return ", ".join(value)
+        return ", ".join(map(str, value))
     return f"{value:,}" if type(value) is int else str(value)

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from glassformer.checkpoints.skeleton import skeleton
 from glassformer.experiments.small import count_weights
-from glassformer.nn.attention import Attention, make_mask
+from glassformer.nn.attention import make_mask
+from glassformer.nn.block import make_attention
 from glassformer.nn.heads import Head
 from glassformer.nn.layers import Dropout, make_norm
 from glassformer.nn.planning import make_plan
@@ -35,7 +36,7 @@ class RecurrentBlock(nn.Module):
         self.onwards = getattr(nn, cell)(width, size, batch_first=True)
         self.backwards = None if stack.causal else getattr(nn, cell)(width, size, batch_first=True)
         if cross := plan.attentions.get("cross"):
-            self.cross_norm, self.cross_attention = make_norm(cross.norm), Attention(cross)
+            self.cross_norm, self.cross_attention = make_norm(cross.norm), make_attention(cross)
 
     def forward(self, x: Tensor, real: Tensor | None, memory: Tensor | None, memory_bias: Tensor | None) -> Tensor:
         """[B, T, W] -> [B, T, W]"""

@@ -1,11 +1,8 @@
 """What running a model costs, for the explanations that run it many times."""
 
-import math
-
-from glassformer.plan import Plan, tensor_shapes
+from glassformer.plan import Plan
 
 
 def cost_of_run(plan: Plan, tokens: int) -> float:
-    """Multiplications, roughly: each token meets each weight of the blocks, and each other token in each layer."""
-    weights = sum(math.prod(shape) for name, shape in tensor_shapes(plan).items() if ".blocks." in name)
-    return tokens * (weights + 2 * plan.layers * plan.width * tokens) / len(plan.stacks)
+    """Multiplications, roughly: a token meets the blocks' active weights, and each other token in each layer."""
+    return tokens * (plan.active_block_weights + 2 * plan.layers * plan.width * tokens) / len(plan.stacks)

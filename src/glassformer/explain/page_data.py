@@ -16,7 +16,7 @@ from glassformer.explain.query_token import Focus, asking_stack, attentions, cho
 from glassformer.explain.ranking import plain_patterns, score_surprise
 from glassformer.explain.selection import Selection, select
 from glassformer.explain.trace import Trace
-from glassformer.plan import StackName
+from glassformer.plan import MixturePlan, StackName
 from glassformer.tasks.prediction import candidates
 from glassformer.text.printable import printable
 from glassformer.text.tokenizer import Tokens
@@ -48,6 +48,7 @@ def describe(trace: Trace, chosen: Selection) -> Plain:
         "sides": sides,
         "attentions": [_attention(trace, start) for start in starts],
         "attention": chosen.focus.view,
+        "mixtures": [_mixture(trace, name, mixture) for name, mixture in plan.mixtures.items()],
         "answer": asdict(read_answer(trace)),
         "writer": trace.writer,
         "beams": checkpoint.generation.get("num_beams") or 1,
@@ -149,4 +150,19 @@ def _attention(trace: Trace, start: Selection) -> Plain:
             "layer": start.layer,
             "head": start.head,
         },
+    }
+
+
+def _mixture(trace: Trace, name: str, plan: MixturePlan) -> Plain:
+    (stack, layer), bias = name.split("."), plan.balancing_bias
+    # A module of the user's own may have taken its place.
+    biases = dict(trace.origin.network.named_buffers()).get(bias.name) if bias else None
+    return {
+        "stack": stack,
+        "layer": int(layer),
+        "kept": f"{name}.ffn.routing" in trace,
+        "experts": len(plan.experts),
+        "shared": plan.shared is not None,
+        "biases": None if biases is None else biases.tolist(),
+        **plan.routing._asdict(),
     }

@@ -1,4 +1,4 @@
-"""The usual edits, ready made: a head, a link, the position code or the causal mask switched off."""
+"""The usual edits, ready made: a head, a link, an expert, the position code or the causal mask switched off."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,17 +15,22 @@ from glassformer.plan import Plan
 
 Head = tuple[str, int, int]  # attention, layer, head
 Link = tuple[str, int, int, int, int]  # the same, then the positions of a query and a key
+Expert = tuple[str, int, int]  # stack, layer, expert
 
 _POSITION_TAPS = {"learned": "positions", "sinusoidal": "positions", "rotary": "angles", "relative": "bias"}
 
 
-def switch_off(plan: Plan, heads: Sequence[Head], links: Sequence[Link], positions: bool, mask: bool) -> Edits:
-    """A silenced head adds nothing. The weight of a cut link goes to the other keys, as with a mask."""
+def switch_off(
+    plan: Plan, heads: Sequence[Head], links: Sequence[Link], experts: Sequence[Expert], positions: bool, mask: bool
+) -> Edits:
+    """A silenced head or expert adds nothing. The weight of a cut link goes to the other keys, as with a mask."""
     edits: dict[str, Edit] = {}
     for name, places in _by_tap(plan, heads, "mixed", ("head",)).items():
         edits[name] = partial(_fill, places, 0.0)
     for name, places in _by_tap(plan, links, "scores", ("head", "query", "key")).items():
         edits[name] = partial(_cut, places)
+    for name, numbers in _experts_by_tap(plan, experts).items():
+        edits[name] = partial(_silence_experts, numbers)
     if positions:
         if plan.first_stack.position_code == "none":
             raise GlassformerError("This model has no position code to switch off.")
@@ -52,6 +57,29 @@ def _by_tap(
             check_count(f"The {axis}", index, least=0, most=size - 1)
         places[tap_name(view, layer, tap)].append(tuple(place))
     return places
+
+
+def _experts_by_tap(plan: Plan, experts: Sequence[Expert]) -> dict[str, list[int]]:
+    numbers: dict[str, list[int]] = defaultdict(list)
+    for item in experts:
+        if not plan.mixtures:
+            raise GlassformerError("This model has no experts to switch off. poet-experts has.")
+        if not isinstance(item, tuple | list) or len(item) != 3:
+            raise GlassformerError(f"Give a list of (stack, layer, expert), not {experts!r}.")
+        stack, layer, expert = item
+        check_choice("The stack of this model", stack, list(plan.stacks))
+        check_count("The layer", layer, least=0, most=len(attentions(plan, stack)) - 1)
+        if (mixture := plan.mixtures.get(f"{stack}.{layer}")) is None:
+            raise GlassformerError(f"Layer {layer} has one plain feed-forward network, and no experts. Choose another.")
+        check_count("The expert", expert, least=0, most=len(mixture.experts) - 1)
+        numbers[f"{stack}.{layer}.ffn.routing"].append(expert)
+    return numbers
+
+
+def _silence_experts(numbers: list[int], routing: Tensor) -> Tensor:
+    """Its tokens go to no other expert instead, so the change is this one's alone."""
+    routing[:, numbers] = 0
+    return routing
 
 
 def _cut(places: Sequence[tuple[int, ...]], scores: Tensor) -> Tensor:

@@ -66,6 +66,8 @@ def _check_choices(figure: Traced, scenes: list[Plain], source: Source) -> None:
     if figure.show in ("steps", "mask") and name == "encoder":
         raise source.mistake(f"{figure.show} shows the decoder. Leave this line out.", "attention")
     attention = attentions[name]
+    if figure.show == "experts" and figure.layer not in (None, *(one["layer"] for one in scenes[0]["mixtures"])):
+        raise source.mistake(f"layer {figure.layer} of {figure.model} has no experts.", "layer")
     for key, chosen, count in (
         ("layer", figure.layer, len(attention["layers"])),
         ("head", figure.head, attention["heads"]),

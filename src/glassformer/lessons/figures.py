@@ -28,7 +28,7 @@ class _Part(BaseModel, extra="forbid"):
 class Traced(_Part):
     """A view of the explorer."""
 
-    show: Literal["steps", "mask", "lines", "heads", "arithmetic", "compare"]
+    show: Literal["steps", "mask", "lines", "heads", "arithmetic", "compare", "experts"]
     model: str
     texts: Texts
     attention: Literal["", "encoder", "decoder", "cross"] = ""
@@ -36,18 +36,18 @@ class Traced(_Part):
     to: str = ""
     layer: NonNegativeInt | None = None
     head: NonNegativeInt | None = None
-    part: Annotated[int, Field(ge=1, le=4)] | None = None  # of the arithmetic's four
+    part: Annotated[int, Field(ge=1, le=4)] | None = None  # of the arithmetic's four, or the experts' two
 
     @model_validator(mode="after")
     def _fits_its_view(self) -> Self:
         if self.show == "compare" and len(self.texts) != 2:
             raise ValueError("compare takes two texts")
-        if self.part and self.show != "arithmetic":
-            raise ValueError("only arithmetic has parts")
+        if (self.part or 0) > {"arithmetic": 4, "experts": 2}.get(self.show, 0):
+            raise ValueError("only arithmetic has parts, four, and experts, two")
         return self
 
     def asks(self) -> list[Ask]:
-        jobs: dict[str, Job] = {"arithmetic": "trace", "steps": "steps", "mask": "steps"}
+        jobs: dict[str, Job] = {"arithmetic": "trace", "steps": "steps", "mask": "steps", "experts": "routing"}
         return [Ask(model=self.model, job=jobs.get(self.show, "weights"), text=text) for text in self.texts]
 
 
@@ -69,12 +69,12 @@ class Order(_Part):
         return [Ask(model=self.model, job="order", text=text) for pair in self.pairs for text in pair]
 
 
-class Codes(_Part):
-    show: Literal["codes"]
+class OfModels(_Part):
+    show: Literal["codes", "cache"]
     models: list[str]
 
     def asks(self) -> list[Ask]:
-        return [Ask(model=model, job="code", text="") for model in self.models]
+        return [Ask(model=model, job="code" if self.show == "codes" else "cache", text="") for model in self.models]
 
 
 class Panel(_Part):
@@ -147,15 +147,20 @@ class ByHand(_Part):
 
 class Chart(_Part):
     show: Literal["chart"]
-    experiment: Literal["memory", "parallel", "order", "peek", "heads", "translation", "pretraining"]
+    experiment: Literal["memory", "parallel", "order", "peek", "heads", "translation", "experts", "pretraining"]
     command: str
     titles: list[str]  # of its measures, in order. One with an empty title, or with none, is left out
     names: dict[str, str] = {}  # of its sides, in the lesson's words
+
+
+class Rework(_Part):
+    show: Literal["rework"]
+    tokens: Annotated[list[Text], Field(min_length=2, max_length=12)]
 
 
 class Plain(_Part):
     show: Literal["race", "learn"]
 
 
-Figure = Traced | OfTexts | Order | Codes | Answers | Dot | ByHand | Chart | Plain
+Figure = Traced | OfTexts | Order | OfModels | Rework | Answers | Dot | ByHand | Chart | Plain
 FIGURES: TypeAdapter[Figure] = TypeAdapter(Annotated[Figure, Field(discriminator="show")])

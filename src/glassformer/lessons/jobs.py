@@ -14,17 +14,19 @@ from glassformer.explain import page_data
 from glassformer.explain.drawing import MOST_PAGE_BYTES
 from glassformer.explain.effects import edit_effect
 from glassformer.explain.page_data import Plain, pack
-from glassformer.explain.query_token import choose_focus
+from glassformer.explain.query_token import attentions, choose_focus
 from glassformer.explain.selection import select
 from glassformer.model import Model
 from glassformer.nn.positions import fixed_sinusoids
+from glassformer.plan import LatentAttentionPlan
 from glassformer.tasks.inputs import require_head
 from glassformer.tasks.prediction import Candidate, standard_masks
 from glassformer.tasks.teacher_forcing import readings
 
 Verb = Literal["predict", "fill", "generate", "chat", "classify", "entities", "search"]
-Traced = Literal["weights", "trace", "steps"]
-Job = Verb | Traced | Literal["tokens", "order", "code", "removal"]
+Traced = Literal["weights", "trace", "steps", "routing"]
+Job = Verb | Traced | Literal["tokens", "order", "code", "cache", "removal"]
+WITHOUT_TEXT = ("code", "cache")
 
 NEW_TOKENS = 48
 MOST_SEARCHED = 20
@@ -32,7 +34,19 @@ CODE_POSITIONS, CODE_CHANNELS = 24, 48
 _STEPS = 8
 _NEAREST = 5
 _SHOWN_LINKS = 8
-_ARITHMETIC = (".q", ".k", ".v", ".products", ".scores", ".weights", ".mixed", "self.output", "cross.output", ".bias")
+_ARITHMETIC = (
+    ".q",
+    ".k",
+    ".v",
+    ".products",
+    ".scores",
+    ".weights",
+    ".mixed",
+    "self.output",
+    "cross.output",
+    ".bias",
+    ".latent",
+)
 
 
 class Ask(BaseModel, frozen=True):
@@ -43,8 +57,8 @@ class Ask(BaseModel, frozen=True):
 
 
 def do(model: Model, ask: Ask) -> Plain:
-    if ask.job == "code":  # the one job with no text
-        return _code(model)
+    if ask.job in WITHOUT_TEXT:
+        return _code(model) if ask.job == "code" else _cache(model)
     text = standard_masks(ask.text) if model.plan.head.kind == "masked-token" else ask.text
     done = _LOOKS[ask.job](model, text) if ask.job in _LOOKS else _answer(model, ask, text)
     return done | {"unknown": page_data.unknown_in(model.checkpoint, text, model.tokenize(text))}
@@ -127,6 +141,22 @@ def _code(model: Model) -> Plain:
     return {"scheme": scheme, "table": pack(table[:CODE_POSITIONS])}
 
 
+def _cache(model: Model) -> Plain:
+    """What a layer keeps of one token."""
+    if "decoder" not in model.plan.stacks:
+        raise GlassformerError(f"{model.name} has no decoder, and so no cache. Name another model.")
+    layers = attentions(model.plan, "decoder")
+    sizes = {name: getattr(layers[0], name) for name in ("heads", "kv_heads", "head_size", "value_size", "cached")}
+    latent = layers[0].latent_norm.size if isinstance(layers[0], LatentAttentionPlan) else 0
+    return sizes | {"latent": latent, "layers": len(layers)}
+
+
+def _routing(model: Model, text: str) -> Plain:
+    if not model.plan.mixtures:
+        raise GlassformerError("It has no experts. Name a model that has, such as poet-experts.")
+    return _saved(model, text, (".router", ".routing"))
+
+
 def _removal(model: Model, text: str) -> Plain:
     """The heaviest link of each head from where the answer is read, and what cutting it changes."""
     trace = model.trace(text, keep="*.weights")
@@ -147,6 +177,7 @@ _LOOKS: dict[str, Callable[[Model, str], Plain]] = {
     "weights": _saved,
     "trace": partial(_saved, endings=_ARITHMETIC),
     "steps": _steps,
+    "routing": _routing,
     "tokens": _tokens,
     "order": _order,
     "removal": _removal,

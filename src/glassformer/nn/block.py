@@ -56,5 +56,7 @@ class Block(nn.Module):
         return norm(x) if self.norm_place == "pre" else x
 
     def add(self, norm: nn.Module, x: Tensor, y: Tensor) -> Tensor:
-        x = x.add(self.dropout(y), alpha=self.residual_scale)  # the residual connection: x + scale · y
+        if self.residual_scale != 1:
+            y = y * self.residual_scale
+        x = x + self.dropout(y)  # the residual connection
         return norm(x) if self.norm_place == "post" else x

@@ -21,7 +21,7 @@ from glassformer.explain.effects import edit_effect, head_effects, word_effects
 from glassformer.explain.query_token import attentions, choose_focus, views_of
 from glassformer.explain.ranking import rank_for
 from glassformer.explain.selection import select
-from glassformer.explain.switches import Head, Link
+from glassformer.explain.switches import Expert, Head, Link
 from glassformer.explain.trace import Trace
 from glassformer.lessons.markdown import Lessons
 from glassformer.model import Model
@@ -45,6 +45,7 @@ _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cac
 class Switches(BaseModel):
     heads: list[Head] = []
     links: list[Link] = []
+    experts: list[Expert] = []
     positions: bool = False
     mask: bool = False
 
@@ -114,9 +115,10 @@ def _add_looking(app: FastAPI, runs: Runs) -> None:
 
     @app.post("/api/tensor")
     def tensor(run: OfRun, name: Text, index: Annotated[list[NonNegativeInt | None], Body(max_length=2)]) -> Any:
-        """A part of a tap: never more than one head's table, or one vector for each head."""
+        """A part of a tap: never more than one head's table, one vector for each head, or one router's table."""
         trace = runs.trace(run)
-        if name not in trace or name == "logits" or all(at is None for at in index):
+        is_too_much = all(at is None for at in index) and not name.endswith(".routing")
+        if name not in trace or name == "logits" or is_too_much:
             raise Refusal("request", 400)
         for at, size in zip(index, trace[name].shape, strict=False):
             check_count("The index", at or 0, least=0, most=size - 1)

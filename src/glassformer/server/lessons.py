@@ -12,7 +12,7 @@ from glassformer.errors import log
 from glassformer.explain.page_data import Plain
 from glassformer.lessons.checking import check
 from glassformer.lessons.course import describe, recordings
-from glassformer.lessons.jobs import Ask, Traced, do
+from glassformer.lessons.jobs import WITHOUT_TEXT, Ask, Traced, do
 from glassformer.lessons.live_training import learn
 from glassformer.lessons.markdown import Lessons
 from glassformer.page.document import to_json
@@ -56,7 +56,7 @@ def check_lessons(runs: Runs, lessons: Lessons) -> None:
 
 def _result(runs: Runs, ask: Ask) -> Plain:
     model = runs.model(Run(model=ask.model, text=""))
-    for text in [ask.text, *ask.among] * (ask.job != "code"):
+    for text in [ask.text, *ask.among] * (ask.job not in WITHOUT_TEXT):
         tokens = model.tokenize(runs.text(Run(model=ask.model, text=text)))
         check_work(model.plan, len(tokens.ids), runs=_RUNS_OF_A_FIGURE)
     with runs.turn():

@@ -103,21 +103,19 @@ class _Assembler:
         scale: Tensor | None = None,
         **step: Any,
     ) -> None:
-        """`scale` has a number for each input. With `experts`, the parts are one's after another's."""
+        """`scale` has a number for each input."""
         if storage == Storage.FP32 and all(part.dtype == torch.bfloat16 for part in parts):
             storage = Storage.BF16  # published in bf16: the same results to the bit, from half the bytes
         if storage == Storage.INT8:
             factors = balancing_factors(parts)
             step["source"] = self._quantised(step["source"], factors, step.get("grouped", False))
             scale = (1 if scale is None else scale) / factors
-        count = len(parts) // step.get("experts", 1)
-        outputs = sum(map(len, parts[:count]))
+        experts = step.get("experts", 1)
+        outputs = sum(map(len, parts)) // experts
         step |= {"op": Op.MATMUL, "size": parts[0].shape[1], "panels": padded(outputs) // PANEL, "storage": storage}
-        offsets = [
-            self.packer.matrix(parts[first : first + count], storage, scale) for first in range(0, len(parts), count)
-        ]
-        biases = torch.zeros(outputs) if bias is None else pad(bias.view(-1, outputs), (0, -outputs % PANEL))
-        self.steps.append(step | {"weight": offsets[0], "bias": self.packer.vector(biases)})
+        step["weight"] = self.packer.matrix(parts, storage, scale, experts)
+        biases = torch.zeros(outputs) if bias is None else pad(bias.view(experts, outputs), (0, -outputs % PANEL))
+        self.steps.append(step | {"bias": self.packer.vector(biases)})
 
     def _quantised(self, source: int, factors: Tensor, grouped: bool) -> int:
         """Where these columns will be in int8. A norm or an activation that has just made them does that too."""

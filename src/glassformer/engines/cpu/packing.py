@@ -1,7 +1,6 @@
 """Copying weights into the layout that the kernels read."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -45,10 +44,19 @@ class Packer:
         whole = F.pad(values.flatten().float(), (0, -values.numel() % PANEL))
         return self._place(len(whole) * FLOAT, lambda room: room.view(torch.float32).copy_(whole))
 
-    def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: Tensor | None = None) -> int:
-        """Matrices [outputs, inputs] as one, each input's weights times its `factor`."""
-        count = padded(sum(map(len, parts))) // PANEL * panel_bytes(storage, parts[0].shape[1])
-        return self._place(count, partial(_pack_matrix, parts, storage, factor))
+    def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: Tensor | None = None, experts: int = 1) -> int:
+        """Matrices [outputs, inputs] as one, each input's weights times its `factor`.
+
+        With several experts, the parts are one's after another's, and each expert begins a new panel.
+        """
+        each = len(parts) // experts
+
+        def copy(room: Tensor) -> None:
+            for expert, own in enumerate(room.chunk(experts)):
+                _pack_matrix(parts[expert * each : (expert + 1) * each], storage, factor, own)
+
+        panels = padded(sum(map(len, parts[:each]))) // PANEL
+        return self._place(experts * panels * panel_bytes(storage, parts[0].shape[1]), copy)
 
     def pack(self) -> np.ndarray:
         block = aligned_bytes(self._bytes)

@@ -1,4 +1,4 @@
-/** @import {AttentionName, Range} from "./types.js" */
+/** @import {AttentionName, Range, Stack} from "./types.js" */
 
 /** All that the reader has chosen. It lives in the URL, after the #. Null leaves the choice to the page. */
 export const USUAL = {
@@ -20,6 +20,7 @@ export const USUAL = {
   special: true,
   offHeads: /** @type {[AttentionName, number, number][]} */ ([]),
   offLinks: /** @type {[AttentionName, number, number, ...Range, ...Range][]} */ ([]),
+  offExperts: /** @type {[Stack, number, number][]} */ ([]),
   offPositions: false,
   offMask: false,
   effects: "",
@@ -45,7 +46,7 @@ export const NO_KEY = /** @type {Range} */ ([0, 0]);
 /** Changes that forget what was chosen among one attention's tokens and heads. */
 export const NEW_ATTENTION = usual("layer", "head", "query", "key", "queryToken", "keyToken", "otherQuery");
 export const NEW_TEXT = { ...NEW_ATTENTION, ...usual("written", "step", "offLinks", "effects") };
-export const NEW_MODEL = { ...NEW_TEXT, ...usual("attention", "offHeads", "offPositions", "offMask") };
+export const NEW_MODEL = { ...NEW_TEXT, ...usual("attention", "offHeads", "offExperts", "offPositions", "offMask") };
 
 /**
  * @param {(keyof State)[]} keys

@@ -25,6 +25,7 @@ export const en = {
     attention: "Attention",
     heads: "All heads",
     arithmetic: "Arithmetic",
+    experts: "Experts",
     flow: "The way through",
     whatIf: "What if",
     compare: "Compare",
@@ -157,6 +158,12 @@ export const en = {
   crossQuery: (token) =>
     `The query comes from the decoder, which has just read “${token}”; the key comes from the encoder.`,
   turned: "Both have been turned by their positions.",
+  /** @type {OfCount} */
+  partlyTurned: (size) => `The last ${size} of each have been turned by their positions.`,
+  latent: "latent",
+  /** @type {(token: string, size: number, turned: number) => string} */
+  latentNote: (token, size, turned) =>
+    `Every head makes its key and value for “${token}” from this one latent of ${size} numbers. The key's last ${turned} are the same in all heads. The cache keeps only those ${size + turned}.`,
   askingToken: "The word's token",
   /** @type {OfCount} */
   sumOfProducts: (size) => `The sum of the ${size} products:`,
@@ -185,6 +192,39 @@ export const en = {
   /** @type {(from: number, to: number) => string} */
   project: (from, to) => `through a trained linear layer, from ${from} numbers to ${to}`,
   attentionAdds: "what attention adds",
+
+  stack: "Stack",
+  expert: "Expert",
+  /** @type {(layer: number, expert: number | string) => string} */
+  expertName: (layer, expert) => `Layer ${layer}, expert ${expert}`,
+  noExperts: "This model has no experts: every token takes the same feed-forward network. poet-experts has them.",
+  /** @type {OfWord} */
+  whichExperts: (token) => `Which experts does “${token}” take?`,
+  /** @type {(experts: number, active: number) => string} */
+  routerNote: (experts, active) => `The router scores ${counted(experts, "expert")}, and chooses the best ${active}.`,
+  routerLogit: "Logit",
+  scorings: { softmax: "Score (softmax)", sigmoid: "Score (sigmoid)" },
+  withBias: "+ bias",
+  /** @type {OfCount} */
+  lowerExperts: (count) => `The ${count} lowest are left out here.`,
+  /** @type {(groups: number, active: number) => string} */
+  groupsNote: (groups, active) =>
+    `The experts form ${groups} groups, and only those in the best ${active} can be chosen.`,
+  biasNote: "The bias evens out the work: it counts in the choice, and not in the weight.",
+  normalisedNote: "A weight is the score's share among the chosen.",
+  plainWeightNote: "A chosen expert's weight is its score.",
+  /** @type {OfCount} */
+  routingScaleNote: (scale) => `It is then multiplied by ${scale}.`,
+  sharedNote: "One more expert, the shared one, takes every token.",
+  /** @type {OfWord} */
+  pathOf: (token) => `“${token}” chooses anew in every layer`,
+  pathNote: "A row for each layer, and a cell for each expert. Click a row to open that layer.",
+  whichTokens: "Which tokens does each expert take?",
+  takenNote: "The colour is strongest where the expert is the token's first choice.",
+  noTokens: "none",
+  expertOffNote: "A ticked expert adds nothing, and no other takes its tokens instead.",
+  expertWeights: "experts' weights",
+  expertsAdd: "experts",
 
   stacks: { encoder: "encoder", decoder: "decoder" },
   /** @type {(stack: string, token: string) => string} */

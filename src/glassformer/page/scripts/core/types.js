@@ -45,6 +45,25 @@
  * @property {number} outputs
  * @property {number} segments
  * @property {boolean} embedding_norm
+ * @property {number} rotary_size
+ * @property {number} latent_size
+ * @property {number} residual_scale
+ */
+
+/**
+ * @typedef {object} Mixture A layer that has experts.
+ * @property {Stack} stack
+ * @property {number} layer
+ * @property {boolean} kept Whether the trace has its routing.
+ * @property {number} experts
+ * @property {number} active
+ * @property {boolean} shared
+ * @property {"softmax" | "sigmoid"} scoring
+ * @property {number[] | null} biases
+ * @property {number} groups
+ * @property {number} active_groups
+ * @property {boolean} normalise
+ * @property {number} scale
  */
 
 /** @typedef {{token: string, probability: number}} Candidate */
@@ -63,6 +82,7 @@
  * @property {Record<string, Side>} sides
  * @property {Attention[]} attentions
  * @property {AttentionName} attention The one to show first.
+ * @property {Mixture[]} mixtures
  * @property {Answer} answer
  * @property {"model" | "given" | "steered"} writer Of an encoder-decoder's output. Else "model".
  * @property {number} beams

@@ -14,6 +14,7 @@ import { labelOf, rangeOf } from "../core/words.js";
 import { stepping } from "../explorer/stepping.js";
 import { arithmeticView } from "../explorer/view-arithmetic.js";
 import { compareView } from "../explorer/view-compare.js";
+import { expertsView } from "../explorer/view-experts.js";
 import { rankingCard } from "../explorer/view-heads.js";
 import { arcs } from "../widgets/arcs.js";
 import { card, unknownWarning } from "../widgets/basic.js";
@@ -44,6 +45,7 @@ const VIEWS = {
   lines: ["weights", linesView],
   heads: ["weights", headsView],
   arithmetic: ["trace", arithmeticView],
+  experts: ["routing", expertsView],
   compare: ["weights", (context) => compareView({ ...context, live: null })],
 };
 

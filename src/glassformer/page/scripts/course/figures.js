@@ -3,6 +3,7 @@
 import { h } from "../core/dom.js";
 import { answersFigure } from "./figure-answers.js";
 import { byHandFigure, dotFigure } from "./figure-by-hand.js";
+import { cacheFigure, reworkFigure } from "./figure-cache.js";
 import { chartFigure } from "./figure-chart.js";
 import { learnFigure } from "./figure-learn.js";
 import { codesFigure, orderFigure } from "./figure-positions.js";
@@ -14,6 +15,7 @@ import { tracedFigure } from "./figure-traced.js";
 const FIGURES = {
   answers: answersFigure,
   "by-hand": byHandFigure,
+  cache: cacheFigure,
   chart: chartFigure,
   codes: codesFigure,
   dot: dotFigure,
@@ -21,6 +23,7 @@ const FIGURES = {
   order: orderFigure,
   race: raceFigure,
   removal: removalFigure,
+  rework: reworkFigure,
   tokens: tokensFigure,
 };
 

@@ -99,6 +99,21 @@ export const courseEn = {
   looksAt: "Looks at",
   change: "Change",
 
+  withCache: "With a cache",
+  withoutCache: "With no cache",
+  reworkNote: "A row for each step. A filled token is computed; an outlined one is read from the cache.",
+  /** @type {OfCount} */
+  computed: (count) => `Tokens computed: ${count}`,
+  /** @type {OfCount} */
+  wholeCache: (heads) => `${heads} heads, each with its own k and v`,
+  /** @type {(heads: number, shared: number) => string} */
+  sharedCache: (heads, shared) => `${heads} heads share ${shared} of each`,
+  /** @type {OfCount} */
+  latentCache: (heads) => `${heads} heads, and one latent c`,
+  /** @type {(kept: number, whole: number, layers: number) => string} */
+  keeps: (kept, whole, layers) =>
+    `${kept} numbers a token${kept < whole ? `, not ${whole.toLocaleString("en")},` : ""} in each of ${layers} layers.`,
+
   paste: "Paste a text to learn",
   train: "Train",
   stop: "Stop",

@@ -84,6 +84,16 @@ export const courseZh = {
   looksAt: "看向",
   change: "变化",
 
+  withCache: "有缓存",
+  withoutCache: "没有缓存",
+  reworkNote: "每行是一步。实心的词元要计算，空心的直接从缓存里取。",
+  computed: (count) => `共计算 ${count} 个词元`,
+  wholeCache: (heads) => `${heads} 个头，各有自己的 k 和 v`,
+  sharedCache: (heads, shared) => `${heads} 个头共用 ${shared} 套 k 和 v`,
+  latentCache: (heads) => `${heads} 个头，只存一个潜向量 c`,
+  keeps: (kept, whole, layers) =>
+    `共 ${layers} 层，每层为每个词元存 ${kept} 个数${kept < whole ? `，而不是 ${whole} 个` : ""}。`,
+
   paste: "粘贴一段文字给它学",
   train: "训练",
   stop: "停止",

@@ -17,6 +17,7 @@ import { answerView } from "./view-answer.js";
 import { arithmeticView } from "./view-arithmetic.js";
 import { attentionView } from "./view-attention.js";
 import { compareView } from "./view-compare.js";
+import { expertsView } from "./view-experts.js";
 import { flowView } from "./view-flow.js";
 import { headsView } from "./view-heads.js";
 import { whatIfView } from "./view-what-if.js";
@@ -28,6 +29,7 @@ const VIEWS = new Map(
     attention: attentionView,
     heads: headsView,
     arithmetic: arithmeticView,
+    experts: expertsView,
     flow: flowView,
     whatIf: whatIfView,
     compare: compareView,
@@ -99,7 +101,7 @@ async function render() {
   else document.title = `${[...live.run.text].slice(0, 40).join("")} · ${live.run.model} · Glassformer`;
   const answer = scene && shortAnswer(t, scene.answer);
   redraw(bar, [
-    tabs(t, update, view),
+    tabs(t, update, view, Boolean(scene?.mixtures.length)),
     scene && answer && h("p.short-answer.scroll", {}, h("span.label", {}, answerName(t, scene)), h("b", {}, answer)),
   ]);
   for (const canvas of main.querySelectorAll("canvas")) canvas.width = 0; // frees the old pictures at once

@@ -11,11 +11,18 @@ import { checkbox } from "../widgets/basic.js";
  * What is off, as `model.switch_off` takes it. Null if nothing is.
  * @param {State} state
  */
-export function switchedOff({ offHeads: heads, offLinks, offPositions: positions, offMask: mask }) {
+export function switchedOff({
+  offHeads: heads,
+  offLinks,
+  offExperts: experts,
+  offPositions: positions,
+  offMask: mask,
+}) {
   const links = offLinks.flatMap(([name, layer, head, from, fromEnd, to, toEnd]) =>
     range(from, fromEnd).flatMap((query) => range(to, toEnd).map((key) => [name, layer, head, query, key])),
   );
-  return heads.length + links.length > 0 || positions || mask ? { heads, links, positions, mask } : null;
+  const isAny = heads.length + links.length + experts.length > 0 || positions || mask;
+  return isAny ? { heads, links, experts, positions, mask } : null;
 }
 
 /**
@@ -23,14 +30,13 @@ export function switchedOff({ offHeads: heads, offLinks, offPositions: positions
  * @param {Context} context
  * @param {Range} key
  */
-export function switches({ t, scene, state, attention, layer, head, query, update }, key) {
+export function switches(context, key) {
+  const { t, scene, state, attention, layer, head, query, update } = context;
   /** @type {(field: "offHeads" | "offLinks", selected: unknown[], name: (item: any) => string) => HTMLElement[]} */
   const boxes = (field, selected, name) =>
-    [selected, ...switched(state[field], selected, false)].map((item) => {
-      const isOff = isAmong(state[field], item);
-      const choose = (/** @type {boolean} */ off) => update((now) => ({ [field]: switched(now[field], item, off) }));
-      return checkbox(`off-${item.join("-")}`, name(item), isOff, choose);
-    });
+    [selected, ...switched(state[field], selected, false)].map((item) =>
+      switchBox(context, field, item, `off-${item.join("-")}`, name(item)),
+    );
   /** @param {State["offLinks"][0]} link */
   function linkName([name, layer, head, from, fromEnd, to, toEnd]) {
     const { queries, keys } = scene.attentions.find((one) => one.name === name) ?? attention;
@@ -45,10 +51,35 @@ export function switches({ t, scene, state, attention, layer, head, query, updat
   return [
     ...boxes("offHeads", [attention.name, layer, head], (item) => fullHeadName(t, scene, item)),
     ...boxes("offLinks", [attention.name, layer, head, ...query, ...key], linkName),
+    ...expertsOff(context),
     scene.spec.positions !== "none" &&
       checkbox("off-positions", t.thePositions, state.offPositions, (offPositions) => update({ offPositions })),
     scene.spec.decoder_layers > 0 && checkbox("off-mask", t.theMask, state.offMask, (offMask) => update({ offMask })),
   ];
+}
+
+/**
+ * @param {Context} context
+ * @param {"offHeads" | "offLinks" | "offExperts"} field
+ * @param {unknown[]} item
+ * @param {string} id
+ * @param {string} name
+ */
+export function switchBox({ state, update }, field, item, id, name) {
+  const choose = (/** @type {boolean} */ off) => update((now) => ({ [field]: switched(now[field], item, off) }));
+  return checkbox(id, name, isAmong(state[field], item), choose);
+}
+
+/**
+ * Those that are off already, in any layer.
+ * @param {Context} context
+ */
+export function expertsOff(context) {
+  const { t, scene, state } = context;
+  return state.offExperts.map(([stack, layer, expert]) => {
+    const name = (scene.attentions.length > 1 ? `${t.stacks[stack]} · ` : "") + t.expertName(layer, expert);
+    return switchBox(context, "offExperts", [stack, layer, expert], `off-expert-${stack}-${layer}-${expert}`, name);
+  });
 }
 
 /**

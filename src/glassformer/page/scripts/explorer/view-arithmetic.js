@@ -40,7 +40,10 @@ export async function arithmeticView(context, part = null) {
   const whole = ownTokens.length > 1 && key && (await need(source, tap("weights"), head));
   const meanWeight =
     whole && t.meanWeight(asker, labelOf(queries, query), labelOf(keys, key), fixed(weightBetween(whole, query, key)));
-  const rotation = context.scene.spec.positions === "rotary" && attention.kind === "self" ? ` ${t.turned}` : "";
+  const { positions, rotary_size: turned, latent_size: latentSize } = context.scene.spec;
+  const isTurned = positions === "rotary" && attention.kind === "self";
+  const rotation = isTurned ? ` ${turned && turned < q.values.length ? t.partlyTurned(turned) : t.turned}` : "";
+  const latent = latentSize && attention.kind === "self" ? await source.tensor(tap("latent"), keyToken) : null;
   const origin =
     attention.kind === "cross" ? ` ${t.crossQuery(tokenLabel(context.scene.sides.decoder.labels[queryToken]))}` : "";
   const cards = [
@@ -50,6 +53,10 @@ export async function arithmeticView(context, part = null) {
       ownTokens.length > 1 &&
         menu("query-token", t.askingToken, ownTokens, queryToken, (at) => update({ query, queryToken: Number(at) })),
       product(context, [asker, asked], q.values, row(k, keyToken), products.values[keyToken]),
+      latent && [
+        h("p.note", {}, t.latentNote(asked, latent.values.length, Number(turned))),
+        vector(t, "latent", `${t.latent}  ${asked}`, latent.values),
+      ],
     ),
     card(
       t.softmaxTitle,
@@ -59,7 +66,7 @@ export async function arithmeticView(context, part = null) {
       meanWeight && h("p.note.mean-weight", {}, meanWeight),
     ),
     card(t.mixTitle, t.mixNote, mixture(context, weights, v, row(mixed, head))),
-    card(t.joinTitle, t.joinNote(attention.heads, q.values.length), joining(context, mixed, output)),
+    card(t.joinTitle, t.joinNote(attention.heads, mixed.shape[1]), joining(context, mixed, output)),
   ];
   return [
     h("div.selection", {}, queryPicker(context), headPicker(context)),

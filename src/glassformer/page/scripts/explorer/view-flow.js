@@ -27,7 +27,7 @@ export async function flowView(context) {
  * @param {Stack} stack
  * @returns {[number, (token: number) => void]}
  */
-function tokenIn({ scene, state, attention, queries, key, queryToken, update }, stack) {
+export function tokenIn({ scene, state, attention, queries, key, queryToken, update }, stack) {
   const side = scene.sides[stack];
   if (stack === attention.stack) {
     return [queryToken, (queryToken) => update({ query: wordAt(queries, state.words, queryToken).range, queryToken })];
@@ -117,11 +117,13 @@ function stage(title, ...children) {
 async function block({ t, scene, source, update, ...chosen }, stack, layer, token, step) {
   const isOpen = layer === chosen.layer;
   const hasCross = stack === "decoder" && scene.spec.encoder_layers > 0;
+  const hasExperts = scene.mixtures.some((one) => one.stack === stack && one.layer === layer);
+  const plus = scene.spec.residual_scale === 1 ? "+" : `+ ${scene.spec.residual_scale} ×`;
   const inside = [
-    ["self.output", `+ ${t.selfAdds}`],
-    ...(hasCross ? [["cross.output", `+ ${t.crossAdds}`]] : []),
-    ["ffn.hidden", t.ffnHidden],
-    ["ffn.output", `+ ${t.ffnAdds}`],
+    ["self.output", `${plus} ${t.selfAdds}`],
+    ...(hasCross ? [["cross.output", `${plus} ${t.crossAdds}`]] : []),
+    hasExperts ? ["ffn.routing", t.expertWeights] : ["ffn.hidden", t.ffnHidden],
+    ["ffn.output", `${plus} ${hasExperts ? t.expertsAdd : t.ffnAdds}`],
   ];
   const vectors = await Promise.all(
     [...(isOpen ? inside : []), ["output", isOpen ? `= ${t.blockOutput}` : t.blockOutput]].map(

@@ -1,4 +1,4 @@
-/** @import {Answer, Range} from "../core/types.js" */
+/** @import {Answer, Range, Run, Scene} from "../core/types.js" */
 /** @import {Context} from "../core/context.js" */
 
 import { need } from "../core/context.js";
@@ -29,8 +29,32 @@ export async function whatIfView(context) {
   const hidden = withQueryHidden(asked);
   const run = hidden ? { ...live.run, text: hidden } : live.run;
   const scene = await liveSource(run, live.listing).scene();
-  const off = switchedOff(state);
+  return [
+    h("div.selection", {}, queryPicker(context), keyPicker(context, key), headPicker(context)),
+    h(
+      "div.columns",
+      {},
+      card(
+        t.switchOff,
+        null,
+        h("div.switches", {}, switches(context, key)),
+        hidden && h("p.result", {}, t.guessesHidden(labelOf(queries, asked.query))),
+        await beforeAndAfter(context, run, scene),
+        hideButton(asked),
+      ),
+      await effectsCard(context, run, scene),
+    ),
+  ];
+}
 
+/**
+ * The answer as it is, and without all that is switched off.
+ * @param {Context} context
+ * @param {Run} run
+ * @param {Scene} scene Of that run.
+ */
+export async function beforeAndAfter({ t, state }, run, scene) {
+  const off = switchedOff(state);
   /** @type {(answer: Answer) => ReturnType<typeof wholeAnswer>} */
   const shown = (answer) =>
     wholeAnswer(t, scene, { ...answer, choices: answer.choices.map((some) => some.slice(0, SHOWN_CHOICES)) });
@@ -43,25 +67,10 @@ export async function whatIfView(context) {
   const after = off
     ? await askOnce("without", { run, off }).then(changed, (error) => refusal(t, error))
     : h("p.note", {}, t.nothingOff);
-  return [
-    h("div.selection", {}, queryPicker(context), keyPicker(context, key), headPicker(context)),
-    h(
-      "div.columns",
-      {},
-      card(
-        t.switchOff,
-        null,
-        h("div.switches", {}, switches(context, key)),
-        hidden && h("p.result", {}, t.guessesHidden(labelOf(queries, asked.query))),
-        h(
-          "div.before-after",
-          {},
-          h("div", { id: "before" }, h("h3", {}, t.before), shown(scene.answer)),
-          h("div", { id: "after" }, h("h3", {}, t.afterwards), after),
-        ),
-        hideButton(asked),
-      ),
-      await effectsCard(context, run, scene),
-    ),
-  ];
+  return h(
+    "div.before-after",
+    {},
+    h("div", { id: "before" }, h("h3", {}, t.before), shown(scene.answer)),
+    h("div", { id: "after" }, h("h3", {}, t.afterwards), after),
+  );
 }

@@ -105,9 +105,11 @@ export function form(t, update, { run, listing }) {
  * @param {Strings} t
  * @param {Page["update"]} update
  * @param {string} chosen
+ * @param {boolean} hasExperts
  */
-export function tabs(t, update, chosen) {
-  const buttons = Object.entries(t.views).map(([view, name]) =>
+export function tabs(t, update, chosen, hasExperts) {
+  const offered = Object.entries(t.views).filter(([view]) => view !== "experts" || hasExperts || view === chosen);
+  const buttons = offered.map(([view, name]) =>
     h(
       "button",
       { id: `tab-${view}`, "aria-current": view === chosen ? "page" : null, onclick: () => update({ view }) },
