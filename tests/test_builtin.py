@@ -1,4 +1,4 @@
-"""The three models inside the package. `make test` runs these with the hub switched off."""
+"""The models inside the package. `make test` runs these with the hub switched off."""
 
 import json
 
@@ -7,11 +7,21 @@ import pytest
 import glassformer as gf
 from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
 from support.browser import Visit, chromium, serving
+from support.compare import measure_gaps, oracle_text
+from support.tiny import Oracle
+
+# From a later dynasty than any that the poets were trained on.
+SONG_POEMS = [
+    "横看成岭侧成峰，远近高低各不同。不识庐山真面目，只缘身在此山中。",
+    "墙角数枝梅，凌寒独自开。遥知不是雪，为有暗香来。",
+    "毕竟西湖六月中，风光不与四时同。接天莲叶无穷碧，映日荷花别样红。",
+    "生当作人杰，死亦为鬼雄。至今思项羽，不肯过江东。",
+]
 
 
 def test_they_are_small_and_each_has_a_card():
     assert sum(path.stat().st_size for path in BUILTIN_FOLDER.glob("*/*")) <= 25e6
-    assert sorted(card.parent.name for card in BUILTIN_FOLDER.glob("*/README.md")) == [*BUILTIN_NAMES]
+    assert sorted(card.parent.name for card in BUILTIN_FOLDER.glob("*/README.md")) == sorted(BUILTIN_NAMES)
 
 
 def test_the_poet_knows_a_famous_line_and_ends_a_poem(run):
@@ -20,6 +30,20 @@ def test_the_poet_knows_a_famous_line_and_ends_a_poem(run):
     poem = "春江" + gf.load("poet").generate("春江", temperature=0.8, seed=0)
     assert {*map(len, poem.replace("，", "。").split("。")[:-1])} in ({5}, {7})
     assert poem.endswith("。")
+
+
+def test_poet_experts_is_small_gives_the_logits_of_transformers_and_shares_its_work():
+    folder, model = BUILTIN_FOLDER / "poet-experts", gf.load("poet-experts")
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 4e6
+    oracle = Oracle.open(folder)
+    assert type(oracle.model).__name__ == "DeepseekV3ForCausalLM"
+    assert measure_gaps(model, oracle, [*SONG_POEMS, "春", "".join(SONG_POEMS)])["logits"] < 1e-4
+    assert model.generate(["春江", "床前明月"], max_tokens=40) == [
+        oracle_text(oracle, text, max_new_tokens=40) for text in ("春江", "床前明月")
+    ]
+    for layer in model.plan.mixtures:
+        taken = sum((model.trace(poem)[f"{layer}.ffn.routing"] > 0).sum(dim=0) for poem in SONG_POEMS)
+        assert 0 < taken.min() <= taken.max() < 2 * taken.float().mean()
 
 
 def test_the_reader_fills_a_blank(run):

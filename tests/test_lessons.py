@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 
 import glassformer as gf
-from glassformer.checkpoints.hub import BUILTIN_NAMES
+from glassformer.checkpoints.configs import described
+from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
 from glassformer.explain.page_data import pack
 from glassformer.lessons import TEXTS, recorded
 from glassformer.lessons.course import asks_of, open_named
 from glassformer.lessons.jobs import Ask, do
 from glassformer.lessons.live_training import learn
 from glassformer.lessons.markdown import read_lessons
+from glassformer.nn.planning import make_plan
 from glassformer.training.objectives import text as text_objectives
+from support.published import DEEPSEEK_V2_LITE
 from support.recordings import unpack
 
 LESSONS = read_lessons(TEXTS)
@@ -49,12 +52,21 @@ def means(experiment, measure=0):
     return {side: np.array([one["mean"] for one in spreads]) for side, spreads in sides.items()}
 
 
+def guessed_experts():
+    """The card's table: for each layer, the percentage from no clue, the topic, the place and the character."""
+    card = (BUILTIN_FOLDER / "poet-experts/README.md").read_text(encoding="utf-8")
+    return [[*map(int, re.findall(r"(\d+)%", row))] for row in re.findall(r"(?m)^\| \d \|.*", card)]
+
+
 def quoted_figures():
     """Every decimal and percentage in a lesson, worked out."""
     by_hand = gf.attend([1, 1], [[1, 1], [1, 0], [0, 0]], scale=1).weights
     equal = gf.attend([1, 1], [[1, 1], [1, 1], [0, 0]], scale=1).weights
     scores, cuts = [8.2, 3.1, 5.7], result("reader", "removal", "床前明[MASK]光")["links"]
     apple, poem = link(APPLE, "它", "苹果"), best(BERT, "fill", "床前明月[MASK]，疑是地上霜。")
+    mixture, text = open_named("poet-experts"), "白日依山尽，黄河入"
+    edits = None, mixture.switch_off(experts=[("decoder", 2, 2)])
+    sea = [one.probability for own in edits for one in mixture.predict(text, edits=own) if one.token == "海"]
     return {
         "writing": [best("openai-community/gpt2", "predict", "The cat sat on")["probability"]],
         "attention": [apple[4, 3], apple.mean(), link(MING, "他", "小明")[3, 8], link(TABLE, "它", "苹果")[4, 3]],
@@ -62,6 +74,7 @@ def quoted_figures():
         "positions": [*means("order")["none"]],
         "kinds": [100 * text_objectives.HIDDEN_SHARE, poem["probability"]],
         "claims": [cuts[0]["change"], max(one["change"] for one in cuts)],
+        "experts": [*(guessed_experts()[0][clue] for clue in (0, 1, 3)), *sea],
     }
 
 
@@ -117,6 +130,18 @@ def test_what_the_lessons_say_of_the_recorded_models():
         "A noodle shop nearby",
         "附近有一家面馆",
     ]
+
+
+def test_what_the_lessons_say_of_experts_and_the_cache():
+    loss = means("experts")
+    assert loss["experts, same steps"] + 0.05 < loss["dense"] == pytest.approx(loss["experts, same time"], abs=0.02)
+    assert np.argmax(guessed_experts()[-1]) == 2
+    used = unpack(result("poet-experts", "routing", "春眠不觉晓，处处闻啼鸟。")["tensors"]["decoder.1.ffn.routing"]) > 0
+    assert (used.shape[1], {*used.sum(axis=1)}, used.any(axis=0).sum() > 4) == (8, {2}, True)
+    shared = result("HuggingFaceTB/SmolLM2-135M-Instruct", "cache", "")
+    assert (shared["heads"], shared["kv_heads"]) == (9, 3)
+    lite = make_plan(described(DEEPSEEK_V2_LITE)[0]).last_stack.blocks[0].attentions["self"]
+    assert (lite.cached, lite.heads * (lite.head_size + lite.value_size)) == (576, 5120)
 
 
 def test_what_the_lessons_say_of_the_experiments():

@@ -40,6 +40,7 @@ def score_poet(model: gf.Model, data: Path, split: str) -> None:
 def score_poet_experts(model: gf.Model, data: Path, split: str) -> None:
     score_poet(model, data, split)
     poems = [poem for poem in split_poems(data)[split] if is_regular(poem)]
+    poems = [poem for poem in poems if len(model.tokenize(poem).ids) == len(poem)]  # it knows all their characters
     traces = [model.trace(poem, keep="*.routing") for poem in poems]
     clues = [clue for poem in poems for clue in clues_in(poem)]
     for layer in model.plan.mixtures:

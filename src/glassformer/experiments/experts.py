@@ -24,7 +24,7 @@ def run(bench: Bench) -> Result:
         dense, experts=EXPERTS, active_experts=ACTIVE, expert_width=dense.ffn_width // ACTIVE, router="sigmoid"
     )
     specs = {DENSE: dense, SAME_STEPS: routed, SAME_TIME: routed}
-    *by_steps, by_time = (Side(name, partial(new_transformer, spec), rate=0.03) for name, spec in specs.items())
+    *by_steps, by_time = (Side(name, partial(new_transformer, spec), rate=0.05) for name, spec in specs.items())
     recipe = replace(plain_recipe(steps=1000), balance=1.0)
     course = Course(recipe, prose.sampler, prose.valid, partial(mean_loss, examples=prose.test))
 

@@ -17,29 +17,52 @@ def multiply(storage: int, rows: int, x: int, x_step: int, panel: int, depth: in
         part, inputs = panel + panel_bytes(storage, first), min(DEPTH, depth - first)
         for row in range(0, rows, TILE_ROWS):
             tile_x, tile_out = x + row * x_step + row_bytes(storage, first), out + row * out_step
-            multiply_tile(storage, min(TILE_ROWS, rows - row), tile_x, x_step, part, inputs, tile_out, out_step)
+            multiply_tile(storage, min(TILE_ROWS, rows - row), tile_x, x_step, part, inputs, tile_out, out_step, 0)
+
+
+@kernel
+def _panels_a_task(step: Any, rows: int, expert_blocks: Any) -> int:
+    """Two, where a block is one row."""
+    return 2 if rows == (len(expert_blocks) if step.grouped else 1) else 1
 
 
 @kernel
 def matmul_tasks(step: Any, rows: int, expert_blocks: Any) -> int:
-    return (len(expert_blocks) if step.grouped else (rows + BLOCK_ROWS - 1) // BLOCK_ROWS) * step.panels
+    blocks = len(expert_blocks) if step.grouped else (rows + BLOCK_ROWS - 1) // BLOCK_ROWS
+    return blocks * -(-step.panels // _panels_a_task(step, rows, expert_blocks))
 
 
 @kernel
 def matmul(step: Any, weights: int, work: Floats, expert_blocks: Any, task: int) -> None:
-    """target = source @ weight + bias, or target += that, for one block of rows and one panel."""
-    block, panel = divmod(task, step.panels)
+    """target = source @ weight + bias, or target += that, for one block of rows and a panel or two."""
+    most = _panels_a_task(step, len(work), expert_blocks)
+    block, panel = divmod(task * most, step.panels + -step.panels % most)
     first_row, rows, stored = block * BLOCK_ROWS, min(BLOCK_ROWS, len(work) - block * BLOCK_ROWS), panel
     if step.grouped:  # one expert's panels follow another's
         own = expert_blocks[block]
         first_row, rows, stored = own.row, own.rows, own.expert * step.panels + panel
-    row_step = work.strides[0]
+    panels, row_step, size = min(most, step.panels - panel), work.strides[0], panel_bytes(step.storage, step.size)
     start = address_of(work) + first_row * row_step
     out = start + (step.target + panel * PANEL) * FLOAT
-    bias = floats(weights + step.bias + stored * PANEL * FLOAT, PANEL)
+    bias = floats(weights + step.bias + stored * PANEL * FLOAT, panels * PANEL)
     for row in range(rows):
-        values = floats(out + row * row_step, PANEL)
-        for column in range(PANEL):
+        values = floats(out + row * row_step, len(bias))
+        for column in range(len(bias)):
             values[column] = values[column] + bias[column] if step.add else bias[column]
-    x, matrix = start + step.source * FLOAT, weights + step.weight + stored * panel_bytes(step.storage, step.size)
-    multiply(step.storage, rows, x, row_step, matrix, step.size, out, row_step)
+    x, matrix = start + step.source * FLOAT, weights + step.weight + stored * size
+    if rows == 1 and panels == 2:
+        for first in range(0, step.size, DEPTH):
+            part, inputs = matrix + panel_bytes(step.storage, first), min(DEPTH, step.size - first)
+            multiply_tile(step.storage, 1, x + row_bytes(step.storage, first), 0, part, inputs, out, 0, size)
+    else:
+        for own_panel in range(panels):
+            multiply(
+                step.storage,
+                rows,
+                x,
+                row_step,
+                matrix + own_panel * size,
+                step.size,
+                out + own_panel * PANEL * FLOAT,
+                row_step,
+            )

@@ -1,6 +1,7 @@
 """The innermost loop of every matrix product: a few rows times one panel, summed in registers."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -12,32 +13,45 @@ from glassformer.engines.cpu.layout import FLOAT, GROUP, GROUP_BYTES, PANEL, QUA
 from glassformer.engines.cpu.vectors import F32, I16, I32, I64, Cpu, Vectors
 
 TILE_ROWS = 6
+_TWO_PANELS = TILE_ROWS + 1
 
 
 @intrinsic
 def multiply_tile(
-    _typing: Any, storage: Any, rows: Any, x: Any, x_step: Any, panel: Any, depth: Any, out: Any, out_step: Any
+    _typing: Any,
+    storage: Any,
+    rows: Any,
+    x: Any,
+    x_step: Any,
+    panel: Any,
+    depth: Any,
+    out: Any,
+    out_step: Any,
+    next_panel: Any,
 ) -> Any:
     """out[rows, PANEL] += x[rows, depth] @ panel[depth, PANEL], for up to TILE_ROWS rows.
 
     x, panel and out are addresses; the steps are bytes from one row to the next. For int8, x is quantised.
+    A single row may meet a second panel too, `next_panel` bytes on, for the next PANEL columns of out. Then it waits
+    for memory, and a core reads two streams faster than one.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        storage, rows, *operands = arguments
+        storage, rows, x, x_step, panel, depth, out, out_step, next_panel = arguments
         done = builder.append_basic_block("done")
-        switch = builder.switch(builder.add(builder.mul(storage, I64(8)), rows), done)
-        for kind in Storage:
-            for height in range(1, TILE_ROWS + 1):
-                builder.position_at_end(builder.append_basic_block(f"{kind.name}.{height}"))
-                switch.add_case(I64(kind * 8 + height), builder.block)
-                tile = _ByteTile if kind == Storage.INT8 else _FloatTile
-                tile(builder, Cpu.of(context), kind, height, *operands).emit()
-                builder.branch(done)
+        shape = builder.select(builder.icmp_signed("==", next_panel, I64(0)), rows, I64(_TWO_PANELS))
+        switch = builder.switch(builder.add(builder.mul(storage, I64(8)), shape), done)
+        for kind, case in product(Storage, range(1, _TWO_PANELS + 1)):
+            builder.position_at_end(builder.append_basic_block(f"{kind.name}.{case}"))
+            switch.add_case(I64(kind * 8 + case), builder.block)
+            height, panels = (1, [panel, builder.add(panel, next_panel)]) if case == _TWO_PANELS else (case, [panel])
+            tile = _ByteTile if kind == Storage.INT8 else _FloatTile
+            tile(builder, Cpu.of(context), kind, height, x, x_step, panels, depth, out, out_step).emit()
+            builder.branch(done)
         builder.position_at_end(done)
         return context.get_dummy_value()
 
-    return types.void(*[types.int64] * 8), generate
+    return types.void(*[types.int64] * 9), generate
 
 
 @dataclass
@@ -49,21 +63,22 @@ class _Tile(Vectors):
     rows: int
     x: Any
     x_step: Any
-    panel: Any
+    panels: list[Any]
     depth: Any
     out: Any
     out_step: Any
 
-    @property
-    def locality(self) -> int:
+    def read_ahead(self, address: Any, size: int) -> None:
         """Weights that pass a few rows only once can bypass the caches: a gain on Zen 3 and 5, but a loss on Zen 4."""
-        return 0 if self.rows < TILE_ROWS and self.cpu.name in ("znver3", "znver5") else 2
+        bypasses = self.rows < TILE_ROWS and self.cpu.name in ("znver3", "znver5")
+        distance = 1024 if len(self.panels) > 1 and self.cpu.name == "znver3" else 4096
+        self.prefetch(address, size, distance, locality=0 if bypasses else 2)
 
     def loop(self, end: Any, stride: int) -> Any:
         return cgutils.for_range_slice(self.builder, I64(0), I64(end) if isinstance(end, int) else end, I64(stride))
 
-    def out_at(self, row: int, column: Any) -> Any:
-        return self.offset(self.offset(self.out, self.out_step, row), column, FLOAT)
+    def out_at(self, row: int, panel: int, column: Any) -> Any:
+        return self.offset(self.offset(self.offset(self.out, self.out_step, row), panel, PANEL * FLOAT), column, FLOAT)
 
 
 class _FloatTile(_Tile):
@@ -73,16 +88,19 @@ class _FloatTile(_Tile):
         builder, columns = self.builder, STRIP if self.storage == Storage.FP32_STRIP else PANEL
         width, size = min(self.cpu.widest(self.rows), columns), 2 if self.storage == Storage.BF16 else FLOAT
         with self.loop(columns, width) as (column, _):
-            sums = [cgutils.alloca_once_value(builder, ir.VectorType(F32, width)(None)) for _ in range(self.rows)]
+            places = list(product(range(self.rows), range(len(self.panels))))
+            sums = {place: cgutils.alloca_once_value(builder, ir.VectorType(F32, width)(None)) for place in places}
             with self.loop(self.depth, 1) as (index, _):
-                address = self.offset(self.offset(self.panel, index, PANEL * size), column, size)
-                self.prefetch(address, width * size, self.locality)
-                weights = self.load(address, F32, width) if size == FLOAT else self.load_bf16(address, width)
-                for row, total in enumerate(sums):
-                    x = self.load(self.offset(self.offset(self.x, self.x_step, row), index, FLOAT), F32)
-                    builder.store(self.multiply_add(self.repeat(x, width), weights, builder.load(total)), total)
-            for row, total in enumerate(sums):
-                out = self.out_at(row, column)
+                for number, panel in enumerate(self.panels):
+                    address = self.offset(self.offset(panel, index, PANEL * size), column, size)
+                    self.read_ahead(address, width * size)
+                    weights = self.load(address, F32, width) if size == FLOAT else self.load_bf16(address, width)
+                    for row in range(self.rows):
+                        x = self.load(self.offset(self.offset(self.x, self.x_step, row), index, FLOAT), F32)
+                        total = sums[row, number]
+                        builder.store(self.multiply_add(self.repeat(x, width), weights, builder.load(total)), total)
+            for (row, number), total in sums.items():
+                out = self.out_at(row, number, column)
                 self.store(out, builder.fadd(self.load(out, F32, width), builder.load(total)))
 
 
@@ -95,24 +113,27 @@ class _ByteTile(_Tile):
         width = self.cpu.widest(height if self.cpu.has_vnni or height == 1 else height + 2)
         width = max(width, self.cpu.integer_lanes)
         with self.loop(self.depth, GROUP) as (_, group):
-            self.prefetch(self.offset(self.panel, group, GROUP_BYTES), 2 * PANEL, self.locality)
+            for panel in self.panels:
+                self.read_ahead(self.offset(panel, group, GROUP_BYTES), 2 * PANEL)
             with self.loop(PANEL, width) as (column, _):
                 for first in range(0, self.rows, height):
                     self._add_group(group, range(first, min(first + height, self.rows)), column, width)
 
     def _add_group(self, group: Any, rows: range, column: Any, width: int) -> None:
         builder, lanes = self.builder, self.cpu.integer_lanes
-        start = self.offset(self.panel, group, GROUP_BYTES)
+        starts = [self.offset(panel, group, GROUP_BYTES) for panel in self.panels]
         xs = [self.offset(self.offset(self.x, group, ROW_GROUP_BYTES), self.x_step, row) for row in rows]
-        columns = [self.offset(column, first) for first in range(0, width, lanes)]
+        columns = [
+            (panel, self.offset(column, first)) for panel in range(len(starts)) for first in range(0, width, lanes)
+        ]
         zeros = [self.repeat(self.load(self.offset(x, FLOAT), I32), lanes) for x in xs]
         sums = [[cgutils.alloca_once_value(builder, zero) for _ in columns] for zero in zeros]
         with self.loop(GROUP, QUAD) as (index, _):
-            weights = self.offset(self.offset(start, 2 * PANEL), index, PANEL)
-            if rows[0] == 0:  # as many bytes as are read, but in the order of memory
+            weights = [self.offset(self.offset(start, 2 * PANEL), index, PANEL) for start in starts]
+            for start in starts if rows[0] == 0 else ():  # as many bytes as are read, but in the order of memory
                 ahead = self.offset(self.offset(self.offset(start, 2 * PANEL), column, GROUP), index, width)
-                self.prefetch(ahead, width * QUAD, self.locality)
-            quads = [self.load(self.offset(weights, own, QUAD), I32, lanes) for own in columns]
+                self.read_ahead(ahead, width * QUAD)
+            quads = [self.load(self.offset(weights[panel], own, QUAD), I32, lanes) for panel, own in columns]
             for x, totals in zip(xs, sums, strict=True):
                 for quad, total in zip(quads, totals, strict=True):
                     builder.store(
@@ -120,9 +141,9 @@ class _ByteTile(_Tile):
                     )
         for row, x, totals in zip(rows, xs, sums, strict=True):
             x_scale = self.repeat(self.load(x, F32), lanes)
-            for own, total in zip(columns, totals, strict=True):
+            for (panel, own), total in zip(columns, totals, strict=True):
                 scaled = builder.fmul(builder.sitofp(builder.load(total), x_scale.type), x_scale)
-                scales, out = self.load_bf16(self.offset(start, own, 2), lanes), self.out_at(row, own)
+                scales, out = self.load_bf16(self.offset(starts[panel], own, 2), lanes), self.out_at(row, panel, own)
                 self.store(out, self.multiply_add(scaled, scales, self.load(out, F32, lanes)))
 
     def _add_products(self, total: Any, weights: Any, x: Any, index: Any) -> Any:

@@ -10,8 +10,6 @@ from glassformer.engines.cpu.layout import CACHE_LINE
 
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
-PREFETCH_BYTES = 4096  # how far ahead weights are asked for
-
 
 @dataclass(frozen=True)
 class Cpu:
@@ -76,8 +74,8 @@ class Vectors:
         """VNNI: each 32-bit lane gains the products of its four bytes."""
         return self.call(f"x86.avx512.vpdpbusd.{32 * total.type.count}", total.type, total, unsigned, signed)
 
-    def prefetch(self, address: Any, size: int, locality: int) -> None:
-        """Ask for the bytes that lie well after these: to use once (locality 0), or to keep in the second cache (2)."""
+    def prefetch(self, address: Any, size: int, distance: int, locality: int) -> None:
+        """Ask for the bytes at a distance after these: to use once (locality 0), or to keep in the second cache (2)."""
         for line in range(0, size, CACHE_LINE):
-            ahead = self.builder.inttoptr(self.offset(address, PREFETCH_BYTES + line), I8.as_pointer())
+            ahead = self.builder.inttoptr(self.offset(address, distance + line), I8.as_pointer())
             self.call("prefetch.p0", ir.VoidType(), ahead, I32(0), I32(locality), I32(1))  # data, to be read
