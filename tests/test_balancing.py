@@ -94,3 +94,28 @@ def test_fine_tuning_leaves_the_bias_unless_asked(tiny, tmp_path, balance, moves
     file = write_file("lm", tmp_path)
     tuned = gf.train("lm", file, tmp_path / "model", from_model=base, steps=2, balance=balance, **QUICK)
     assert torch.equal(tuned.checkpoint.weights[name], gf.load(base).checkpoint.weights[name]) != moves
+
+
+def test_a_frozen_layer_keeps_its_bias(tiny, tmp_path):
+    base, file = tiny.usual("deepseek_v3"), write_file("classify", tmp_path)
+    tuned = gf.train("classify", file, tmp_path / "model", from_model=base, steps=2, balance=1, freeze=2, **QUICK)
+    names = [f"decoder.blocks.{layer}.ffn.balancing_bias" for layer in (1, 2)]
+    assert [torch.equal(tuned.checkpoint.weights[name], gf.load(base).checkpoint.weights[name]) for name in names] == [
+        True,
+        False,
+    ]
+
+
+def test_the_router_of_a_lone_expert_has_a_gradient(tmp_path):
+    spec = {"width": 32, "layers": 2, "active_experts": 1}
+    model = gf.train(
+        "lm", write_file("lm", tmp_path), tmp_path / "model", preset="deepseek", spec=spec, steps=4, **QUICK
+    )
+    assert model.gradients("床前明月", lambda logits: logits[-1, 9])["decoder.1.ffn.router"].abs().max() > 1e-5
+
+
+@pytest.mark.parametrize("field", ["experts", "latent_size"])
+def test_either_half_of_the_preset_can_be_left_out(tmp_path, field):
+    file, spec = write_file("lm", tmp_path), {"width": 32, field: 0}
+    spec = gf.train("lm", file, tmp_path / "model", preset="deepseek", spec=spec, steps=1, **QUICK).spec
+    assert (bool(spec.experts), bool(spec.latent_size)) == (field != "experts", field == "experts")

@@ -47,7 +47,7 @@ def test_bf16_only_rounds_the_weights():
 def test_any_spec_in_int8_stays_near_the_reference(spec, length):
     assume(spec.head != "none")
     # All experts are chosen, for rounding may rightly tip a choice.
-    spec = replace(spec, active_experts=spec.experts or 1, active_groups=spec.expert_groups)
+    spec = replace(spec, active_experts=spec.experts or spec.active_experts, active_groups=spec.expert_groups)
     fast, reference = engines(spec, "int8")
     inputs = texts(length)
     (ours,), (expected,) = (one.logits(inputs, inputs * (len(spec.stacks) - 1)) for one in (fast, reference))

@@ -9,6 +9,10 @@ import torch
 from safetensors.torch import load_file
 
 import glassformer as gf
+from glassformer.explain.page_data import describe
+from glassformer.explain.query_token import choose_focus
+from glassformer.explain.selection import select
+from glassformer.nn import Taps
 from glassformer.nn.experts import route
 from glassformer.plan import RoutingPlan
 from support.compare import gap_but_for_near_ties, largest_gap, run_oracle
@@ -163,6 +167,7 @@ def test_an_expert_that_is_switched_off_is_one_that_gives_zeros(tiny):
         ("deepseek_v3", [("decoder", 1, -1)], "The expert"),
         ("deepseek_v3", [("encoder", 1, 0)], "The stack"),
         ("deepseek_v3", ("decoder", 1, 0), "a list of"),
+        ("deepseek_v3", 3, "take a list"),
     ],
 )
 def test_an_expert_that_does_not_exist_is_refused(tiny, family, experts, words):
@@ -191,3 +196,21 @@ def test_the_comparison_forgives_a_near_tie_and_nothing_more(tiny, nudge, is_for
             router.weight.data[order[place]] += (middle + side * nudge / 2 - logits[place]) * x / x.square().sum()
     assert largest_gap(model.logits("The cat"), run_oracle(oracle, "The cat", None).logits[0]) > 0.01
     assert (gap_but_for_near_ties(model.logits("The cat"), oracle, "The cat")[0] < 1e-3) == is_forgiven
+
+
+def test_a_network_in_bf16_keeps_its_routers_exact(tiny):
+    model, taps = gf.load(tiny.usual("deepseek_v3")), Taps(["*.router"])
+    network = model.checkpoint.network(torch.device("cpu"), torch.bfloat16)
+    assert network(torch.tensor([model.tokenize(TEXT).ids]), taps=taps).isfinite().all()
+    logits = taps.recorded["decoder.1.ffn.router"]
+    assert network.decoder.blocks[1].ffn.experts[0].up.weight.dtype == torch.bfloat16
+    assert not torch.equal(logits, logits.bfloat16().float())
+
+
+def test_the_page_describes_a_router_as_the_user_has_changed_it(tiny):
+    model = gf.load(tiny.usual("deepseek_v3"))
+    mixture = model.network.decoder.blocks[2].ffn
+    mixture.routing = mixture.routing._replace(active=5)
+    trace = model.trace(TEXT)
+    scene = describe(trace, select(trace, choose_focus(trace, None, None, None)))
+    assert [one["active"] for one in scene["mixtures"]] == [3, 5]

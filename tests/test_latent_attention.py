@@ -98,3 +98,15 @@ def test_writing_with_an_edited_latent_is_as_with_whole_texts(tiny):
             < 1e-4
         )
     assert handles[0].may_cache
+
+
+@pytest.mark.parametrize(
+    "outer", [{"original_max_position_embeddings": 20}, {"attention_factor": 2.0}, {"mscale_all_dim": 3.0}], ids=str
+)
+@pytest.mark.parametrize("family", ["qwen3", "deepseek_v3"])
+def test_a_yarn_setting_outside_its_table_counts_as_in_transformers(tiny, family, outer):
+    scaling = QWEN_YARN | {"original_max_position_embeddings": 256, "rope_theta": 1e4}
+    edit_json((folder := tiny.copy(family)) / "config.json", rope_parameters=scaling, **outer)
+    assert (
+        measure_gaps(gf.load(folder, device="cpu"), Oracle.open(folder), ["The cat sat on 桌子" * 3])["logits"] < 5e-5
+    )

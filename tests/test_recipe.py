@@ -75,6 +75,7 @@ def test_a_classifier_that_is_sure_and_wrong_has_not_diverged():
         stepper = SimpleNamespace(
             world=World(torch.device("cpu")),
             network=SimpleNamespace(plan=make_plan(BERT)),
+            balancer=SimpleNamespace(load={}),
             update=lambda *_: next(outcomes),
         )
         sampler = SimpleNamespace(steps_per_epoch=1, usual_answers=None, batch=lambda *_: [])

@@ -132,15 +132,20 @@ class Checkpoint:
             setattr(network.get_submodule(module), kind, self.weights[name].to(device, torch.float32, copy=True))
         network.tie_weights()
         if dtype != torch.float32:
-            self._widen_last_steps(network, device)
+            self._widen_sensitive_steps(network, device)
         return network.eval()
 
-    def _widen_last_steps(self, network: Transformer, device: torch.device) -> None:
-        """GPT-2's logits lie near -100, where bf16's steps are 0.5 apart. So the last norm and the head are fp32."""
+    def _widen_sensitive_steps(self, network: Transformer, device: torch.device) -> None:
+        """GPT-2's logits lie near -100, where bf16's steps are 0.5 apart. So the last norm and the head are fp32.
+
+        So are routers, where a small error would choose another expert.
+        """
+        wide = [f"{self.plan.last_stack.name}.output_norm", *(one.router.name for one in self.plan.mixtures.values())]
         for name, _ in list(network.named_parameters(remove_duplicate=False)):
-            if name.startswith(("head.", f"{self.plan.last_stack.name}.output_norm.")):
+            if name.startswith(("head.", *(f"{module}." for module in wide))):
                 _set_weight(network, name, self.weights[name].to(device, torch.float32))
-        network.last_stack.output_norm.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+        for module in wide:
+            network.get_submodule(module).register_forward_pre_hook(lambda _, inputs: inputs[0].float())
 
 
 def _set_weight(network: Transformer, name: str, tensor: torch.Tensor) -> None:

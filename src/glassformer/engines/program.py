@@ -253,20 +253,21 @@ class _StackWriter(_Writer):
         bias = mixture.balancing_bias.name if mixture.balancing_bias else None
         self.emit("route", source=logits, experts=len(experts), bias=bias, **routing._asdict() | choices)
         self.emit("group", experts=len(experts), **choices)
-        self.emit("dispatch", source=source, target=0, size=width, **choices)
 
-        hidden, widening = _aligned(width), [layer for expert in experts for layer in _widening(expert)]
+        vector, hidden = 0, _aligned(width)  # the columns of the experts' array
+        self.emit("dispatch", source=source, target=vector, size=width, **choices)
+        widening = [layer for expert in experts for layer in _widening(expert)]
         self.grouped_columns = max(
             self.grouped_columns, hidden + _aligned(sum(layer.outputs for layer in _widening(experts[0])))
         )
-        self.linear(widening, 0, hidden, grouped=True, experts=len(experts))
+        self.linear(widening, vector, hidden, grouped=True, experts=len(experts))
         self._activate(experts[0], hidden, grouped=True)
-        self.linear([expert.down for expert in experts], hidden, 0, grouped=True, experts=len(experts))
+        self.linear([expert.down for expert in experts], hidden, vector, grouped=True, experts=len(experts))
 
         if mixture.shared:
             gate = {"gated": True, "gate": logits + len(experts)} if mixture.shared_gate else {}
             self._add(mixture.shared.down, self._hidden(mixture.shared, source), **gate)
-        self.emit("combine", source=0, target=self.x, size=width, scale=self.residual_scale, **choices)
+        self.emit("combine", source=vector, target=self.x, size=width, scale=self.residual_scale, **choices)
 
 
 def _widening(ffn: FeedForwardPlan) -> list[LinearPlan]:

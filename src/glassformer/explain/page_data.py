@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.explain.answers import TEMPERATURES, TOP_PS, logits_at, read_answer, read_step
@@ -41,14 +41,14 @@ def describe(trace: Trace, chosen: Selection) -> Plain:
         sides["written"] = written_side(trace)
     focuses = [choose_focus(trace, None, None, view) for view in views_of(plan)]
     starts = [chosen if one.view == chosen.focus.view else select(trace, one) for one in focuses if one.layers(trace)]
-    first = next(iter(trace.tokens))
+    first, modules = next(iter(trace.tokens)), dict(trace.origin.network.named_modules())
     return {
         "model": short_name(trace.origin.name),
         "spec": asdict(trace.spec) | {"kind": plan.kind, "outputs": plan.head.outputs},
         "sides": sides,
         "attentions": [_attention(trace, start) for start in starts],
         "attention": chosen.focus.view,
-        "mixtures": [_mixture(trace, name, mixture) for name, mixture in plan.mixtures.items()],
+        "mixtures": [_mixture(trace, name, mixture, modules) for name, mixture in plan.mixtures.items()],
         "answer": asdict(read_answer(trace)),
         "writer": trace.writer,
         "beams": checkpoint.generation.get("num_beams") or 1,
@@ -153,16 +153,17 @@ def _attention(trace: Trace, start: Selection) -> Plain:
     }
 
 
-def _mixture(trace: Trace, name: str, plan: MixturePlan) -> Plain:
-    (stack, layer), bias = name.split("."), plan.balancing_bias
-    # A module of the user's own may have taken its place.
-    biases = dict(trace.origin.network.named_buffers()).get(bias.name) if bias else None
+def _mixture(trace: Trace, name: str, plan: MixturePlan, modules: dict[str, nn.Module]) -> Plain:
+    """As the module stands, for the user may have changed it, or put another in its place."""
+    stack, layer = name.split(".")
+    module = modules.get(f"{stack}.blocks.{layer}.ffn")
+    biases = getattr(module, "balancing_bias", None)
     return {
         "stack": stack,
         "layer": int(layer),
         "kept": f"{name}.ffn.routing" in trace,
         "experts": len(plan.experts),
-        "shared": plan.shared is not None,
+        "shared": getattr(module, "shared", plan.shared) is not None,
         "biases": None if biases is None else biases.tolist(),
-        **plan.routing._asdict(),
+        **getattr(module, "routing", plan.routing)._asdict(),
     }

@@ -1,7 +1,7 @@
 """The usual edits, ready made: a head, a link, an expert, the position code or the causal mask switched off."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import torch
@@ -24,6 +24,8 @@ def switch_off(
     plan: Plan, heads: Sequence[Head], links: Sequence[Link], experts: Sequence[Expert], positions: bool, mask: bool
 ) -> Edits:
     """A silenced head or expert adds nothing. The weight of a cut link goes to the other keys, as with a mask."""
+    if not all(isinstance(items, Iterable) for items in (heads, links, experts)):
+        raise GlassformerError('heads, links and experts each take a list, such as [("decoder", 1, 0)].')
     edits: dict[str, Edit] = {}
     for name, places in _by_tap(plan, heads, "mixed", ("head",)).items():
         edits[name] = partial(_fill, places, 0.0)

@@ -25,8 +25,9 @@ def route(logits: Tensor, balancing_bias: Tensor | None, plan: RoutingPlan) -> T
     # Training raises an idle expert's bias. That helps it to be chosen, but is no part of its weight.
     merit = scores if balancing_bias is None else scores + balancing_bias
     if plan.groups > 1:  # a large model keeps each group on one machine, and a token should visit few
-        by_group = merit.unflatten(-1, (plan.groups, -1))
-        is_open = among_best(by_group.topk(plan.judged_by).values.sum(dim=-1), plan.active_groups)
+        by_group = merit.unflatten(-1, (plan.groups, -1))  # [..., groups, E / groups]
+        worth = by_group.topk(plan.judged_by).values.sum(dim=-1)  # [..., groups]: its best expert, or its best two
+        is_open = among_best(worth, plan.active_groups)
         merit = by_group.masked_fill(~is_open[..., None], -torch.inf).flatten(-2)
     weights = scores * among_best(merit, plan.active)
     if plan.normalise:
@@ -58,8 +59,9 @@ class Mixture(nn.Module):
         routing = taps("routing", route(logits, self.balancing_bias, self.routing))  # [B, T, E]
 
         tokens = x.flatten(0, -2)  # [B·T, W]
+        by_expert = routing.flatten(0, -2).T.to(x.dtype)  # [E, B·T]
         y = torch.zeros_like(tokens)
-        for expert, weights in zip(self.experts, routing.flatten(0, -2).T.to(x.dtype), strict=True):
+        for expert, weights in zip(self.experts, by_expert, strict=True):
             taken = weights.nonzero()[:, 0]  # the tokens that chose this expert
             if len(taken) or self.training:  # optimisers and other processes wait for a gradient, if only of zeros
                 y.index_add_(0, taken, weights[taken, None] * expert(tokens.index_select(0, taken)))

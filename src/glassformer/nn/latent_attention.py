@@ -44,11 +44,14 @@ class LatentAttention(nn.Module):
         q = split_heads(self.query(self.query_norm(self.query_down(x))), self.head_size)  # [B, H, Q, D]
         q = apply_rotary(q, angles, self.rotary)  # its last R channels
 
-        latent, shared_key = self.kv_down(x)[:, None].split([self.latent_size, self.rotary.size], dim=-1)
-        latent, shared_key = self.latent_norm(latent), apply_rotary(shared_key, angles, self.rotary)
-        latent, shared_key = (cache or LayerCache()).add(latent, shared_key)  # [B, 1, K, C] and [B, 1, K, R]
+        narrow = self.kv_down(x)[:, None]  # [B, 1, Q, C + R]: as one head, which all the others share
+        latent = self.latent_norm(narrow[..., : self.latent_size])
+        shared_key = apply_rotary(narrow[..., self.latent_size :], angles, self.rotary)
+        latent, shared_key = (cache or LayerCache()).add(latent, shared_key)  # the earlier tokens', then these
+        latent = taps("latent", latent[:, 0])  # [B, K, C]
 
-        sizes = [self.head_size - self.rotary.size, self.value_size]
-        k, v = split_heads(self.kv_up(taps("latent", latent[:, 0])), sum(sizes)).split(sizes, dim=-1)
+        own_size = self.head_size - self.rotary.size
+        own = split_heads(self.kv_up(latent), own_size + self.value_size)  # each head's key, then its value
+        k, v = own[..., :own_size], own[..., own_size:]
         k = torch.cat([k, shared_key.expand(-1, k.shape[1], -1, -1)], dim=-1)  # [B, H, K, D]
         return self.output(attend_and_join(q, k, v, self.scale, bias, taps))

@@ -12,6 +12,16 @@ Activation = Literal["relu", "gelu", "gelu-tanh", "silu", "tanh"]
 Blend = Literal["llama3", "yarn", "yarn-unrounded"]
 HeadKind = Literal["none", "next-token", "masked-token", "sentence-label", "token-label"]
 
+_OF_EXPERTS: tuple[str, ...] = (
+    "active_experts",
+    "expert_width",
+    "shared_expert_width",
+    "shared_expert_gate",
+    "dense_layers",
+    "router",
+)
+_OF_EXPERTS += ("expert_groups", "active_groups", "normalise_routing", "routing_scale")
+
 
 @dataclass(frozen=True, kw_only=True)
 class RotaryScaling:
@@ -159,6 +169,7 @@ class Spec:
         check_choice("head", self.head, get_args(HeadKind))
         check_choice("head_activation", self.head_activation, (None, *get_args(Activation)))
         check_positive("rotary_base", self.rotary_base)
+        check_positive("routing_scale", self.routing_scale)
         if self.score_scale is not None:
             check_positive("score_scale", self.score_scale)
         if not isinstance(self.dense_layers, tuple | list) or any(type(one) is not int for one in self.dense_layers):
@@ -179,14 +190,16 @@ class Spec:
     def _attention_rules(self) -> dict[str, bool]:
         sizes = (self.head_size, self.width // self.decoder_heads) if self.decoder_heads else (self.head_size,)
         are_even = all((self.rotary_size or size) % 2 == 0 for size in sizes)
+        is_rotary, is_varied = self.positions == "rotary", self.rotary_size or self.rotary_interleaved
+        is_yarn = self.rotary_scaling and self.rotary_scaling.blend != "llama3"
         rules = {
             "heads must divide width.": not (was_left_out(self.head_size) and self.width % self.heads),
             "kv_heads must divide heads.": self.heads % self.kv_heads == 0,
             "decoder_heads must divide width.": self.width % (self.decoder_heads or 1) == 0,
-            "Rotary positions need an even head_size, or an even rotary_size.": self.positions != "rotary" or are_even,
+            "Rotary positions need an even head_size, or an even rotary_size.": are_even or not is_rotary,
+            "rotary_size and rotary_interleaved need rotary positions.": is_rotary or not is_varied,
             "rotary_size must be at most head_size.": self.rotary_size <= min(sizes),
-            "YaRN needs a rotary_base above 1.": self.rotary_base > 1
-            or getattr(self.rotary_scaling, "blend", "llama3") == "llama3",
+            "YaRN needs a rotary_base above 1.": self.rotary_base > 1 or not is_yarn,
         }
         if not self.latent_size:
             return rules | {
@@ -194,15 +207,14 @@ class Spec:
             }
         has_own_heads = self.kv_heads != self.heads or self.decoder_heads or self.qk_norm
         return rules | {
-            "Latent attention needs rotary positions.": self.positions == "rotary",
+            "Latent attention needs rotary positions.": is_rotary,
             "Latent attention needs a rotary_size below head_size.": 0 < self.rotary_size < self.head_size,
             "Latent attention takes no kv_heads, decoder_heads or qk_norm.": not has_own_heads,
         }
 
     def _expert_rules(self) -> dict[str, bool]:
         if not self.experts:
-            is_idle = not (self.expert_width or self.shared_expert_width or self.dense_layers)
-            return {"expert_width, shared_expert_width and dense_layers need experts.": is_idle}
+            return {f"{name} needs experts.": getattr(self, name) == getattr(Spec, name) for name in _OF_EXPERTS}
         group, layers = self.experts // self.expert_groups, max(self.encoder_layers, self.decoder_layers)
         return {
             "expert_groups must divide experts.": self.experts % self.expert_groups == 0,

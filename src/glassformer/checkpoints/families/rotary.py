@@ -37,8 +37,10 @@ _ORIGINAL = "original_max_position_embeddings"
 
 def _settings(config: Config) -> Config:
     """Older configs have rope_theta and rope_scaling; newer ones put both in rope_parameters."""
-    rope = {_ORIGINAL: config["max_position_embeddings"], **config}
+    rope = {_ORIGINAL: config["max_position_embeddings"], "rope_theta": config["rope_theta"]}
+    rope["partial_rotary_factor"] = config.get("partial_rotary_factor")
     rope |= config.get("rope_scaling") or config.get("rope_parameters") or {}
+    rope[_ORIGINAL] = config.get(_ORIGINAL, rope[_ORIGINAL])  # for this one, `transformers` prefers the outer
     if rope.setdefault("rope_type", rope.get("type", "default")) == "yarn" and rope.get("factor") is None:
         rope["factor"] = config["max_position_embeddings"] / rope[_ORIGINAL]
     return rope

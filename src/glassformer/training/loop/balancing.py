@@ -38,14 +38,17 @@ class Balancer:
     def taps(self) -> Taps:
         return Taps(keep=("*.ffn.router", "*.ffn.routing")) if self._mixtures else NO_TAPS
 
-    def watch(self, batch: Batch, taps: Taps, counts: bool) -> Tensor | float:
-        """Note where a pass sent its tokens, if it `counts`. Returns its penalty."""
+    def watch(self, batch: Batch, taps: Taps, is_spare: bool) -> Tensor | float:
+        """Note where a pass sent its tokens, unless it `is_spare`: a repeat that only keeps a process in step.
+
+        Returns its penalty.
+        """
         penalty: Tensor | float = 0.0
         for layer, mixture in self._mixtures.items():
             logits, routing = (
                 batch.without_padding(layer, taps.recorded[f"{layer}.ffn.{tap}"]) for tap in ("router", "routing")
             )
-            self._taken[layer] = self._taken.get(layer, 0) + routing.count_nonzero(dim=0) * counts
+            self._taken[layer] = self._taken.get(layer, 0) + routing.count_nonzero(dim=0) * (not is_spare)
             if self._strength and not mixture.balancing_bias:
                 excess = logits.new_tensor(self.load[layer]) - 1
                 penalty += self._strength * PENALTY * (router_scores(logits, mixture.routing) * excess).sum()
@@ -56,6 +59,8 @@ class Balancer:
             taken = torch.tensor(self._world.add_up(*self._taken.pop(layer).tolist()), dtype=torch.float64)
             load = taken / taken.mean().clamp(min=1e-9)
             self.load[layer] = load.new_tensor(self.load[layer]).lerp(load, _RECENT).tolist()
-            if mixture.balancing_bias:
+            is_frozen = not self._tensors[f"{mixture.router.name}.weight"].requires_grad
+            if mixture.balancing_bias and not is_frozen:
                 bias = self._tensors[mixture.balancing_bias.name]
+                # It settles as the weights do, but never stops: the last load is the one that the model keeps.
                 bias += self._strength * BIAS_RATE * max(rate_share, 0.1) * (1 - load).clamp(-1, 1).to(bias)

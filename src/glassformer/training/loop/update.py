@@ -76,7 +76,7 @@ class Stepper:
                 autocast = torch.autocast(world.device.type, torch.bfloat16) if self._autocast else nullcontext()
                 with autocast, using(self.readable, self._kernels()):
                     loss = self._loss(batch, taps)
-                penalty = self.balancer.watch(batch, taps, counts=weight > 0)
+                penalty = self.balancer.watch(batch, taps, is_spare=weight == 0)
                 ((loss + penalty) * weight).backward()
             total += loss.detach() * (weight > 0)
 

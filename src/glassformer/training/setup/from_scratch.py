@@ -104,6 +104,8 @@ def new_checkpoint(budget: Budget, tokenizer: Tokenizer, labels: tuple[str, ...]
 
 def _choose_spec(budget: Budget, vocabulary: int, labels: tuple[str, ...]) -> Spec:
     """The largest that the run can teach and the data can fill."""
+    if budget.options.preset == "deepseek" and "decoder" not in OBJECTIVES[budget.task].kinds:
+        raise GlassformerError(f"--preset deepseek makes a decoder, which cannot learn {budget.task}. Leave it out.")
     given = _given_fields(budget.options)
     specs = _possible_specs(budget, given, {"vocabulary": vocabulary, "labels": labels})
     fitting = [
@@ -117,7 +119,9 @@ def _choose_spec(budget: Budget, vocabulary: int, labels: tuple[str, ...]) -> Sp
         raise GlassformerError(
             f"{budget.task} needs {' or '.join(kinds)} layers, but this Spec is of the kind {spec.kind}."
         )
-    if (parameters := (plan := make_plan(spec)).parameters) > MOST_PARAMETERS:
+    if not (plan := make_plan(spec)).mixtures and spec.experts:
+        raise GlassformerError("dense_layers lists every layer, so none would have experts. List fewer.")
+    if (parameters := plan.parameters) > MOST_PARAMETERS:
         raise GlassformerError(f"This Spec has {parameters:,} weights; the limit is {MOST_PARAMETERS:,}. Shrink it.")
     has_dropout = "dropout" in given or budget.options.preset == "original"
     return spec if has_dropout else replace(spec, dropout=dropout_for(budget, plan))
@@ -157,29 +161,21 @@ def _usual_fields(budget: Budget, width: int, layers: int, given: dict[str, Any]
         return usual | {"head_activation": hidden, "head_bias": True}
     if kind == "decoder":
         usual["ffn_width"] = 2 * width if width <= 256 else 8 * width // 3 // 64 * 64
-        return usual | deepseek_fields(usual | given) if is_deepseek else usual
+        return usual | _deepseek_fields(usual | given) if is_deepseek else usual
     return usual | {"ffn_width": 3 * width, "embedding_scale": width**0.5}
 
 
-def deepseek_fields(dense: dict[str, Any]) -> dict[str, Any]:
-    """What turns a decoder of these sizes into DeepSeek-V3's shape."""
+def _deepseek_fields(sizes: dict[str, Any]) -> dict[str, Any]:
+    """What turns a decoder of these sizes into DeepSeek-V3's shape. Either half may have been set to 0."""
     for name in ("heads", "ffn_width", "decoder_layers"):
-        check_count(name, dense[name])
-    size = max(dense["width"] // dense["heads"] // 4, 1) * 4
-    expert_width = dense.get("expert_width") or max(dense["ffn_width"] // 4, 1)
-    return {
-        "head_size": size + size // 2,
-        "rotary_size": size // 2,
-        "value_size": size,
-        "rotary_interleaved": True,
-        "latent_size": max(dense["width"] // 4, size),
-        "query_latent_size": dense["width"] // 2,
-        "experts": 8,
-        "expert_width": expert_width,
-        "shared_expert_width": expert_width,
-        "dense_layers": (0,) * (dense["decoder_layers"] > 1),
-        "router": "sigmoid",
-    }
+        check_count(name, sizes[name])
+    size = max(sizes["width"] // sizes["heads"] // 4, 1) * 4
+    latent = {"head_size": size + size // 2, "rotary_size": size // 2, "value_size": size, "rotary_interleaved": True}
+    latent |= {"latent_size": max(sizes["width"] // 4, size), "query_latent_size": sizes["width"] // 2}
+    width, dense = sizes.get("expert_width") or max(sizes["ffn_width"] // 4, 1), (0,) * (sizes["decoder_layers"] > 1)
+    experts: dict[str, Any] = {"experts": 8, "expert_width": width, "shared_expert_width": width, "dense_layers": dense}
+    experts["router"] = "sigmoid"
+    return {**(latent if sizes.get("latent_size") != 0 else {}), **(experts if sizes.get("experts") != 0 else {})}
 
 
 def _given_fields(options: Options) -> dict[str, Any]:
@@ -199,6 +195,10 @@ def _given_fields(options: Options) -> dict[str, Any]:
             raise GlassformerError(f"rotary_scaling is not right: {error}.") from error
     elif scaling is not None and not isinstance(scaling, RotaryScaling):
         raise GlassformerError("rotary_scaling must be a table, such as {factor = 2}.")
+    if given.get("active_experts") == 1 and given.setdefault("normalise_routing", False):
+        raise GlassformerError(
+            "A lone expert's normalised weight is always 1, so its router could not learn. Leave normalise_routing out."
+        )
     return given
 
 

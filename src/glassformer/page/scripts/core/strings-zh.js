@@ -166,7 +166,7 @@ export const zh = {
   routingScaleNote: (scale) => `然后再乘以 ${scale}。`,
   sharedNote: "另有一个共享专家，每个词元都要经过它。",
   pathOf: (token) => `“${token}”在每一层都重新选择`,
-  pathNote: "每行是一层，每格是一个专家。点一行可以查看那一层。",
+  pathNote: "每行是一层，每格是一个专家。点击某一行，可查看该层。",
   whichTokens: "每个专家接手了哪些词元？",
   takenNote: "颜色最浓的，表示这个专家是该词元的第一选择。",
   noTokens: "无",

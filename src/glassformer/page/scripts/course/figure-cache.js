@@ -66,5 +66,5 @@ export function cacheFigure(setting, { models }) {
   fill(() =>
     Promise.all(models.map(async (model) => panel(await resultOf(setting, { model, job: "cache", text: "" }), model))),
   );
-  return [box];
+  return [box, h("p.note", {}, c.cacheNote)];
 }

@@ -99,6 +99,7 @@ export const courseEn = {
   looksAt: "Looks at",
   change: "Change",
 
+  cacheNote: "The dashed outline is the room that a token would take if each head kept its own k and v.",
   withCache: "With a cache",
   withoutCache: "With no cache",
   reworkNote: "A row for each step. A filled token is computed; an outlined one is read from the cache.",

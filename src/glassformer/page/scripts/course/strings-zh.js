@@ -84,6 +84,7 @@ export const courseZh = {
   looksAt: "看向",
   change: "变化",
 
+  cacheNote: "虚线框表示：假如每个头都存自己的 k 和 v，一个词元要占多少地方。",
   withCache: "有缓存",
   withoutCache: "没有缓存",
   reworkNote: "每行是一步。实心的词元要计算，空心的直接从缓存里取。",
