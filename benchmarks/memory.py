@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from resident import megabytes
-from workloads import GPT2, SMOL
+from workloads import GPT2, GRANITE, SMOL
 
 BYTES_A_WEIGHT = {"fp32": 4, "bf16": 2, "int8": 1}
 
@@ -56,7 +56,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as kernels:
         os.environ["NUMBA_CACHE_DIR"] = kernels
         report(SMOL, "int8", ", in the process that compiles the kernels")
-        for name in (SMOL, GPT2):
+        for name in (SMOL, GPT2, GRANITE):
             for precision in BYTES_A_WEIGHT:
                 report(name, precision)
         for tokens in (400, 4000):

@@ -19,7 +19,7 @@ def product(x, depth, panel, steps, out):
     for row in range(len(x)):
         quantise(np.int64(x[row].ctypes.data), np.int64(ones.ctypes.data), depth, np.int64(steps[row].ctypes.data))
     x_at, out_at = np.int64(steps.ctypes.data), np.int64(out.ctypes.data)
-    multiply(np.int64(Storage.INT8.value), len(x), x_at, steps.strides[0], panel, depth, out_at, out.strides[0])
+    multiply(np.int64(Storage.INT8.value), len(x), x_at, steps.strides[0], panel, depth, out_at, out.strides[0], 0)
     return ones  # or Numba would free them while their address is in use
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from glassformer.engines.cpu.intrinsics import address_of, floats, kernel
+from glassformer.engines.cpu.intrinsics import address_of, floats, inlined, kernel
 from glassformer.engines.cpu.layout import FLOAT, PANEL, RUN_ROWS, STRIP, Storage, head_floats, padded
 from glassformer.engines.cpu.matmul import multiply
 from glassformer.engines.cpu.rowwise import copy_scaled, exponentiate
 from glassformer.engines.interface import Floats
 
 _FP32, _STRIP = np.int64(Storage.FP32), np.int64(Storage.FP32_STRIP)
+_ALONE = np.int64(0)  # no second panel. A plain 0 would have Numba compile `multiply` once more
 
 
 def scratch_floats(group: int, head_size: int, keys: int) -> int:
@@ -61,7 +62,7 @@ def attend(step: Any, weights: int, work: Floats, run: Any, kv_head: int, pages:
         count, out = min(PANEL, keys - first), address_of(scores[first:])
         storage, columns = (_STRIP, STRIP) if count <= PANEL // 2 else (_FP32, PANEL)  # spares reading an empty half
         for skip in range(0, count * FLOAT, columns * FLOAT):
-            multiply(storage, queries, address_of(q), width * FLOAT, k + skip, size, out + skip, length * FLOAT)
+            multiply(storage, queries, address_of(q), width * FLOAT, k + skip, size, out + skip, length * FLOAT, _ALONE)
 
     for query in range(queries):
         position = run.position + query // group
@@ -79,7 +80,7 @@ def attend(step: Any, weights: int, work: Floats, run: Any, kv_head: int, pages:
         shares, count = address_of(scores[first:]), min(PANEL, keys - first)
         for channel in range(0, size, PANEL):
             panel, out = v + channel * PANEL * FLOAT, address_of(mixed[channel:])
-            multiply(_FP32, queries, shares, length * FLOAT, panel, count, out, width * FLOAT)
+            multiply(_FP32, queries, shares, length * FLOAT, panel, count, out, width * FLOAT, _ALONE)
 
     size = step.latent or size
     for query in range(queries):
@@ -87,7 +88,7 @@ def attend(step: Any, weights: int, work: Floats, run: Any, kv_head: int, pages:
         copy_scaled(mixed[query * width :], work[run.row + query // group, column:], size, np.float32(1) / sums[query])
 
 
-@kernel
+@inlined
 def _mix_latents(
     step: Any, pages: np.ndarray, shares: Floats, queries: int, keys: int, mixed: Floats, room: Floats
 ) -> None:
@@ -103,7 +104,7 @@ def _mix_latents(
                 for key in range(depth):
                     turned[key * PANEL + query] = shares[(start + query) * length + first + key]
             storage = _STRIP if count <= STRIP else _FP32
-            multiply(storage, step.latent, page, row_step, address_of(turned), depth, address_of(out), row_step)
+            multiply(storage, step.latent, page, row_step, address_of(turned), depth, address_of(out), row_step, _ALONE)
         for query in range(count):
             for channel in range(step.latent):
                 mixed[(start + query) * width + channel] = out[channel * PANEL + query]

@@ -13,6 +13,9 @@ from glassformer.engines.cpu import layout
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER = OPTIONS | {"no_cpython_wrapper": True}
 kernel = numba.njit(fastmath={"contract"}, **_HELPER)
+# Numba optimises a kernel again in each of its callers, which takes seconds for those that hold the matmul.
+# So these become part of their one caller instead.
+inlined = numba.njit(inline="always", **_HELPER)
 # For sums and maxima, which use vector registers only if their terms may be taken in any order.
 reduction = numba.njit(fastmath={"contract", "reassoc", "nsz", "nnan"}, **_HELPER)
 

@@ -11,13 +11,17 @@ DEPTH = 256  # inputs summed at a time, so that this part of a panel stays near 
 
 
 @kernel
-def multiply(storage: int, rows: int, x: int, x_step: int, panel: int, depth: int, out: int, out_step: int) -> None:
+def multiply(
+    storage: int, rows: int, x: int, x_step: int, panel: int, depth: int, out: int, out_step: int, next_panel: int
+) -> None:
     """out[rows, PANEL] += x[rows, depth] @ panel, as in multiply_tile but for any size."""
     for first in range(0, depth, DEPTH):
         part, inputs = panel + panel_bytes(storage, first), min(DEPTH, depth - first)
         for row in range(0, rows, TILE_ROWS):
             tile_x, tile_out = x + row * x_step + row_bytes(storage, first), out + row * out_step
-            multiply_tile(storage, min(TILE_ROWS, rows - row), tile_x, x_step, part, inputs, tile_out, out_step, 0)
+            multiply_tile(
+                storage, min(TILE_ROWS, rows - row), tile_x, x_step, part, inputs, tile_out, out_step, next_panel
+            )
 
 
 @kernel
@@ -50,19 +54,7 @@ def matmul(step: Any, weights: int, work: Floats, expert_blocks: Any, task: int)
         for column in range(len(bias)):
             values[column] = values[column] + bias[column] if step.add else bias[column]
     x, matrix = start + step.source * FLOAT, weights + step.weight + stored * size
-    if rows == 1 and panels == 2:
-        for first in range(0, step.size, DEPTH):
-            part, inputs = matrix + panel_bytes(step.storage, first), min(DEPTH, step.size - first)
-            multiply_tile(step.storage, 1, x + row_bytes(step.storage, first), 0, part, inputs, out, 0, size)
-    else:
-        for own_panel in range(panels):
-            multiply(
-                step.storage,
-                rows,
-                x,
-                row_step,
-                matrix + own_panel * size,
-                step.size,
-                out + own_panel * PANEL * FLOAT,
-                row_step,
-            )
+    together = rows == 1 and panels == 2
+    for own_panel in range(1 if together else panels):
+        own_matrix, own_out = matrix + own_panel * size, out + own_panel * PANEL * FLOAT
+        multiply(step.storage, rows, x, row_step, own_matrix, step.size, own_out, row_step, size * together)

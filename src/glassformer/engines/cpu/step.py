@@ -21,7 +21,16 @@ from numpy.typing import NDArray
 
 from glassformer.engines.cpu.attention import attend, store
 from glassformer.engines.cpu.experts import combine, dispatch, group, route
-from glassformer.engines.cpu.intrinsics import OPTIONS, add_to_counter, address_of, borrow, kernel, pause, read_counter
+from glassformer.engines.cpu.intrinsics import (
+    OPTIONS,
+    add_to_counter,
+    address_of,
+    borrow,
+    inlined,
+    kernel,
+    pause,
+    read_counter,
+)
 from glassformer.engines.cpu.kernel_cache import compile_or_load, source_version
 from glassformer.engines.cpu.layout import BLOCK, CACHE_LINE, FLOAT, INSTRUCTION, RUN, Op
 from glassformer.engines.cpu.matmul import matmul, matmul_tasks
@@ -48,7 +57,7 @@ def _count_tasks(step: Any, rows: int, runs: Records, blocks: Records) -> int:
     return (rows + _TASK_ROWS - 1) // _TASK_ROWS
 
 
-@kernel
+@inlined
 def _do_task(
     step: Any,
     weights: int,
@@ -89,7 +98,7 @@ def _do_task(
                 quantise(start + step.target * FLOAT, factors, step.size, start + step.quantised * FLOAT)
 
 
-@kernel
+@inlined
 def _work(
     program: Records,
     weights: int,  # the address of the packed weights
@@ -155,8 +164,19 @@ def compiled() -> Callable[..., object]:
     ) -> int:
         if thread == 0:
             add_to_counter(address_of(started), 1)
-        rows = borrow(work), borrow(grouped), borrow(blocks), borrow(own_runs), borrow(cross_runs)
-        _work(borrow(program), address_of(weights), *rows, borrow(pages), borrow(counters), borrow(scratch), thread)
+        _work(
+            borrow(program),
+            address_of(weights),
+            borrow(work),
+            borrow(grouped),
+            borrow(blocks),
+            borrow(own_runs),
+            borrow(cross_runs),
+            borrow(pages),
+            borrow(counters),
+            borrow(scratch),
+            thread,
+        )
         if thread != 0:
             _linger(started, number)
         return version
