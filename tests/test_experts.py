@@ -1,11 +1,13 @@
 """Mixtures of experts: the routers by hand, how checkpoints store them, and switching one off."""
 
 import json
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+import transformers as tf
 from safetensors.torch import load_file
 
 import glassformer as gf
@@ -15,9 +17,10 @@ from glassformer.explain.selection import select
 from glassformer.nn import Taps
 from glassformer.nn.experts import route
 from glassformer.plan import RoutingPlan
-from support.compare import gap_but_for_near_ties, largest_gap, run_oracle
+from support.compare import NEAR_TIE, gap_but_for_near_ties, largest_gap, run_oracle
 from support.networks import DECODER, DEEPSEEK, EXPERTS, compiled, random_network, texts
-from support.tiny import MIXTURES, Oracle, edit_weights
+from support.published import DEEPSEEK_V2_LITE, DEEPSEEK_V3, QWEN3_30B, QWEN_MOE
+from support.tiny import MIXTURES, Oracle, edit_weights, redraw
 
 TEXT = "The cat sat on 桌子"
 PLAIN = RoutingPlan("softmax", active=2, groups=1, active_groups=1, judged_by=1, normalise=False, scale=1.0)
@@ -180,7 +183,8 @@ def test_info_gives_the_active_weights_and_the_cache(tiny, run):
     assert facts["parameters"] == sum(map(torch.numel, load_file(folder / "model.safetensors").values()))
     assert facts["parameters"] - facts["active_parameters"] == 2 * (12 - 3) * 3 * 24 * 14
     assert facts["cache_bytes_per_token"] == 3 * (14 + 8) * 4
-    assert "cache bytes per token  264" in run("info", folder).out
+    assert all(words in run("info", folder).out for words in ("cache bytes per token  264", "router"))
+    assert "router" not in run("info", "poet").out
 
 
 @pytest.mark.parametrize(("nudge", "is_forgiven"), [(1e-5, True), (0.3, False)])
@@ -214,3 +218,33 @@ def test_the_page_describes_a_router_as_the_user_has_changed_it(tiny):
     trace = model.trace(TEXT)
     scene = describe(trace, select(trace, choose_focus(trace, None, None, None)))
     assert [one["active"] for one in scene["mixtures"]] == [3, 5]
+
+
+@pytest.mark.parametrize(
+    ("config", "tokens"),
+    [(DEEPSEEK_V2_LITE, 4200), (DEEPSEEK_V3, 4200), (QWEN_MOE, 300), (QWEN3_30B, 300)],
+    ids=["V2-Lite", "V3", "Qwen1.5-MoE", "Qwen3-30B"],
+)
+def test_a_published_config_matches_when_only_its_widths_and_layers_are_cut(tiny, config, tokens):
+    """Only the last layer has experts, so a near-tie in its router touches one token. Those are left out."""
+    layers = 2 if "first_k_dense_replace" in config else 1
+    cut = {"hidden_size": 32, "intermediate_size": 40, "moe_intermediate_size": 8, "num_hidden_layers": layers}
+    cut |= {"shared_expert_intermediate_size": 24, "num_attention_heads": 2, "num_key_value_heads": 2}
+    cut |= {"first_k_dense_replace": 1, "vocab_size": gf.load(tiny.usual(config["model_type"])).spec.vocabulary}
+    config = config | {key: value for key, value in cut.items() if key in config}
+    theirs = tf.AutoModelForCausalLM.from_config(tf.AutoConfig.for_model(**deepcopy(config)))
+    redraw(theirs, seed=0)
+    theirs.save_pretrained(folder := tiny.copy(config["model_type"]))
+    (folder / "config.json").write_text(json.dumps(config), encoding="utf-8")
+
+    model, ids = gf.load(folder, device="cpu"), texts(tokens)[0]
+    trace = model.trace(gf.Tokens(ids), keep=["*.router", "logits"])
+    logits, mixture = trace[f"decoder.{layers - 1}.ffn.router"], model.origin.network.decoder.blocks[-1].ffn
+    nudges = NEAR_TIE * torch.randn(20, *logits.shape, generator=torch.Generator().manual_seed(0))
+    chosen = route(logits + nudges, mixture.balancing_bias, mixture.routing) > 0
+    is_clear = (chosen == chosen[0]).all(dim=0).all(dim=1)
+    with torch.no_grad():
+        expected = Oracle.open(folder).model(torch.tensor([ids])).logits[0]
+    assert is_clear.float().mean() > 0.97
+    for ours in (model.logits(gf.Tokens(ids)), trace["logits"]):
+        assert largest_gap(ours[is_clear], expected[is_clear]) < 1e-3

@@ -11,7 +11,7 @@ from glassformer.engines.cpu.engine import CompiledEngine
 from glassformer.engines.program import write_program
 from glassformer.nn import RotaryScaling
 from glassformer.nn.feed_forward import ACTIVATIONS
-from glassformer.nn.spec import _OF_EXPERTS
+from glassformer.nn.spec import EXPERT_FIELDS
 
 POSITIONS = ["none", "sinusoidal", "learned", "relative", "rotary"]
 SMALL = gf.Spec(vocabulary=50, width=24, heads=4, kv_heads=2, encoder_layers=1, head="masked-token", context=1400)
@@ -124,7 +124,7 @@ def specs(draw):
     if fields["positions"] != "rotary":
         fields |= {"rotary_size": 0, "rotary_interleaved": False}
     if not fields["experts"]:
-        return gf.Spec(**{name: value for name, value in fields.items() if name not in _OF_EXPERTS})
+        return gf.Spec(**{name: value for name, value in fields.items() if name not in EXPERT_FIELDS})
     fields["shared_expert_gate"] &= fields["shared_expert_width"] > 0
     fields["active_groups"] = min(fields["active_groups"], fields["expert_groups"])
     open_experts = fields["experts"] // fields["expert_groups"] * fields["active_groups"]

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from glassformer.cli.defaults import DEFAULTS
 from glassformer.cli.options import MODEL_HELP, Json, ModelName
 from glassformer.cli.output import notice, print_json, print_table
+from glassformer.nn.spec import EXPERT_FIELDS
 
 _VERBS = {
     "next-token": ["predict", "generate"],
@@ -38,6 +39,7 @@ def info(
         facts["int8 cache"] = f"{cache['bytes'] / 1e6:,.0f} MB in {cache['folder']}"
         facts[""] = "`glassformer info --clear-cache` empties it. What is needed is made again."
     details = facts.pop("spec", {})
+    details = {key: value for key, value in details.items() if details["experts"] or key not in EXPERT_FIELDS}
     defaults = facts.pop("defaults", {})
     print_table((), ((key.replace("_", " "), _plain(value)) for key, value in facts.items()), "<<")
     print()

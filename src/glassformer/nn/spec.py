@@ -12,7 +12,7 @@ Activation = Literal["relu", "gelu", "gelu-tanh", "silu", "tanh"]
 Blend = Literal["llama3", "yarn", "yarn-unrounded"]
 HeadKind = Literal["none", "next-token", "masked-token", "sentence-label", "token-label"]
 
-_OF_EXPERTS: tuple[str, ...] = (
+EXPERT_FIELDS: tuple[str, ...] = (
     "active_experts",
     "expert_width",
     "shared_expert_width",
@@ -20,7 +20,7 @@ _OF_EXPERTS: tuple[str, ...] = (
     "dense_layers",
     "router",
 )
-_OF_EXPERTS += ("expert_groups", "active_groups", "normalise_routing", "routing_scale")
+EXPERT_FIELDS += ("expert_groups", "active_groups", "normalise_routing", "routing_scale")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -214,7 +214,7 @@ class Spec:
 
     def _expert_rules(self) -> dict[str, bool]:
         if not self.experts:
-            return {f"{name} needs experts.": getattr(self, name) == getattr(Spec, name) for name in _OF_EXPERTS}
+            return {f"{name} needs experts.": getattr(self, name) == getattr(Spec, name) for name in EXPERT_FIELDS}
         group, layers = self.experts // self.expert_groups, max(self.encoder_layers, self.decoder_layers)
         return {
             "expert_groups must divide experts.": self.experts % self.expert_groups == 0,
