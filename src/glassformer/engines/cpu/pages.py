@@ -65,6 +65,10 @@ class PagedText:
         while len(self.pages) * PANEL < self.length:
             self.pages.append(_Page(self._pool))
 
+    def take_back(self, tokens: int) -> None:
+        self.length -= tokens
+        del self.pages[-(-self.length // PANEL) :]
+
     def fork(self, length: int) -> "PagedText":
         (full, filled), other = divmod(length, PANEL), PagedText(self._pool, self.source)
         other.pages = self.pages[:full]
