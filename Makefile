@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# OFF builds llama.cpp for AVX2, whatever more this CPU has.
+NATIVE ?= ON
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -51,9 +53,11 @@ format: install node_modules
 # All contenders share this environment. llama.cpp is compiled for this very CPU, which takes five minutes and a C++ compiler.
 .venv-peers/.installed: benchmarks/peers.txt pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-peers
-	CMAKE_ARGS=-DGGML_NATIVE=ON .venv-peers/bin/python -m pip install --quiet --no-cache-dir --no-binary llama-cpp-python \
+	CMAKE_ARGS=-DGGML_NATIVE=$(NATIVE) .venv-peers/bin/python -m pip install --quiet --no-cache-dir --no-binary llama-cpp-python \
 		--constraint constraints.txt --requirement benchmarks/peers.txt --editable .
 	touch $@
 
 bench: install .venv-peers/.installed
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/guessing.py
+	$(BIN)/python benchmarks/start.py

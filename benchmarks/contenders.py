@@ -1,6 +1,7 @@
 """A workload in each library, from text to the answer.
 
 As a program, it prepares one contender, and then runs it once for each line of its input. It imports only that library.
+A line that names a text and a file asks for the numbers by which its error is judged instead.
 """
 
 import json
@@ -9,35 +10,53 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from resident import megabytes
-from workloads import THREADS, WIDENED, WORKLOADS, Workload
+from workloads import SAMPLING, THREADS, WIDENED, WORKLOADS, Workload
 
 # It takes a function to call as each token is written. Only a workload that leaves out its prompt's time needs that.
 Run = Callable[[Callable[[], None]], object]
 
 CONVERTED = Path(sys.prefix) / "converted"
+WINDOWS, WINDOW_TOKENS = 4, 512
+SOURCE, TARGET = "translate English to German: The old man sat by the water.", "Der alte Mann saß am Wasser."
 
 
-def with_glassformer(workload: Workload, precision: str) -> Run:
-    import torch
+class Entry(NamedTuple):
+    run: Run
+    # A decoder's logits after these ids. An encoder's mean vectors, or a translator's log-probabilities of TARGET.
+    numbers: Callable[[list[int]], Any]
 
+
+def with_glassformer(workload: Workload, precision: str) -> Entry:
     import glassformer as gf
 
-    torch.set_num_threads(THREADS)
-    model = gf.load(workload.model, precision=precision.removesuffix(WIDENED), device="cpu")
+    # These texts repeat themselves, so guessing would flatter us. An older checkout has no such option.
+    no_guessing = {"draft": False} if "draft" in gf.load.__kwdefaults__ else {}
+    model = gf.load(workload.model, precision=precision.partition(",")[0], device="cpu", **no_guessing)
     if precision.endswith(WIDENED):
-        model.checkpoint.weights.update({name: x.float() for name, x in model.checkpoint.weights.items()})
+        from glassformer.checkpoints.arrays import widened
+
+        model.checkpoint.stored.update({name: widened(x) for name, x in model.checkpoint.arrays.items()})
     texts, new = workload.inputs(lambda text: len(model.tokenize(text).ids)), workload.tokens_out
-    if not new:
-        return lambda _: model.embed(texts)
-    if workload.skips_prompt:
-        return lambda tick: [tick() for _ in model.stream(texts[0], min_tokens=new, max_tokens=new)]
-    return lambda _: model.generate(texts, min_tokens=new, max_tokens=new, beams=workload.beams)
+    options = {"min_tokens": new, "max_tokens": new, "beams": workload.beams}
+    options |= {"temperature": 1, "top_p": 0.9, "seed": 0} if precision.endswith(SAMPLING) else {}
+
+    def run(tick: Callable[[], None]) -> object:
+        if workload.skips_prompt:
+            return [tick() for _ in model.stream(texts[0], **options)]
+        return model.generate(texts, **options) if new else model.embed(texts)
+
+    def numbers(ids: list[int]) -> Any:
+        if "t5" in workload.model:
+            return model.score(SOURCE, TARGET).log_probabilities
+        return model.logits(gf.Tokens(ids)) if new else model.embed(texts)
+
+    return Entry(run, numbers)
 
 
-def with_transformers(workload: Workload, precision: str) -> Run:
+def with_transformers(workload: Workload, precision: str) -> Entry:
     import torch
     import transformers as tf
 
@@ -56,10 +75,17 @@ def with_transformers(workload: Workload, precision: str) -> Run:
         ticking = tf.LogitsProcessorList([lambda _, scores: tick() or scores] * workload.skips_prompt)
         return tokenizer.batch_decode(model.generate(**inputs, **options, logits_processor=ticking))
 
-    return run
+    @torch.inference_mode()
+    def numbers(ids: list[int]) -> Any:
+        if "t5" in workload.model:
+            pair = tokenizer(SOURCE, text_target=TARGET, return_tensors="pt")
+            return model(**pair).logits.float().log_softmax(-1).gather(-1, pair.labels[..., None]).flatten()
+        return model(torch.tensor([ids])).logits[0].float() if new else run(lambda: None)
+
+    return Entry(run, numbers)
 
 
-def with_ctranslate2(workload: Workload, precision: str) -> Run:
+def with_ctranslate2(workload: Workload, precision: str) -> Entry:
     import ctranslate2 as ct
     import numpy as np
 
@@ -82,10 +108,31 @@ def with_ctranslate2(workload: Workload, precision: str) -> Run:
         )
         return [tokenizer.convert_tokens_to_string(one.hypotheses[0]) for one in results]
 
-    return run
+    def numbers(ids: list[int]) -> Any:
+        if kind is ct.Translator:
+            source, target = (tokenizer.convert_ids_to_tokens(tokenizer(text).input_ids) for text in (SOURCE, TARGET))
+            return model.score_batch([source], [target[:-1]])[0].log_probs  # it adds the end token itself
+        return np.array(model.forward_batch([ids]))[0] if new else run(None)
+
+    return Entry(run, numbers)
 
 
-def with_llama_cpp(workload: Workload, precision: str) -> Run:
+def with_onnx_runtime(workload: Workload, precision: str) -> Entry:
+    import onnxruntime
+
+    from onnx_file import onnx_file
+
+    (tokenizer, texts), options = _tokenizer_and_texts(workload), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    session = onnxruntime.InferenceSession(onnx_file(workload.model, precision, CONVERTED), options)
+
+    def run(_: object) -> object:
+        return session.run(None, dict(tokenizer(texts, return_tensors="np")))[0].mean(axis=1)
+
+    return Entry(run, run)
+
+
+def with_llama_cpp(workload: Workload, precision: str) -> Entry:
     """Through its C interface, so that no time goes to the Python wrapper's sampling."""
     import llama_cpp as llama
     import numpy as np
@@ -112,7 +159,25 @@ def with_llama_cpp(workload: Workload, precision: str) -> Run:
             tick()
         return tokenizer.decode(written)
 
-    return run
+    def numbers(ids: list[int]) -> Any:
+        options.n_ctx = len(ids)
+        fresh, batch = llama.llama_init_from_model(model, options), llama.llama_batch_init(len(ids), 0, 1)
+        batch.n_tokens = len(ids)
+        for at, token in enumerate(ids):
+            batch.token[at], batch.pos[at], batch.n_seq_id[at], batch.seq_id[at][0], batch.logits[at] = (
+                token,
+                at,
+                1,
+                0,
+                1,
+            )
+        if llama.llama_decode(fresh, batch):
+            raise RuntimeError("llama.cpp could not decode.")
+        logits = np.ctypeslib.as_array(llama.llama_get_logits(fresh), [len(ids), vocabulary]).copy()
+        llama.llama_free(fresh)
+        return logits
+
+    return Entry(run, numbers)
 
 
 def _tokenizer_and_texts(workload: Workload) -> tuple[Any, list[str]]:
@@ -127,6 +192,7 @@ LIBRARIES = {
     "transformers": with_transformers,
     "CTranslate2": with_ctranslate2,
     "llama.cpp": with_llama_cpp,
+    "ONNXRuntime": with_onnx_runtime,
 }
 
 
@@ -137,13 +203,30 @@ def timed(run: Run, skips_prompt: bool) -> dict[str, float]:
     return {"seconds": seconds, "megabytes": megabytes("VmHWM")}
 
 
+def save_numbers(entry: Entry, workload: Workload, text: str, file: str) -> None:
+    import numpy as np
+
+    if "t5" in workload.model or not workload.tokens_out:
+        np.save(file, np.asarray(entry.numbers([])))
+        return
+    tokenizer, _ = _tokenizer_and_texts(workload)
+    ids = tokenizer(Path(text).read_text(encoding="utf-8")[:100_000]).input_ids[: WINDOWS * WINDOW_TOKENS]
+    windows = [ids[first : first + WINDOW_TOKENS] for first in range(0, len(ids), WINDOW_TOKENS)]
+    np.save(file, np.concatenate([np.asarray(entry.numbers(window)) for window in windows]))
+
+
 def main(name: str, library: str, precision: str) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # whatever a library prints stays out of the replies
     workload = WORKLOADS[name]
-    run = LIBRARIES[library](workload, precision)
-    for _ in sys.stdin:
-        print(json.dumps(timed(run, workload.skips_prompt)), file=replies)
+    entry = LIBRARIES[library](workload, precision)
+    for line in sys.stdin:
+        reply = (
+            save_numbers(entry, workload, *json.loads(line))
+            if line.strip()
+            else timed(entry.run, workload.skips_prompt)
+        )
+        print(json.dumps(reply), file=replies)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 
 def gguf_file(model: str, precision: str, folder: Path) -> Path:
-    """`precision` is F32, BF16 or Q8_0."""
+    """`precision` is F32, BF16, Q8_0, Q4_0 or Q4_K_M."""
     path = folder / f"{model}-{precision}.gguf"
     if path.exists():
         return path

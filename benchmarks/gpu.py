@@ -39,8 +39,8 @@ def rate(amount: int, run: Callable[[], object]) -> float:
     return amount / (time.perf_counter() - start)
 
 
-def decoders(folder: Path, device: str) -> list[Callable[[], float]]:
-    ours, prompt = gf.load(folder, precision="bf16", device=device), words(PROMPT)
+def decoders(folder: Path, device: str, engine: str) -> list[Callable[[], float]]:
+    ours, prompt = gf.load(folder, engine=engine, precision="bf16", device=device), words(PROMPT)
     theirs = tf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16).to(device)
     ids = torch.tensor([ours.tokenize(prompt).ids], device=device)
     return [
@@ -81,7 +81,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         write_model(folder := Path(name), arguments.layers)
-        pairs = {"Decode": decoders(folder, arguments.device)}
+        pairs = {f"Decode, {engine}": decoders(folder, arguments.device, engine) for engine in ("auto", "graph")}
         pairs["Training"] = trainers(folder, arguments.device, arguments.rows, arguments.steps)
         for title, (ours, theirs) in pairs.items():
             _warm_up, *rounds = [(ours(), theirs()) for _ in range(1 + arguments.rounds)]

@@ -32,7 +32,7 @@ def bytes_a_second() -> float:
 def products_a_second(precision: str) -> float:
     """In one large matmul of oneDNN's, with packed weights."""
     x, weight = torch.randn(2048, 768), torch.randn(3072, 768)
-    if precision == "int8":
+    if precision in ("int8", "int4"):
         warnings.filterwarnings("ignore", "torch.quantize_per_tensor")  # deprecated, with no successor in torch
         torch.backends.quantized.engine = (
             "onednn" if "onednn" in torch.backends.quantized.supported_engines else "qnnpack"
@@ -53,7 +53,7 @@ def least_seconds(workload: Workload, precision: str) -> tuple[float, str]:
     """Were there nothing to do but the weights' matmuls; and which limit sets that time."""
     sizes, is_bf16 = _matrix_sizes(workload.model)
     if workload.unit == "new tokens":
-        size = {"int8": 1, "bf16": 2, "fp32": 2 if is_bf16 else 4, "fp32" + WIDENED: 4}[precision]
+        size = {"int4": 0.53, "int8": 1, "bf16": 2, "fp32": 2 if is_bf16 else 4, "fp32" + WIDENED: 4}[precision]
         return workload.amount * sum(sizes.values()) * size / bytes_a_second(), "memory"
     written = workload.beams * (workload.tokens_out - 1) + 1 if workload.tokens_out else 0
     read = workload.tokens_in

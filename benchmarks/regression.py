@@ -61,7 +61,7 @@ def prepare(case: str, text: Path, folder: Path) -> Callable[[], float]:
         model = gf.load(GPT2, device="cpu")
         return lambda: timed(lambda _: model.trace(" ".join(WORDS * 6)), False)["seconds"]
     name, precision = case.split()
-    run = with_glassformer(WORKLOADS[name], precision)
+    run = with_glassformer(WORKLOADS[name], precision).run
     return lambda: timed(run, WORKLOADS[name].skips_prompt)["seconds"]
 
 

@@ -1,7 +1,8 @@
 """Time Glassformer beside llama.cpp, CTranslate2 and `transformers`. `make bench` installs those, and runs this.
 
 Each contender has a process of its own. They take turns, round after round, so that a noisy machine
-slows them alike. A ratio is the median, over the rounds, of the ratios within a round.
+slows them alike. A ratio is the median, over the rounds, of the ratios within a round. Each contender's
+error is against `transformers` in fp32.
 """
 
 import argparse
@@ -15,11 +16,16 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
 
 from limits import least_seconds
-from workloads import THREADS, WIDENED, WORKLOADS
+from workloads import SAMPLING, THREADS, WIDENED, WORKLOADS
 
 OURS, BASELINE = "Glassformer", "transformers fp32"
+LLAMA_CPP = ["llama.cpp Q8_0", "llama.cpp Q4_0", "llama.cpp Q4_K_M"]
 PEERS = {
     "decode-smollm2": ["llama.cpp F32", "llama.cpp Q8_0", "CTranslate2 int8"],
     "decode-gpt2": ["CTranslate2 int8"],
@@ -30,11 +36,21 @@ PEERS = {
         "CTranslate2 int8",
         *(f"llama.cpp {kind}" for kind in ("F32", "BF16", "Q8_0")),
     ],
+    "decode-large": LLAMA_CPP,
+    "prompt-large": LLAMA_CPP,
     "decode-experts": ["llama.cpp Q8_0"],
     "prompt-experts": ["llama.cpp Q8_0"],
     "translate": ["CTranslate2 int8"],
-    "encode": ["CTranslate2 int8"],
+    "encode": ["CTranslate2 int8", "ONNXRuntime fp32", "ONNXRuntime int8"],
     "start": [],
+}
+WITH_ERRORS = ("decode-smollm2", "decode-gpt2", "decode-large", "decode-experts", "translate", "encode")
+# For a CPU that has more. ONNX Runtime has no such switch, and llama.cpp must be built to match.
+AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    **dict.fromkeys(("ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS", "CT2_FORCE_CPU_ISA"), "AVX2"),
 }
 
 
@@ -45,23 +61,33 @@ class Contender:
     python: Path
     rates: list[float] = field(default_factory=list)
     megabytes: float = 0
+    error: str = ""
     _process: subprocess.Popen[str] | None = None
 
     def run(self) -> float:
         """Once. Returns its rate."""
         time.sleep(0.2)  # let the last contender's threads fall asleep
-        start, process = time.perf_counter(), self._process or self._start()
-        assert process.stdin and process.stdout
-        print(file=process.stdin, flush=True)
-        if not (line := process.stdout.readline()):
-            self._log.seek(0)
-            sys.exit(f"{self._log.read()[-2000:]}\n{self.name} failed.")
-        reply, workload = json.loads(line), WORKLOADS[self.workload]
+        start = time.perf_counter()
+        reply, workload = self._ask(""), WORKLOADS[self.workload]
         self.megabytes = reply["megabytes"]
         if workload.unit == "starts":
             reply["seconds"] = time.perf_counter() - start
             self.close()
         return workload.amount / reply["seconds"]
+
+    def numbers(self, text: Path) -> np.ndarray:
+        with tempfile.TemporaryDirectory() as folder:
+            self._ask(json.dumps([str(text), file := f"{folder}/numbers.npy"]))
+            return np.load(file)
+
+    def _ask(self, request: str) -> Any:
+        process = self._process or self._start()
+        assert process.stdin and process.stdout
+        print(request, file=process.stdin, flush=True)
+        if not (line := process.stdout.readline()):
+            self._log.seek(0)
+            sys.exit(f"{self._log.read()[-2000:]}\n{self.name} failed.")
+        return json.loads(line)
 
     def close(self) -> None:
         if self._process:
@@ -79,9 +105,10 @@ class Contender:
         return self._process
 
 
-def measure(workload: str, python: Path, rounds: int) -> list[Contender]:
-    precisions = ["fp32", "bf16", "int8"] + ["fp32" + WIDENED] * (workload == "decode-smollm2")
-    names = (BASELINE, *PEERS[workload], *(f"{OURS} {precision}" for precision in precisions))
+def measure(workload: str, python: Path, rounds: int, text: Path | None) -> list[Contender]:
+    precisions = ["fp32", "int8", "int4"] + ["bf16"] * ("large" not in workload)  # which is the same as fp32 there
+    precisions += ["fp32" + WIDENED, "int8" + SAMPLING] * (workload == "decode-smollm2")
+    names = (BASELINE, *PEERS[workload], *(f"{OURS} {precision}" for precision in sorted(precisions)))
     contenders = [Contender(workload, name, python) for name in names]
     with ExitStack() as stack:
         for contender in contenders:
@@ -89,7 +116,21 @@ def measure(workload: str, python: Path, rounds: int) -> list[Contender]:
         for _ in range(rounds):
             for contender in contenders:
                 contender.rates.append(contender.run())
+        if text and workload in WITH_ERRORS:
+            exact = contenders[0].numbers(text)
+            for contender in contenders[1:]:
+                contender.error = _error(workload, contender.numbers(text), exact)
     return contenders
+
+
+def _error(workload: str, own: np.ndarray, exact: np.ndarray) -> str:
+    if workload == "encode":
+        return f"mean vector off by {np.mean(np.linalg.norm(own - exact, axis=1) / np.linalg.norm(exact, axis=1)):.1%}"
+    if workload == "translate":
+        return f"a token's log-probability off by {np.mean(abs(own - exact[: len(own)])):.4f}"
+    p, q = (torch.from_numpy(logits).log_softmax(dim=1) for logits in (exact, own))
+    divergence, same = (p.exp() * (p - q)).sum(dim=1).mean().clamp(min=0), np.mean(own.argmax(1) == exact.argmax(1))
+    return f"KL {divergence:.4f}, same top token {same:.0%}"
 
 
 def report(contenders: list[Contender]) -> None:
@@ -97,12 +138,13 @@ def report(contenders: list[Contender]) -> None:
     peers = [one for one in contenders if not one.name.startswith(OURS)]
     print(f"\n{workload.title}: {workload.unit} a second, as the median (lowest to highest)")
     for one in contenders:
-        print(f"  {one.name:26}{_spread(one.rates, '.4g'):28}{one.megabytes:5.0f} MB at most", end="")
+        print(f"  {one.name:30}{_spread(one.rates, '.4g'):28}{one.megabytes:5.0f} MB at most", end="")
         if one not in peers and workload.unit != "starts":
-            seconds, limit = least_seconds(workload, one.name.removeprefix(f"{OURS} "))
+            seconds, limit = least_seconds(workload, one.name.removeprefix(f"{OURS} ").removesuffix(SAMPLING))
             print(f", {seconds * median(one.rates) / workload.amount:.0%} of the {limit} limit", end="")
-        print(flush=True)
-        for peer in peers * (one not in peers):
+        print(f", {one.error}" * bool(one.error), flush=True)
+        greedy = [other for other in contenders if other.name + SAMPLING == one.name]
+        for peer in greedy or peers * (one not in peers):
             ratios = [own / other for own, other in zip(one.rates, peer.rates, strict=True)]
             print(f"      {_spread(ratios, '.2f')} times {peer.name}")
 
@@ -135,10 +177,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--python", type=Path, default=Path(".venv-peers/bin/python"), help="one with all contenders")
     parser.add_argument("--chart", type=Path, help="a picture to write")
+    parser.add_argument("--text", type=Path, default=Path("docs/reading.md"), help="English prose, to measure KL on")
+    parser.add_argument("--no-errors", dest="text", action="store_const", const=None)
+    parser.add_argument("--avx2", action="store_true", help="leave newer instructions unused")
     arguments = parser.parse_args()
+    os.environ.update(AVX2_ONLY if arguments.avx2 else {})
     results = []
     for name in arguments.only:
-        results.append(measure(name, arguments.python, arguments.rounds))
+        results.append(measure(name, arguments.python, arguments.rounds, arguments.text))
         report(results[-1])
     if arguments.chart:
         chart(results, arguments.chart)

@@ -7,10 +7,12 @@ from typing import Literal
 
 THREADS = int(os.environ.get("OMP_NUM_THREADS", 2))
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
+SMOL_LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"  # 32 experts, of which a token takes 8
 
 # SmolLM2 is published in bf16, so our fp32 keeps it in two bytes a weight. This contender is made to use four.
 WIDENED = ", 4 bytes"
+SAMPLING = ", top_p 0.9"
 
 # Each of these is one token in every model below.
 WORDS = "the old man and his young son went to see one small house near water with their good friend last week".split()  # noqa: SIM905
@@ -54,6 +56,8 @@ WORKLOADS = {
         "Decode after 2,000 tokens, SmolLM2-135M", SMOL, 2000, 129, unit="new tokens", skips_prompt=True
     ),
     "prompt": Workload("Prompt, SmolLM2-135M", SMOL, 512, 1),
+    "decode-large": Workload("Decode, SmolLM2-1.7B", SMOL_LARGE, 16, 33, unit="new tokens", skips_prompt=True),
+    "prompt-large": Workload("Prompt, SmolLM2-1.7B", SMOL_LARGE, 256, 1),
     "decode-experts": Workload(
         "Decode, Granite 1B with 400M active", GRANITE, 16, 65, unit="new tokens", skips_prompt=True
     ),

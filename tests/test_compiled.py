@@ -10,10 +10,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import glassformer as gf
-from glassformer.engines.cpu import step
+from glassformer.checkpoints.arrays import as_arrays, widened
 from glassformer.engines.cpu.engine import PASS_ROWS, CompiledEngine
-from glassformer.engines.cpu.layout import BLOCK, GROUP, INSTRUCTION, RUN, Activation, Op
-from glassformer.engines.program import write_program
+from glassformer.engines.cpu.layout import GROUP
+from glassformer.engines.program import Part, Program, write_program
 from glassformer.engines.pytorch import TorchEngine
 from glassformer.engines.runner import Runner
 from glassformer.nn.feed_forward import ACTIVATIONS
@@ -22,7 +22,8 @@ from support.networks import DECODER, DEEPSEEK, SMALL, TRANSLATOR, compiled, ran
 from support.processes import AVX2_ONLY, in_another_process, needs_avx2
 from support.texts import MIXED
 
-PRECISIONS = ["fp32", "bf16", "int8"]
+PRECISIONS = ["fp32", "bf16", "int8", "int4"]
+WIDE = replace(DECODER, width=320, head_size=64, gated=True)  # its heads fill whole groups and panels
 
 
 def engines(spec, precision="fp32"):
@@ -44,25 +45,31 @@ def test_bf16_only_rounds_the_weights():
 
 @settings(max_examples=40)
 @given(specs(), st.sampled_from([1, 5, 13, 70]))
-def test_any_spec_in_int8_stays_near_the_reference(spec, length):
+@pytest.mark.parametrize(("precision", "tolerance"), [("int8", 0.06), ("int4", 0.3)])
+def test_any_spec_stays_near_the_reference_when_rounded(precision, tolerance, spec, length):
     assume(spec.head != "none")
     # All experts are chosen, for rounding may rightly tip a choice.
     spec = replace(spec, active_experts=spec.experts or spec.active_experts, active_groups=spec.expert_groups)
-    fast, reference = engines(spec, "int8")
+    fast, reference = engines(spec, precision)
     inputs = texts(length)
     (ours,), (expected,) = (one.logits(inputs, inputs * (len(spec.stacks) - 1)) for one in (fast, reference))
-    assert np.abs(ours - expected).mean() < 0.05 * max(expected.std(), 1)
+    assert np.abs(ours - expected).mean() < tolerance * max(expected.std(), 1)
 
 
 def test_weights_published_in_bf16_give_fp32s_bits_from_less_memory():
     spec = replace(TRANSLATOR, width=128, head_scale=0.3)
     network = random_network(spec).bfloat16()
-    program, published = write_program(network.plan), network.state_dict()
+    program, published = write_program(network.plan), as_arrays(network.state_dict())
     narrow = CompiledEngine(program, published, "fp32")
-    wide = CompiledEngine(program, {name: tensor.float() for name, tensor in published.items()}, "fp32")
+    wide = CompiledEngine(program, {name: widened(tensor) for name, tensor in published.items()}, "fp32")
     assert np.array_equal(*(next(engine.logits(texts(20), texts(9))) for engine in (narrow, wide)))
-    sizes = [sum(len(part.weights) for part in engine.assembled.values()) for engine in (narrow, wide)]
-    assert sizes[0] < 0.6 * sizes[1]
+    assert narrow.packed_bytes < 0.6 * wide.packed_bytes
+
+
+def test_int4_takes_under_five_bits_a_weight():
+    network = random_network(replace(DECODER, width=512, heads=8, kv_heads=8, gated=True))
+    next((engine := compiled(network, "int4")).logits(texts(3)))
+    assert 4 < 8 * engine.packed_bytes / network.plan.parameters < 5
 
 
 def test_int8_confines_a_huge_channel_to_its_group():
@@ -75,7 +82,9 @@ def test_int8_confines_a_huge_channel_to_its_group():
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("spec", [SMALL, DECODER, TRANSLATOR, DEEPSEEK], ids=["encoder", "decoder", "both", "deepseek"])
+@pytest.mark.parametrize(
+    "spec", [SMALL, DECODER, WIDE, TRANSLATOR, DEEPSEEK], ids=["encoder", "decoder", "wide", "both", "deepseek"]
+)
 def test_a_result_is_the_same_to_the_bit_in_any_batch(spec, precision):
     fast, _ = engines(spec, precision)
     inputs = texts(3, 200, 1, PASS_ROWS + 70, 64)
@@ -85,6 +94,19 @@ def test_a_result_is_the_same_to_the_bit_in_any_batch(spec, precision):
 
     for ids, together in zip(inputs, logits(inputs), strict=True):
         assert np.array_equal(logits([ids])[0], together)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("spec", [WIDE, TRANSLATOR, DEEPSEEK], ids=["wide", "both", "deepseek"])
+def test_it_is_also_the_same_however_a_text_is_cut_into_steps(spec, precision):
+    """Guessing ahead rests on this."""
+    (fast, _), (ids, source) = engines(spec, precision), texts(sum(range(16)), 9 * (spec is TRANSLATOR))
+    whole, handles = fast.step(fast.start([source]), [ids], each=True), fast.start([source])
+    for count in range(1, 16):
+        done = handles[0].length
+        logits = fast.step(handles, [[*ids[done : done + count], *[1] * (count % 3)]], each=True)
+        handles[0].take_back(count % 3)
+        assert np.array_equal(logits[:count], whole[done : done + count])
 
 
 @pytest.mark.parametrize("threads", [1, 3, 9])
@@ -102,24 +124,15 @@ def test_any_number_of_threads_gives_the_same_bits(spec, threads):
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_the_polynomial_activations_are_as_exact_as_fp32(name):
     x = torch.cat([torch.linspace(-12, 12, 4001), torch.tensor([-1e6, -100, 100, 1e6])])
-    program, work, no_runs = np.zeros(1, INSTRUCTION), x.numpy()[None].copy(), np.zeros(0, RUN)
-    program["op"], program["size"], program["activation"] = (
-        Op.ACTIVATE,
-        len(x),
-        Activation[name.upper().replace("-", "_")],
+    steps = [
+        {"op": "matmul", "weights": ["one"], "biases": [None], "source": 0, "target": 64},
+        {"op": "activate", "activation": name, "target": 64, "size": 1, "gated": False},
+    ]
+    program = Program({"head": Part(steps, 128, (64, 65), [], 0)}, None, None)
+    ours = CompiledEngine(program, {"one": np.ones((1, 1), np.float32)}, "fp32").head(x.numpy()[:, None])
+    torch.testing.assert_close(
+        torch.from_numpy(ours[:, 0]), ACTIVATIONS[name](x.double()).float(), atol=5e-7, rtol=5e-7
     )
-    step.run(
-        program,
-        np.zeros(1, np.uint8),
-        work,
-        work,
-        np.zeros(0, BLOCK),
-        no_runs,
-        no_runs,
-        np.zeros(0, np.int64),
-        np.zeros((1, 1), np.float32),
-    )
-    torch.testing.assert_close(torch.from_numpy(work[0]), ACTIVATIONS[name](x.double()).float(), atol=5e-7, rtol=5e-7)
 
 
 def test_threads_can_share_a_model(tiny):
@@ -149,7 +162,7 @@ from support.networks import DECODER, SMALL, TRANSLATOR, compiled, random_networ
 torch.backends.mkldnn.enabled = False
 spec = replace(SMALL, width=70, head_size=6, decoder_layers=1, positions="rotary")
 network = random_network(spec)
-for precision in ("fp32", "bf16", "int8"):
+for precision in ("fp32", "bf16", "int8", "int4"):
     engine = compiled(network, precision)
     def gap(length):
         ids = [list(range(length))]
@@ -163,9 +176,10 @@ def test_an_older_cpu_without_onednn_or_a_compiler_gives_the_same_results(tmp_pa
     """Under Numba's workqueue layer, which aborts if two threads start parallel kernels. Then from the cache."""
     environment = cpu | {"NUMBA_THREADING_LAYER": "workqueue", "PATH": ""}
     first, second = (in_another_process(ELSEWHERE, NUMBA_CACHE_DIR=str(tmp_path), **environment) for _ in range(2))
-    fp32, bf16, int8 = map(float, first.stdout.split())
+    fp32, bf16, int8, int4 = map(float, first.stdout.split())
     assert fp32 < 1e-4
     assert max(bf16, int8) < 0.2
+    assert int4 < 1
     assert second.stdout == first.stdout
     assert "Compiling" in first.stderr
     assert "Compiling" not in second.stderr

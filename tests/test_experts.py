@@ -11,6 +11,7 @@ import transformers as tf
 from safetensors.torch import load_file
 
 import glassformer as gf
+from glassformer.checkpoints.networks import make_network
 from glassformer.explain.page_data import describe
 from glassformer.explain.query_token import choose_focus
 from glassformer.explain.selection import select
@@ -204,7 +205,7 @@ def test_the_comparison_forgives_a_near_tie_and_nothing_more(tiny, nudge, is_for
 
 def test_a_network_in_bf16_keeps_its_routers_exact(tiny):
     model, taps = gf.load(tiny.usual("deepseek_v3")), Taps(["*.router"])
-    network = model.checkpoint.network(torch.device("cpu"), torch.bfloat16)
+    network = make_network(model.checkpoint, "cpu", torch.bfloat16)
     assert network(torch.tensor([model.tokenize(TEXT).ids]), taps=taps).isfinite().all()
     logits = taps.recorded["decoder.1.ffn.router"]
     assert network.decoder.blocks[1].ffn.experts[0].up.weight.dtype == torch.bfloat16

@@ -36,3 +36,9 @@ def test_int8_stays_on_the_cpu(tiny):
     assert gf.load(tiny.usual("gpt2"), precision="int8").device.type == "cpu"
     with pytest.raises(gf.GlassformerError, match="CPU only"):
         gf.load(tiny.usual("gpt2"), precision="int8", device="cuda")
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "t5"])
+def test_the_captured_step_writes_the_same(tiny, family):
+    captured, plain = (gf.load(tiny.usual(family), engine=engine) for engine in ("graph", "auto"))
+    assert captured.generate(MIXED, max_tokens=20) == plain.generate(MIXED, max_tokens=20)

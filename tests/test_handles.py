@@ -56,6 +56,9 @@ def test_any_order_of_moves_gives_the_logits_of_each_whole_text(spec, make_engin
         going = living[: draw.choice([2, 5, 5])]  # the others wait
         tokens = texts(*(draw.choice([1, 1, 1, 3, 30]) for _ in going), seed=step)
         check_step(network, engine, going, tokens, each=draw.random() < 0.5)
+        if len(tokens[0]) > 1 and draw.random() < 0.5:
+            going[0][0].take_back(2)
+            going[0][2] = going[0][2][:-2]
 
 
 @every_engine

@@ -4,15 +4,15 @@ import sys
 
 import pytest
 
+from glassformer.engines.cpu import linking
 from support.processes import in_another_process
 
 # Every array that the kernels get ends just before memory that may not be touched.
 FENCED = """
 import ctypes, mmap
 import numpy as np
-import torch
 from hypothesis import given, settings, strategies as st
-from glassformer.engines.cpu import engine, packing, pages
+from glassformer.engines.cpu import memory, packing, pages, passes, threads
 from support.networks import compiled, random_network, specs
 
 def fenced(count):
@@ -20,26 +20,32 @@ def fenced(count):
     raw = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
     for fence in (0, mmap.PAGESIZE + size):
         assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(raw.ctypes.data + fence), mmap.PAGESIZE, 0)
-    return raw[mmap.PAGESIZE + size - count : mmap.PAGESIZE + size]
+    room = raw[mmap.PAGESIZE + size - count : mmap.PAGESIZE + size]
+    return memory.Memory(room, room.ctypes.data)
 
-engine.aligned_bytes = packing.aligned_bytes = pages.aligned_bytes = fenced
+def exactly(self, count):
+    self.room = fenced(count)
+    return self.room
+
+passes.allocate = pages.allocate = fenced
+threads._Pool.at_least = exactly
 
 def pack_apart(self):
     # Each matrix and vector gets fences of its own.
     for room, copy in self._copies:
-        copy(torch.from_numpy(room))
+        copy(room.bytes)
     kept.append(self._copies)
     return start
 
 def place_apart(self, count, copy):
     self._copies.append((room := fenced(count), copy))
-    return room.ctypes.data - start.ctypes.data
+    return room.address - start.address
 
-start, kept = np.zeros(1, np.uint8), []
+start, kept = memory.allocate(1), []
 packing.Packer.pack, packing.Packer._place = pack_apart, place_apart
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(specs(), st.sampled_from(["fp32", "bf16", "int8"]), st.sampled_from([1, 5, 12, 13, 63, 64, 65, 129]))
+@given(specs(), st.sampled_from(["fp32", "bf16", "int8", "int4"]), st.sampled_from([1, 5, 12, 13, 63, 64, 65, 129]))
 def run(spec, precision, length):
     ids = [[1] * length]
     fast = compiled(random_network(spec), precision)
@@ -49,15 +55,14 @@ def run(spec, precision, length):
 run()
 """
 
-# A small function in place of the step, which takes long to compile. Numba names its files for the module.
-STEP = """
-import resource, numba
-from glassformer.engines.cpu.kernel_cache import compile_or_load
+# A small function in place of a kernel.
+DOUBLE = """
+import ctypes, resource, llvmlite.binding as llvm
+from glassformer.engines.cpu.machine_code import address
 
-def run(most_bytes=resource.RLIM_INFINITY):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
-    compile_or_load(double := numba.njit(lambda x: 2 * x), "int64(int64)")
-    print(double(21))
+resource.setrlimit(resource.RLIMIT_FSIZE, ({most_bytes}, {most_bytes}))
+source = "define i64 @double.run(i64 %x) {{ %y = add i64 %x, %x ret i64 %y }}"
+print(ctypes.CFUNCTYPE(*[ctypes.c_int64] * 2)(address("double", "run", lambda: llvm.parse_assembly(source)))(21))
 """
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect and resource limits")
@@ -68,18 +73,24 @@ def test_no_kernel_leaves_its_arrays():
 
 
 def test_a_damaged_cache_or_a_full_disk_only_costs_compiling(tmp_path):
-    (tmp_path / "step.py").write_text(STEP, encoding="utf-8")
-
-    def notices(arguments=""):
-        code = f"sys.path.append({str(tmp_path)!r}); import step; step.run({arguments})"
-        done = in_another_process(code, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    def notices(most_bytes=-1, **environment):
+        done = in_another_process(DOUBLE.format(most_bytes=most_bytes), NUMBA_CACHE_DIR=str(tmp_path), **environment)
         assert done.stdout == "42\n"
         return done.stderr
 
-    assert "could not be kept" in notices("2000")
+    assert "could not be kept" in notices(200)
     assert "Compiling" in notices()
-    for ending, damage in {"nbi": lambda x: x[:-9], "nbc": lambda x: x[:200] + bytes(900) + x[1100:]}.items():
+    for damage in (lambda x: x[:-9], lambda x: x[:200] + bytes([x[200] ^ 1]) + x[201:], lambda x: b""):
         assert notices() == ""
-        (path,) = tmp_path.glob(f"cache/*/*.{ending}")
+        (path,) = tmp_path.iterdir()
         path.write_bytes(damage(path.read_bytes()))
         assert "Compiling" in notices()
+    assert "Compiling" in notices(NUMBA_CPU_NAME="generic")  # another machine that shares the folder
+    assert notices() == ""
+
+
+def test_a_kernel_needs_nothing_from_numba_or_python():
+    """Numba is missing from a process that only loads it."""
+    for name in (name for names in linking._KERNELS.values() for name in names):
+        needed = [one.name for one in linking._write_kernel(name).functions if one.is_declaration]
+        assert all(one.startswith(("llvm.", "logf", "sqrtf")) for one in needed), name

@@ -59,8 +59,8 @@ def test_threads_keep_to_the_quota_unless_the_user_chose(monkeypatch, quota, set
     monkeypatch.setattr(machine.os, "environ", {"OMP_NUM_THREADS": setting} if setting else {})
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     monkeypatch.setattr(torch, "set_num_threads", (chosen := []).append)
-    machine._keep_to_quota.cache_clear()
-    machine.choose_device("cpu")
+    machine.keep_to_quota.cache_clear()
+    machine.thread_count()
     assert chosen == expected
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import glassformer as gf
+from glassformer.checkpoints.networks import make_network
 from glassformer.engines.pytorch import TorchEngine
 from glassformer.engines.runner import Runner
 from glassformer.tasks.labels import join_tags
@@ -183,7 +184,7 @@ def test_bf16_does_not_round_the_logits(tiny):
     edit_weights(folder, lambda x: x | {"transformer.ln_f.bias": x["transformer.ln_f.bias"] + 5})
     edit_weights(folder, lambda x: x | {"lm_head.weight": x["transformer.wte.weight"] - 1})
     model = gf.load(folder)
-    on_a_gpu = TorchEngine(Runner(model.checkpoint.network(torch.device("cpu"), torch.bfloat16), False))
+    on_a_gpu = TorchEngine(Runner(make_network(model.checkpoint, "cpu", torch.bfloat16), False))
     exact, narrow = model.logits("The cat"), torch.tensor(next(iter(on_a_gpu.logits([model.tokenize("The cat").ids]))))
     assert exact.max() < -64
     assert largest_gap(narrow.softmax(dim=1), exact.softmax(dim=1)) < 0.005

@@ -1,40 +1,33 @@
-"""load() and Model: the face of the library. The arithmetic is elsewhere."""
+"""load() and Model: the face of the library. The arithmetic is elsewhere.
+
+PyTorch takes seconds to import, so only the methods that need it do.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.files import stamp_files
 from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.saving import save
+from glassformer.decoding.guessers import FromDraft, FromText, Guesser
+from glassformer.decoding.rules import Job
 from glassformer.decoding.settings import Options
 from glassformer.engines.interface import Engine
-from glassformer.engines.machine import choose_device
+from glassformer.engines.machine import CPU_PRECISIONS, choose_device
 from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, log
-from glassformer.explain.attribution import Attribution, attribute
-from glassformer.explain.drawing import notebook_frame
-from glassformer.explain.edits import Edits, for_batch_of_one
-from glassformer.explain.effects import HeadEffect, WordEffect, head_effects, word_effects
-from glassformer.explain.gradients import Metric, gradients
-from glassformer.explain.lens import Lens, lens
-from glassformer.explain.patching import Patching, patch
-from glassformer.explain.switches import Expert, Head, Link, switch_off
-from glassformer.explain.trace import Origin, Trace, record
 from glassformer.nn.kernels import ENGINES
 from glassformer.nn.spec import Spec
-from glassformer.nn.taps import Taps
-from glassformer.nn.transformer import Transformer
 from glassformer.plan import Kind
 from glassformer.tasks.chat import ChatMemory, conversation_ids
 from glassformer.tasks.embeddings import Match, embed, search
-from glassformer.tasks.generation import Writer
+from glassformer.tasks.generation import Writer, check_draft
 from glassformer.tasks.inputs import name_text, text_ids, tokenize
 from glassformer.tasks.labels import Entity, Label, classify, entities
 from glassformer.tasks.lists import Text, as_list, is_conversation, is_one, one_or_many
@@ -43,30 +36,57 @@ from glassformer.tasks.scoring import score
 from glassformer.tasks.teacher_forcing import Reading, readings
 from glassformer.text.tokenizer import Tokens
 
-PRECISIONS = ("fp32", "bf16", "int8")
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+    from glassformer.explain.attribution import Attribution
+    from glassformer.explain.edits import Edits
+    from glassformer.explain.effects import HeadEffect, WordEffect
+    from glassformer.explain.gradients import Metric
+    from glassformer.explain.lens import Lens
+    from glassformer.explain.patching import Patching
+    from glassformer.explain.switches import Expert, Head, Link
+    from glassformer.explain.trace import Origin, Trace
+    from glassformer.nn.transformer import Transformer
+
+PRECISIONS = ("fp32", "bf16", *CPU_PRECISIONS)
 
 Texts = Text | Sequence[Text]
 Patterns = str | Sequence[str]
 
 
 def load(
-    name: str | os.PathLike[str], *, engine: str = "auto", precision: str = "fp32", device: str | torch.device = "auto"
-) -> "Model":
+    name: str | os.PathLike[str],
+    *,
+    engine: str = "auto",
+    precision: str = "fp32",
+    device: str | torch.device = "auto",
+    draft: str | os.PathLike[str] | Literal[False] | None = None,
+) -> Model:
     """Open a checkpoint by its folder, its name on the hub, or the name of a built-in model.
 
-    `engine` "auto" takes the fastest; "readable" runs the formulas of nn/ as they are written.
-    `precision` is how weights are kept for inference: "fp32", "bf16" or "int8".
-    `device` "auto" means CUDA if it works here, else the CPU; int8 always runs on the CPU.
+    `engine` "auto" takes the fastest; "readable" runs the formulas of nn/ as they are written; "graph" is for GPUs.
+    `precision` is how weights are kept for inference: "fp32", "bf16", "int8" or "int4".
+    `device` "auto" means CUDA if it works here, else the CPU; int8 and int4 always run on the CPU.
+    `draft` guesses tokens, to write the same text sooner: None guesses from the text so far, a smaller model's name
+    uses that model, and False never guesses.
     """
-    check_choice("engine", engine, ENGINES)
+    check_choice("engine", engine, (*ENGINES, "graph"))
     check_choice("precision", precision, PRECISIONS)
     chosen = choose_device(device, precision)
-    if engine == "readable" and precision != "fp32" and chosen.type == "cpu":
-        raise GlassformerError(f"On a CPU the readable engine runs in fp32. Leave out that engine, or {precision}.")
+    if engine != "auto" and precision != "fp32" and chosen == "cpu":
+        raise GlassformerError(f"On a CPU the {engine} engine runs in fp32. Leave out that engine, or {precision}.")
+    if not isinstance(draft, str | os.PathLike | None) and draft is not False:
+        raise GlassformerError(f"draft takes a model's name or folder, None or False, not {draft!r}.")
+    if draft and (engine != "auto" or chosen != "cpu"):
+        raise GlassformerError("A draft model needs the auto engine on the CPU. Choose those, or leave the draft out.")
     folder = locate(name)
-    # Only int8 is kept on disk. Its files are stamped first, in case they are replaced while being read.
-    files = stamp_files(folder) if precision == "int8" else None
-    return Model(os.fspath(name), Runtime(Checkpoint.read(folder), chosen, precision, engine == "readable", files))
+    # Only rounded weights are kept on disk. The files are stamped first, in case they are replaced while being read.
+    files = stamp_files(folder) if precision in CPU_PRECISIONS else None
+    runtime = Runtime(Checkpoint.read(folder), chosen, precision, engine == "readable", files, graph=engine == "graph")
+    guesses = draft if draft is None or draft is False else load(draft, precision=precision, device=chosen)
+    return Model(os.fspath(name), runtime, guesses)
 
 
 class Model:
@@ -76,14 +96,16 @@ class Model:
     pattern to a function from tensor to tensor; a call with edits runs nn/.
     """
 
-    def __init__(self, name: str, runtime: Runtime) -> None:
+    def __init__(self, name: str, runtime: Runtime, draft: Model | Literal[False] | None = None) -> None:
         self.name, self.precision = name, runtime.precision
         # For the layers above; not part of the public interface.
         self.runtime, self.checkpoint, self.plan = runtime, runtime.checkpoint, runtime.checkpoint.plan
-        self._chat_memory = ChatMemory()
+        self._chat_memory, self._draft = ChatMemory(), draft
+        if draft:
+            check_draft(self.checkpoint, draft.checkpoint)
 
     def __repr__(self) -> str:
-        return f"Model({self.name!r}, kind={self.kind!r}, precision={self.precision!r}, device='{self.device}')"
+        return f"Model({self.name!r}, kind={self.kind!r}, precision={self.precision!r}, device='{self.runtime.device}')"
 
     @property
     def spec(self) -> Spec:
@@ -95,21 +117,28 @@ class Model:
 
     @property
     def device(self) -> torch.device:
-        return self.runtime.device
+        import torch
+
+        return torch.device(self.runtime.device)
 
     @property
     def network(self) -> Transformer:
         """This model's weights as a PyTorch module, in fp32. Change it in any way, and the model follows."""
         return self.runtime.lend()
 
-    def with_network(self, network: Transformer) -> "Model":
+    def with_network(self, network: Transformer) -> Model:
         """A model with this one's tokenizer and settings, which runs and saves `network`, as it is at each call."""
+        from glassformer.nn.transformer import Transformer
+
         if not isinstance(network, Transformer):
             raise GlassformerError(f"with_network takes a gf.Transformer, not a {type(network).__name__}.")
         if network is self.runtime.lent:
             log.warning("Both models now run this one network. To compare them, change copy.deepcopy(model.network).")
         checkpoint, readable = self.checkpoint.with_spec(network.spec), self.runtime.readable or network.readable
-        return Model(self.name, Runtime(checkpoint, self.device, self.precision, readable, lent=network))
+        runtime = Runtime(
+            checkpoint, self.runtime.device, self.precision, readable, lent=network, graph=self.runtime.graph
+        )
+        return Model(self.name, runtime, self._draft)
 
     @one_or_many
     def tokenize(self, text: list[Text]) -> list[Tokens]:
@@ -119,6 +148,8 @@ class Model:
     @one_or_many
     def logits(self, text: list[Text], *, target: Texts | None = None, edits: Edits | None = None) -> list[Tensor]:
         """A tensor [tokens, vocabulary or labels]. An encoder-decoder with no `target` writes its own."""
+        import torch
+
         if self.plan.head.kind == "none":
             raise GlassformerError("This model has no head, so it gives no logits. Use embed or trace.")
         read = self._read(text, target, edits)
@@ -147,7 +178,7 @@ class Model:
         Options: max_tokens, min_tokens, beams, temperature, top_k, top_p, repetition_penalty, stop, seed.
         One that is left out follows the checkpoint, except that only a given temperature makes it sample.
         """
-        writer = Writer(self.checkpoint, self.engine(edits), options)
+        writer = self._writer(edits, options)
         return [writer.text(new) for new in writer.write(text_ids(self.checkpoint, text), partial(name_text, text))]
 
     def stream(
@@ -159,7 +190,7 @@ class Model:
             return self._reply(messages, thinking, edits, options)
         if thinking is not None:
             raise GlassformerError("thinking is for a list of messages. Give one, or leave it out.")
-        writer = Writer(self.checkpoint, self.engine(edits), options)
+        writer = self._writer(edits, options)
         streams = [writer.stream(ids) for ids in text_ids(self.checkpoint, items)]
         return streams[0] if is_one(text) else streams
 
@@ -184,6 +215,8 @@ class Model:
 
     def embed(self, text: Texts, *, edits: Edits | None = None) -> Tensor:
         """[width], or [texts, width] for a list."""
+        import torch
+
         vectors = torch.from_numpy(embed(self.checkpoint, self.engine(edits), as_list(text)))
         return vectors[0] if is_one(text) else vectors
 
@@ -196,6 +229,8 @@ class Model:
         self, text: list[Text], *, target: Texts | None = None, keep: Patterns | None = None, edits: Edits | None = None
     ) -> list[Trace]:
         """Every value on the way to the answer, or those whose names match a pattern in `keep`."""
+        from glassformer.explain.trace import record
+
         read, writer = self._read(text, target, edits), "model" if target is None else "given"
         return [record(self.origin, one, keep, self._changes(edits), writer) for one in read]
 
@@ -210,6 +245,8 @@ class Model:
         edits: Edits | None = None,
     ) -> list[Trace]:
         """A trace of d metric / d tap. `metric` maps the logits, as `logits` gives them, to one number."""
+        from glassformer.explain.gradients import gradients
+
         read = self._read(text, target, edits)
         return [gradients(self.origin, one, metric, keep, self._changes(edits)) for one in read]
 
@@ -224,6 +261,8 @@ class Model:
         edits: Edits | None = None,
     ) -> list[Lens]:
         """For each layer, a list like that of `predict`: the answer, were that layer the last."""
+        from glassformer.explain.lens import lens
+
         read = self._read(self._with_blanks(text), target, edits)
         return [lens(self.origin, one, top, position, self._changes(edits)) for one in read]
 
@@ -240,6 +279,8 @@ class Model:
         """`.values`: the metric on `text`, with each head in turn taken from the run of `source`, [layers, heads].
         Over "layers", with each token's vector after each layer, [layers, tokens].
         """
+        from glassformer.explain.patching import patch
+
         own, other = self._read([text, source], None if target is None else [target] * 2)
         return patch(self.origin, own, other, metric, over, attention)
 
@@ -256,30 +297,46 @@ class Model:
         key's), experts (stack, layer, expert), the position code or the causal mask. `attention` is "encoder",
         "decoder" or "cross".
         """
+        from glassformer.explain.switches import switch_off
+
         return switch_off(self.plan, heads, links, experts, positions, mask)
 
     @one_or_many
     def attribute(self, text: list[Text]) -> list[list[Attribution]]:
         """Each word's share in the log-odds of the answer, greatest first: `.text`, `.start`, `.end` and `.value`."""
+        from glassformer.explain.attribution import attribute
+
         return [attribute(self.checkpoint, self.engine(), one).words for one in self._read(self._with_blanks(text))]
 
     @one_or_many
     def word_effects(self, text: list[Text]) -> list[list[WordEffect]]:
         """The words, by how much leaving each out changes the answer: `.text`, `.start`, `.end` and `.change`."""
+        from glassformer.explain.effects import word_effects
+
         return [word_effects(self.origin, one) for one in self._read(text)]
 
     @one_or_many
     def head_effects(self, text: list[Text]) -> list[list[HeadEffect]]:
         """The same for switching off each head: `.attention`, `.layer`, `.head` and `.change`."""
+        from glassformer.explain.effects import head_effects
+
         return [head_effects(self.origin, one) for one in self._read(text)]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model in fp32: in the layout of `transformers`, if it is of a known family."""
         save(self.runtime.to_save(), Path(folder).expanduser())
 
+    def _writer(self, edits: Edits | None, options: Options, chat: bool = False) -> Writer:
+        return Writer(self.checkpoint, self.engine(edits), options, chat=chat, guesser=self._guesser)
+
+    def _guesser(self, job: Job) -> Guesser | None:
+        if self._draft:
+            return FromDraft(self._draft.engine(), self._draft.plan, job, self.plan.head.outputs)
+        return FromText(job, self.plan.head.outputs) if self._draft is None else None
+
     def _reply(self, messages: Text, thinking: bool | None, edits: Edits | None, options: Options) -> Iterator[str]:
         ids = conversation_ids(self.checkpoint, messages, thinking)
-        return self._chat_memory.reply(Writer(self.checkpoint, self.engine(edits), options, chat=True), ids)
+        return self._chat_memory.reply(self._writer(edits, options, chat=True), ids)
 
     def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
         targets = None if target is None else as_list(target)
@@ -291,13 +348,18 @@ class Model:
         return [standard_masks(one) if fills and isinstance(one, str) else one for one in texts]
 
     def _changes(self, edits: Edits | None) -> Edits:
+        from glassformer.explain.edits import for_batch_of_one
+
         return for_batch_of_one(self.runtime.runner(), edits) if edits else {}
 
     def engine(self, edits: Edits | None = None) -> Engine:
         """For the layers above; not part of the public interface."""
-        return self.runtime.engine(Taps(edits=self._changes(edits)) if edits else None)
+        return self.runtime.engine(self._changes(edits) if edits else None)
 
     @property
     def origin(self) -> Origin:
         """For the layers above; not part of the public interface."""
+        from glassformer.explain.drawing import notebook_frame
+        from glassformer.explain.trace import Origin
+
         return Origin(self.name, self.checkpoint, self.runtime.runner(), notebook_frame)

@@ -7,6 +7,7 @@ import torch
 from hypothesis import strategies as st
 
 import glassformer as gf
+from glassformer.checkpoints.arrays import as_arrays
 from glassformer.engines.cpu.engine import CompiledEngine
 from glassformer.engines.program import write_program
 from glassformer.nn import RotaryScaling
@@ -40,7 +41,7 @@ def random_network(spec, seed=0):
 
 
 def compiled(network, precision="fp32"):
-    return CompiledEngine(write_program(network.plan), network.state_dict(), precision)
+    return CompiledEngine(write_program(network.plan), as_arrays(network.state_dict()), precision)
 
 
 # Values for every field of Spec, with sizes on both sides of a panel, a group and a tile.

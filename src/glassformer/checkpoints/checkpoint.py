@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import torch
-
 from glassformer.checkpoints import files
+from glassformer.checkpoints.arrays import Arrays, Either, Tensors, are_equal, as_arrays, as_tensors
 from glassformer.checkpoints.configs import (
     LABEL_SETTINGS,
     class_ending,
@@ -20,13 +19,11 @@ from glassformer.checkpoints.configs import (
 from glassformer.checkpoints.families import family_of, with_model_type
 from glassformer.checkpoints.families.family import Config, Family
 from glassformer.checkpoints.sentence_settings import SentenceSettings, read_sentence_settings, settings_above
-from glassformer.checkpoints.skeleton import skeleton
 from glassformer.checkpoints.tokenizer_files import Tokenizers, read_tokenizers
-from glassformer.checkpoints.weights import WeightMap, Weights, standard_names
+from glassformer.checkpoints.weights import WeightMap, standard_names
 from glassformer.errors import GlassformerError
 from glassformer.nn.planning import make_plan
 from glassformer.nn.spec import Spec
-from glassformer.nn.transformer import Transformer
 from glassformer.plan import Plan
 
 
@@ -36,8 +33,8 @@ class Checkpoint:
     config: Config  # as in config.json
     generation: Config  # as in generation_config.json
     spec: Spec
-    weights: Weights  # by our names; views of the mapped files, in the type that they were stored in
-    spare: Weights  # by their names
+    stored: Either  # by our names: views of the mapped files, in their own type, or the tensors of a network
+    spare: Arrays  # by their names
     weight_map: WeightMap
     tokenizers: Tokenizers
     sentence: SentenceSettings
@@ -62,7 +59,7 @@ class Checkpoint:
         return checkpoint
 
     @classmethod
-    def assemble(cls, config: Config, companions: Mapping[Path, bytes], weights: Weights) -> "Checkpoint":
+    def assemble(cls, config: Config, companions: Mapping[Path, bytes], weights: Either) -> "Checkpoint":
         """A checkpoint that is not on disk yet. `weights` go by our names."""
         with tempfile.TemporaryDirectory() as folder:
             files.write_all(Path(folder), companions)
@@ -70,7 +67,7 @@ class Checkpoint:
 
     @classmethod
     def _around(
-        cls, folder: Path, own_config: Config, spec: Spec, weight_map: WeightMap, weights: Weights, spare: Weights
+        cls, folder: Path, own_config: Config, spec: Spec, weight_map: WeightMap, weights: Either, spare: Arrays
     ) -> "Checkpoint":
         """Add the small files in `folder` to the weights."""
         family, spec = weight_map.family, _with_ties_found(spec, weights)
@@ -90,6 +87,15 @@ class Checkpoint:
     @cached_property
     def plan(self) -> Plan:
         return make_plan(self.spec)
+
+    @property
+    def arrays(self) -> Arrays:
+        return as_arrays(self.stored)
+
+    @cached_property
+    def weights(self) -> Tensors:
+        """The same for PyTorch."""
+        return as_tensors(self.stored)
 
     @property
     def family(self) -> Family:
@@ -114,46 +120,15 @@ class Checkpoint:
     def with_spec(self, spec: Spec) -> "Checkpoint":
         """The same tokenizer and settings, for a network of this shape. It has no weights yet."""
         if same_model(spec, self.spec):
-            return replace(self, spec=spec, weights={})
+            return replace(self, spec=spec, stored={})
         config = config_for(spec) | {"tokenizer_class": self.config.get("tokenizer_class") or self.family.tokenizer}
         if spec.labels == self.spec.labels:
             config |= {key: self.config[key] for key in LABEL_SETTINGS if key in self.config}
         generation = {Path("generation_config.json"): files.json_bytes(self.generation)}  # it may be from config.json
         return replace(self.assemble(config, generation | self.companions, {}), spec=spec)
 
-    def network(self, device: torch.device, dtype: torch.dtype = torch.float32, copy: bool = False) -> Transformer:
-        """Weights that are stored as `dtype` stay mapped on the CPU, unless they are to be a `copy` that may change."""
-        network = skeleton(self.spec)
-        for name, _ in list(network.named_parameters()):  # lists a tied tensor once
-            layout = torch.contiguous_format if copy else torch.preserve_format
-            _set_weight(network, name, self.weights[name].to(device, dtype, copy=copy, memory_format=layout))
-        for name, _ in list(network.named_buffers()):  # a router's bias, which decides between close scores
-            module, _, kind = name.rpartition(".")
-            setattr(network.get_submodule(module), kind, self.weights[name].to(device, torch.float32, copy=True))
-        network.tie_weights()
-        if dtype != torch.float32:
-            self._widen_sensitive_steps(network, device)
-        return network.eval()
 
-    def _widen_sensitive_steps(self, network: Transformer, device: torch.device) -> None:
-        """GPT-2's logits lie near -100, where bf16's steps are 0.5 apart. So the last norm and the head are fp32.
-
-        So are routers, where a small error would choose another expert.
-        """
-        wide = [f"{self.plan.last_stack.name}.output_norm", *(one.router.name for one in self.plan.mixtures.values())]
-        for name, _ in list(network.named_parameters(remove_duplicate=False)):
-            if name.startswith(("head.", *(f"{module}." for module in wide))):
-                _set_weight(network, name, self.weights[name].to(device, torch.float32))
-        for module in wide:
-            network.get_submodule(module).register_forward_pre_hook(lambda _, inputs: inputs[0].float())
-
-
-def _set_weight(network: Transformer, name: str, tensor: torch.Tensor) -> None:
-    module, _, kind = name.rpartition(".")
-    setattr(network.get_submodule(module), kind, torch.nn.Parameter(tensor))
-
-
-def _understand(family: Family, config: Config, stored: Weights) -> tuple[Spec, WeightMap]:
+def _understand(family: Family, config: Config, stored: Arrays) -> tuple[Spec, WeightMap]:
     """Take the architecture that the config names. Where it names no head, take the head that is stored."""
     ending = class_ending(family, config)
     if ending == "Model":
@@ -164,14 +139,13 @@ def _understand(family: Family, config: Config, stored: Weights) -> tuple[Spec, 
     return spec_and_map(family, family.architectures[ending], config, len(stored))
 
 
-def _with_ties_found(spec: Spec, weights: Weights) -> Spec:
+def _with_ties_found(spec: Spec, weights: Either) -> Spec:
     """Tables count as one if they hold the same numbers, whatever the config says."""
 
     def same(first: str, second: str) -> bool:
         if first not in weights or second not in weights:
             return False
-        one, other = weights[first], weights[second]
-        return one.data_ptr() == other.data_ptr() or torch.equal(one, other)
+        return are_equal(*as_arrays({name: weights[name] for name in (first, second)}).values())
 
     return replace(
         spec,

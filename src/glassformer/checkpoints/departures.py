@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from torch import nn
 
-from glassformer.checkpoints.skeleton import skeleton
+from glassformer.checkpoints.networks import skeleton
 from glassformer.errors import GlassformerError
 from glassformer.nn import layers
 from glassformer.nn.transformer import Transformer

@@ -1,16 +1,17 @@
 """The files of a checkpoint: their names, and reading JSON and weights from them."""
 
 import json
+import math
 import zipfile
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-from safetensors.torch import load_file
-from torch import Tensor
+import numpy as np
+from safetensors import safe_open
 
+from glassformer.checkpoints.arrays import BF16, FP8, Arrays, as_arrays
 from glassformer.errors import GlassformerError, blaming
 
 MOST_SETTINGS_BYTES = 200_000_000  # of each file other than weights
@@ -31,6 +32,9 @@ _HOLDERS = ("state_dict", "model_state_dict", "model", "module")  # of the weigh
 MODULE_CONFIGS = "[0-9]_*/config.json"  # one folder for each sentence-transformers module
 # All else that goes with the weights and their config.
 COMPANIONS = ("tokenizer.json", *VOCABULARIES, *SETTINGS)
+
+_TYPES: dict[str, Any] = {f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "FIU" for bits in (8, 16, 32, 64)}
+_TYPES |= {"BF16": BF16, "BOOL": bool, "F8_E4M3": FP8, "F8_E5M2": FP8, "F8_E8M0": FP8}
 
 
 def reading(path: Path) -> AbstractContextManager[None]:
@@ -99,15 +103,30 @@ def stamp_files(folder: Path) -> FileStamps:
     return FileStamps(folder, [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in states])
 
 
-def read_weights(folder: Path) -> dict[str, Tensor]:
+def read_weights(folder: Path) -> Arrays:
     """Every tensor, memory-mapped: a page is read when it is first used."""
-    tensors: dict[str, Tensor] = {}
+    arrays: Arrays = {}
     for path in weight_files(folder):
         with reading(path):
-            if path.suffix == ".safetensors":
-                tensors |= load_file(path)
-            else:  # weights_only: a pickle's code never runs. Only PyTorch's zip format can be mapped.
-                found = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-                found = next((found[key] for key in _HOLDERS if isinstance(found.get(key), Mapping)), found)
-                tensors |= {name: tensor.detach() for name, tensor in found.items()}
-    return tensors
+            arrays |= _map_safetensors(path) if path.suffix == ".safetensors" else _map_pickled(path)
+    return arrays
+
+
+def _map_safetensors(path: Path) -> Arrays:
+    """For NumPy the library would copy. It does check that the tensors fill the file to its end, with no gaps."""
+    arrays: Arrays = {}
+    with safe_open(path, "numpy") as file:
+        unread = np.asarray(np.memmap(path, mode="c"))
+        for name in reversed(file.offset_keys()):
+            kind, shape = np.dtype(_TYPES[(about := file.get_slice(name)).get_dtype()]), about.get_shape()
+            start = len(unread) - math.prod(shape) * kind.itemsize
+            unread, arrays[name] = unread[:start], unread[start:].view(kind).reshape(shape)
+    return dict(sorted(arrays.items()))
+
+
+def _map_pickled(path: Path) -> Arrays:
+    """With weights_only, a pickle's code never runs. Only PyTorch's zip format can be mapped."""
+    import torch
+
+    found = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    return as_arrays(next((found[key] for key in _HOLDERS if isinstance(found.get(key), Mapping)), found))

@@ -11,7 +11,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub import errors as hub_errors
 
 from glassformer.checkpoints import files
 from glassformer.checkpoints.families import family_of
@@ -40,6 +39,8 @@ def locate(name: str | os.PathLike[str]) -> Path:
         if not (folder / files.CONFIG).is_file():
             raise GlassformerError(f"{folder} is not a model. Give the folder that holds {files.CONFIG}.")
         return folder.resolve()
+    from huggingface_hub.errors import HFValidationError  # with an HTTP client, which a folder need not wait for
+
     listing: set[str] = set()
     try:
         if (cached := _cached(name)) is not None:
@@ -47,7 +48,7 @@ def locate(name: str | os.PathLike[str]) -> Path:
         listing = _listing(name)
         with _without_xet_on_a_mirror():
             return _download(name, listing)
-    except hub_errors.HFValidationError as error:
+    except HFValidationError as error:
         raise GlassformerError(
             f"There is no folder {name!r}, and it is no hub name either. Give a folder, a name such as "
             f"openai-community/gpt2, or one of {', '.join(BUILTIN_NAMES)}."
@@ -66,7 +67,7 @@ def _cached(name: str) -> Path | None:
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
     try:
         listing = {entry.path for entry in hub.get_cached_repo_tree(name)}
-    except hub_errors.CachedRepoTreeNotFoundError:
+    except hub.errors.CachedRepoTreeNotFoundError:
         # Another program fetched this file by file. If the model has no head, it may have left out the
         # sentence-transformers settings, and only the hub can tell.
         has_head = re.search("For[A-Z]|LMHead|MTModel", str(files.read_json(Path(config)).get("architectures")))
@@ -134,7 +135,7 @@ def _companions(listing: Collection[str]) -> set[str]:
 
 def _why_not(name: str, error: Exception, is_listed: bool) -> str:
     status = getattr(getattr(error, "response", None), "status_code", None)
-    if isinstance(error, hub_errors.GatedRepoError):
+    if isinstance(error, hub.errors.GatedRepoError):
         return f"{name} is gated. Accept its terms on the hub, then sign in with `hf auth login`."
     if status in (401, 403, 404) and not is_listed:
         return (

@@ -5,10 +5,11 @@ import tempfile
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import save_file
+from safetensors.numpy import save_file
 
 from glassformer import atomic
 from glassformer.checkpoints import files
+from glassformer.checkpoints.arrays import widened
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.families import with_model_type
 from glassformer.errors import GlassformerError
@@ -66,8 +67,8 @@ def _write_files(checkpoint: Checkpoint, folder: Path) -> list[Path]:
     small_files = {Path(files.CONFIG): files.json_bytes(config)} | checkpoint.companions
     files.write_all(folder, small_files)
 
-    tensors = {name: tensor.float().contiguous().clone() for name, tensor in checkpoint.spare.items()}
-    tensors |= checkpoint.weight_map.theirs(checkpoint.weights)
+    tensors = {name: widened(tensor).copy() for name, tensor in checkpoint.spare.items()}
+    tensors |= checkpoint.weight_map.theirs(checkpoint.arrays)
     if checkpoint.plan.head.kind == "none":
         tensors = {name.removeprefix(checkpoint.family.prefix): tensor for name, tensor in tensors.items()}
     weights = Path(files.WEIGHTS[0])

@@ -5,24 +5,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from glassformer.checkpoints.arrays import FLOAT_TYPES, FP8, Arrays, are_equal, widened
 from glassformer.checkpoints.families.family import FP8_REMEDY, Architecture, Config, Family, Names, name_pattern
 from glassformer.errors import GlassformerError
 from glassformer.plan import Plan, Shape, tensor_shapes
-
-Weights = dict[str, Tensor]
 
 # What DataParallel, torch.compile, FSDP and their like put into names, at any depth.
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod|_forward_module|_\w+_wrapped_module)\.")
 
 
-def standard_names(family: Family, stored: Weights) -> Weights:
+def standard_names(family: Family, stored: Arrays) -> Arrays:
     """The trained tensors, under the names that the family's table uses."""
     head_names = [name for head in family.architectures.values() for name in head.names.values()]
     top_level = {name.partition(".")[0] for name in (family.prefix, *head_names)}
-    renamed: Weights = {}
+    renamed: Arrays = {}
     for name, tensor in _unwrapped(stored, top_level).items():
         name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.beta$", ".bias", name))
         name = name if name.partition(".")[0] in top_level else family.prefix + name
@@ -34,7 +32,7 @@ def standard_names(family: Family, stored: Weights) -> Weights:
     return renamed
 
 
-def _unwrapped(stored: Weights, top_level: set[str]) -> Weights:
+def _unwrapped(stored: Arrays, top_level: set[str]) -> Arrays:
     """A model that was saved from inside another module has that module's name for it before every name."""
     names = [_WRAPPERS.sub("", name) for name in stored]
     while len(outer := {name.partition(".")[0] for name in names}) == 1:
@@ -67,15 +65,15 @@ class WeightMap:
         experts = max((len(mixture.experts) for mixture in plan.mixtures.values()), default=1)
         return cls(family, parts, family.ties(config, architecture.ties), spare, experts)
 
-    def missing(self, stored: Weights) -> list[str]:
+    def missing(self, stored: Arrays) -> list[str]:
         present = self._with_ties(stored)
         return [name for name in self.parts if name not in present and name != self.family.optional_row]
 
-    def ours(self, stored: Weights) -> tuple[Weights, Weights]:
+    def ours(self, stored: Arrays) -> tuple[Arrays, Arrays]:
         """Our tensors as views of theirs, and their spare ones. Every tensor must be accounted for."""
         used = {*self.parts, *self.ties.values()}
         unused = {name: tensor for name, tensor in stored.items() if name not in used}
-        if in_fp8 := [name for name, tensor in stored.items() if "float8" in str(tensor.dtype)]:
+        if in_fp8 := [name for name, tensor in stored.items() if tensor.dtype == FP8]:
             raise GlassformerError(f"{in_fp8[0]} is stored in fp8. {FP8_REMEDY}")
         if missing := self.missing(stored):
             raise _mismatch("lack", missing)
@@ -83,29 +81,29 @@ class WeightMap:
             raise _mismatch("hold more than it explains:", unexplained)
 
         stored = self._with_ties(stored)
-        weights: Weights = {}
+        weights: Arrays = {}
         for name, parts in self.parts.items():
             shapes = list(parts.values())
             shape = (sum(part[0] for part in shapes), *shapes[0][1:])
-            tensor = stored[name] if name in stored else torch.zeros(1, *shape)
+            tensor = stored[name] if name in stored else np.zeros((1, *shape), np.float32)
             if tensor.shape != (expected := self._stored_shape(name, shape)):
                 raise _mismatch("hold", [f"{name} of shape {list(tensor.shape)}, not {list(expected)}"])
-            if not tensor.is_floating_point() or tensor.element_size() < 2:
+            if tensor.dtype not in FLOAT_TYPES:
                 raise _mismatch("hold", [f"{name} as {tensor.dtype}, a quantised type"])
             tensor = tensor.T if _matches(name, self.family.transposed) else tensor.reshape(shape)
-            weights |= dict(zip(parts, tensor.split([part[0] for part in shapes]), strict=True))
+            weights |= dict(zip(parts, np.split(tensor, np.cumsum([part[0] for part in shapes])[:-1]), strict=True))
         return weights, unused
 
-    def theirs(self, weights: Weights) -> Weights:
+    def theirs(self, weights: Arrays) -> Arrays:
         """Their tensors, in fp32 and each in memory of its own. A tied tensor is stored once."""
         stored = {
-            name: self._as_stored(name, torch.cat([weights[ours].float() for ours in parts])).contiguous()
+            name: self._as_stored(name, np.concatenate([widened(weights[ours]) for ours in parts]))
             for name, parts in self.parts.items()
         }
         for copy, origin in self.ties.items():
             if origin not in stored:
                 stored[origin] = stored.pop(copy)
-            elif torch.equal(stored[copy], stored[origin]):
+            elif are_equal(stored[copy], stored[origin]):
                 del stored[copy]
         return stored
 
@@ -116,12 +114,11 @@ class WeightMap:
             return (self.experts, shape[0] // self.experts, *shape[1:])
         return shape[::-1] if _matches(name, self.family.transposed) else shape
 
-    def _as_stored(self, name: str, tensor: Tensor) -> Tensor:
-        return (
-            tensor.T if _matches(name, self.family.transposed) else tensor.view(self._stored_shape(name, tensor.shape))
-        )
+    def _as_stored(self, name: str, tensor: np.ndarray) -> np.ndarray:
+        turned = tensor.T if _matches(name, self.family.transposed) else tensor
+        return np.ascontiguousarray(turned).reshape(self._stored_shape(name, tensor.shape))
 
-    def _with_ties(self, stored: Weights) -> Weights:
+    def _with_ties(self, stored: Arrays) -> Arrays:
         """Tied tensors may be stored under either name. One that is stored is never replaced."""
         origins = {origin: stored[copy] for copy, origin in reversed(self.ties.items()) if copy in stored} | stored
         return {copy: origins[origin] for copy, origin in self.ties.items() if origin in origins} | origins

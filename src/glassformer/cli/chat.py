@@ -7,14 +7,14 @@ from typing import Annotated
 from typer import Context, Option
 
 from glassformer.cli import options as arg
-from glassformer.cli.defaults import ModelFlags, with_model_flags
+from glassformer.cli.defaults import ModelFlags, with_writer_flags
 from glassformer.cli.output import notice, print_pieces
 from glassformer.errors import GlassformerError
 
 CLEAR = "/clear"
 
 
-@with_model_flags
+@with_writer_flags
 def chat(
     flags: ModelFlags,
     context: Context,

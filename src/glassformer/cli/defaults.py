@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from glassformer.cli.options import Device, Engine, ModelName, Precision, with_flags
+from glassformer.cli.options import Device, Draft, Engine, ModelName, Precision, with_flags
 from glassformer.cli.output import notice
 from glassformer.errors import GlassformerError
 from glassformer.text.script import has_chinese
@@ -47,11 +47,13 @@ class ModelFlags:
     engine: Engine = "auto"
     precision: Precision = "fp32"
     device: Device = "auto"
+    draft: Draft = None
 
     def load(self, name: str) -> "Model":
         from glassformer.model import load
 
-        return load(name, engine=self.engine, precision=self.precision, device=self.device)
+        draft: Literal[False] | str | None = False if self.draft == "off" else self.draft
+        return load(name, engine=self.engine, precision=self.precision, device=self.device, draft=draft)
 
     def open(self, verb: str, texts: Sequence[str]) -> "Model":
         from glassformer.tasks.inputs import check_text
@@ -60,7 +62,8 @@ class ModelFlags:
         return self.load(_default(verb, texts) if self.model is None else self.model)
 
 
-with_model_flags = with_flags(ModelFlags)
+with_model_flags = with_flags(ModelFlags, without=["draft"])
+with_writer_flags = with_flags(ModelFlags)
 
 
 def _default(verb: str, texts: Sequence[str]) -> str:

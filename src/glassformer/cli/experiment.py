@@ -41,7 +41,7 @@ def experiment(
     from glassformer.atomic import write_whole
     from glassformer.checkpoints.files import json_bytes
     from glassformer.data.layout import Layout
-    from glassformer.engines.machine import choose_device
+    from glassformer.engines.machine import torch_device
     from glassformer.experiments.bench import Bench
     from glassformer.experiments.chart import draw
     from glassformer.training.loop.hardware import keeping_freed_memory
@@ -51,7 +51,7 @@ def experiment(
     if name != "translation" and (file or target_file or layout != Layout()):
         raise GlassformerError(f"{name} reads no file. Leave out --file and the flags for its columns.")
     bench = Bench(
-        device=choose_device(device),
+        device=torch_device(device),
         engine=engine,
         minutes=minutes,
         steps=steps,

@@ -3,12 +3,12 @@
 from typer import Context
 
 from glassformer.cli import options as arg
-from glassformer.cli.defaults import ModelFlags, with_model_flags
+from glassformer.cli.defaults import ModelFlags, with_writer_flags
 from glassformer.cli.output import notice, print_json, print_pieces, printable
 from glassformer.errors import GlassformerError
 
 
-@with_model_flags
+@with_writer_flags
 def generate(
     flags: ModelFlags,
     context: Context,

@@ -22,7 +22,7 @@ def info(
     name: Annotated[str | None, Argument(metavar="[MODEL]", help=MODEL_HELP)] = None,
     *,
     model: ModelName = None,
-    clear_cache: Annotated[bool, Option("--clear-cache", help="Delete the int8 weights that were kept.")] = False,
+    clear_cache: Annotated[bool, Option("--clear-cache", help="Delete the rounded weights that were kept.")] = False,
     json: Json = False,
 ) -> None:
     """Describe a model or, given none, this installation."""
@@ -36,7 +36,7 @@ def info(
         print_json(facts)
         return
     if cache := facts.pop("int8_cache", None):
-        facts["int8 cache"] = f"{cache['bytes'] / 1e6:,.0f} MB in {cache['folder']}"
+        facts["rounded weights"] = f"{cache['bytes'] / 1e6:,.0f} MB in {cache['folder']}"
         facts[""] = "`glassformer info --clear-cache` empties it. What is needed is made again."
     details = facts.pop("spec", {})
     details = {key: value for key, value in details.items() if details["experts"] or key not in EXPERT_FIELDS}
@@ -59,14 +59,14 @@ def _about_installation() -> dict[str, Any]:
 
     from glassformer.checkpoints.families import FAMILIES
     from glassformer.engines.cpu import packing_cache
-    from glassformer.engines.machine import choose_device
+    from glassformer.engines.machine import choose_device, thread_count
 
     return {
         "glassformer": version("glassformer"),
         "torch": torch.__version__,
         "numba": version("numba"),
-        "device": choose_device("auto").type,
-        "threads": torch.get_num_threads(),
+        "device": choose_device("auto"),
+        "threads": thread_count(),
         "int8_cache": {"folder": str(packing_cache.folder()), "bytes": packing_cache.size()},
         "families": [family.name for family in FAMILIES.values()],
         "defaults": {verb: {"english": english, "chinese": chinese} for verb, (english, chinese) in DEFAULTS.items()},

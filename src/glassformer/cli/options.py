@@ -29,7 +29,11 @@ ModelName = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Engine = Annotated[str, Option(metavar="auto|readable", help="readable runs the formulas as they are written.")]
-Precision = Annotated[str, Option(metavar="fp32|bf16|int8", help="How the weights are kept.")]
+Precision = Annotated[str, Option(metavar="fp32|bf16|int8|int4", help="How the weights are kept.")]
+Draft = Annotated[
+    str | None,
+    Option(metavar="MODEL|off", help="A smaller model that guesses ahead. Left out, guesses come from the text."),
+]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:1, ...")]
 Top = Annotated[int, Option(metavar="N", help="How many to show.")]
 

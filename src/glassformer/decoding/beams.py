@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glassformer.decoding.rules import Job
-from glassformer.decoding.scores import best, log_softmax
+from glassformer.decoding.scores import best, highest, log_softmax
 from glassformer.engines.interface import Engine, Floats, Handle
 
 
@@ -25,15 +25,15 @@ class _Search:
         self.alive, self.handles = [_Beam([], 0.0, 0)], [handle]  # a handle for each living beam
         self.ended: list[_Beam] = []  # best first
 
-    def advance(self, logits: Floats) -> None:
-        """Extend the living beams, given their logits."""
+    def advance(self, scores: Floats) -> None:
+        """Extend the living beams, given their log-probabilities [beams, vocabulary]."""
         settings, width = self.settings, self.settings.beams
-        scores = log_softmax(logits)  # [beams, vocabulary]
+        highest(scores[:, :1])  # one NaN among the logits has spread over its row
         for beam, row in zip(self.alive, scores, strict=True):
             self.job.restrict(row, beam.tokens)
             if settings.renormalize:
                 row[:] = log_softmax(row)
-            row += beam.score
+        scores = scores + np.array([[beam.score] for beam in self.alive], np.float32)
 
         # Enough candidates that `width` are left even if every beam's best are end tokens.
         flat, alive = scores.ravel(), []
@@ -72,10 +72,10 @@ def search_beams(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -> 
     unread = [job.prompt[handle.length :] for job, handle in zip(jobs, handles, strict=True)]
     searches = [_Search(job, handles.pop(0)) for job in jobs]
     while unread:
-        logits = engine.step([handle for search in searches for handle in search.handles], unread)
+        scores = engine.step([handle for search in searches for handle in search.handles], unread, normalised=True)
         for search in searches:
             if count := len(search.alive):
-                search.advance(logits[:count])
-                logits = logits[count:]
+                search.advance(scores[:count])
+                scores = scores[count:]
         unread = [beam.tokens[-1:] for search in searches for beam in search.alive]
     return [search.ended[0].tokens for search in searches]

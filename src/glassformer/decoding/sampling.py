@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from glassformer.decoding.rules import Job
-from glassformer.decoding.scores import best, highest
+from glassformer.decoding.scores import best, check_finite
 from glassformer.decoding.settings import Settings
 from glassformer.engines.interface import Engine, Floats, Handle
+
+_BLOCK = 512
 
 
 def write_stepwise(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -> Iterator[list[list[int]]]:
@@ -27,17 +29,44 @@ def write_stepwise(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -
 
 
 def choose(scores: Floats, settings: Settings, generator: np.random.Generator) -> int:
-    (top,) = highest(scores)
-    if not settings.temperature or np.isinf(top):
-        return int(scores.argmax())
-    tokens = best(scores, settings.top_k) if settings.top_k else np.arange(len(scores))
+    top = scores[likeliest := int(scores.argmax())]  # a NaN counts as the greatest
+    if top == -np.inf:  # everything is ruled out
+        return likeliest
+    if not np.isfinite(top):
+        check_finite(top, "logits")
+    if not settings.temperature:
+        return likeliest
+    tokens = best(scores, settings.top_k) if settings.top_k else None
     with np.errstate(over="ignore"):  # a tiny temperature sends the others to -inf, as it should
-        odds = np.exp((scores[tokens] - top).astype(np.float64) / settings.temperature)
-    if settings.top_p < 1:
-        ranked = np.sort(odds)[::-1].cumsum()
-        needed = int(np.searchsorted(ranked, settings.top_p * ranked[-1])) + 1
-        kept = best(odds, needed)
-        tokens, odds = tokens[kept], odds[kept]
-    odds[odds < settings.min_p] = 0  # the likeliest token's odds are 1
-    cumulative = odds.cumsum()
-    return int(tokens[np.searchsorted(cumulative, generator.random() * cumulative[-1], side="right")])
+        odds = (scores if tokens is None else scores[tokens]) - top
+        if settings.temperature != 1:
+            odds *= min(max(1 / float(settings.temperature), 1e-30), 1e30)
+    np.exp(odds, out=odds)  # the likeliest token's are 1
+    place = (_draw_from_nucleus if settings.top_p < 1 else _draw)(odds, settings, generator.random())
+    return place if tokens is None else int(tokens[place])
+
+
+def _draw(odds: Floats, settings: Settings, share: float) -> int:
+    """Where this share of all the odds is reached, in the vocabulary's order: first the block, then the token."""
+    if settings.min_p:
+        odds *= odds >= settings.min_p
+    ends = np.add.reduceat(odds, range(0, len(odds), _BLOCK)).cumsum(dtype=np.float64)
+    block = int(ends.searchsorted(goal := share * ends[-1], side="right"))
+    start = ends[block - 1] if block else 0
+    own = odds[block * _BLOCK :][:_BLOCK].cumsum(dtype=np.float64)
+    place = own.searchsorted(min((goal - start) / (ends[block] - start), 1 - 1e-12) * own[-1], side="right")
+    return block * _BLOCK + int(place)
+
+
+def _draw_from_nucleus(odds: Floats, settings: Settings, share: float) -> int:
+    """The same among the likeliest tokens that make up top_p, likeliest first. Only those above a floor are sorted."""
+    needed = settings.top_p * float(odds.sum())
+    for floor in (1e-3, 1e-5, 0):
+        tokens = np.flatnonzero(odds > floor)
+        ranked = np.sort(candidates := odds[tokens])[::-1]
+        if (ends := ranked.cumsum(dtype=np.float64))[-1] >= needed:
+            break
+    kept = min(int(ends.searchsorted(needed)) + 1, int(np.count_nonzero(ranked >= settings.min_p)))
+    rank = int(ends.searchsorted(share * ends[kept - 1], side="right"))
+    equals = tokens[candidates == ranked[rank]]  # of which the earlier ranks first
+    return int(equals[rank - np.count_nonzero(ranked > ranked[rank])])

@@ -20,8 +20,13 @@ class Handle(Protocol):
     def fork(self, length: int) -> "Handle":
         """Another sequence, which begins with so many of this one's tokens and may go on differently."""
 
+    def take_back(self, tokens: int) -> None:
+        """Forget so many of the last step's tokens. No fork may have been made since that step."""
+
 
 class Engine(Protocol):
+    is_same_in_any_batch: bool  # to the bit, and however a text is cut into steps
+
     def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
         """The first stack's output for each input, [tokens, width]."""
 
@@ -33,10 +38,13 @@ class Engine(Protocol):
     def start(self, sources: Sequence[Ids]) -> list[Handle]:
         """An empty sequence for each source. A decoder alone has empty sources."""
 
-    def step(self, handles: Sequence[Any], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
+    def step(
+        self, handles: Sequence[Any], tokens: Sequence[Ids], *, each: bool = False, normalised: bool = False
+    ) -> Floats:
         """Add one token or more to each of these sequences, whichever they were with before.
 
         Returns the logits after each one's last token, [handles, vocabulary], or after `each` token, in order.
+        If `normalised`, they are log-probabilities.
         """
 
 

@@ -1,33 +1,58 @@
-"""What this machine can run on: which device, and how many threads."""
+"""What this machine can run on: which device, and how many threads. PyTorch is asked only if it may matter."""
 
+import ctypes
 import math
 import os
+import runpy
+import sys
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
-
-import torch
+from typing import TYPE_CHECKING
 
 from glassformer.errors import GlassformerError, log
 
+if TYPE_CHECKING:
+    import torch
 
-def choose_device(device: str | torch.device, precision: str = "fp32") -> torch.device:
-    _keep_to_quota()
+CPU_PRECISIONS = ("int8", "int4")
+
+
+def choose_device(device: "str | torch.device", precision: str = "fp32") -> str:
+    if device == "cpu" or (device == "auto" and (precision in CPU_PRECISIONS or not _may_have_gpu())):
+        return "cpu"
+    import torch
+
     if device == "auto":
-        if precision == "int8" or not torch.cuda.is_available():
-            return torch.device("cpu")
+        if not torch.cuda.is_available():
+            return "cpu"
         if (fault := _fault("cuda")) is not None:
             log.warning("PyTorch cannot use this machine's GPU (%s), so the CPU is used.", fault)
-        return torch.device("cuda" if fault is None else "cpu")
+        return "cuda" if fault is None else "cpu"
     if (fault := _fault(device)) is not None:
         raise GlassformerError(f"PyTorch cannot use the device {device!r} here ({fault}). Use cpu, or auto.")
-    if precision == "int8" and torch.device(device).type != "cpu":
-        raise GlassformerError(f"int8 runs on the CPU only. On {device}, use bf16.")
-    return torch.device(device)
+    if torch.device(device).type == "cpu":
+        return "cpu"
+    if precision in CPU_PRECISIONS:
+        raise GlassformerError(f"{precision} runs on the CPU only. On {device}, use bf16.")
+    return str(torch.device(device))
 
 
-def _fault(device: str | torch.device) -> str | None:
+def _may_have_gpu() -> bool:
+    """That takes a build of PyTorch for one, and its driver."""
+    if "torch" in sys.modules or not (package := find_spec("torch")):
+        return True
+    with suppress(OSError):
+        build = runpy.run_path(str(Path(str(package.origin)).with_name("version.py")))
+        return bool(build["hip"] or (build["cuda"] and ctypes.CDLL("nvcuda" if os.name == "nt" else "libcuda.so.1")))
+    return False
+
+
+def _fault(device: "str | torch.device") -> str | None:
     """A GPU that is too old for this build of PyTorch counts as available, and fails at its first kernel."""
+    import torch
+
     try:
         (torch.ones(1, device=torch.device(device)) + 1).item()
     except (RuntimeError, AssertionError, ImportError, TypeError) as error:
@@ -35,11 +60,39 @@ def _fault(device: str | torch.device) -> str | None:
     return None
 
 
+def thread_count() -> int:
+    """PyTorch's, once that is imported, so that torch.set_num_threads holds for every engine."""
+    if not hasattr(torch := sys.modules.get("torch"), "get_num_threads"):
+        return _own_thread_count()
+    keep_to_quota()
+    return torch.get_num_threads()  # type: ignore[union-attr]
+
+
 @cache
-def _keep_to_quota() -> None:
+def _own_thread_count() -> int:
+    import psutil
+
+    if (chosen := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]).isdecimal() and int(chosen):
+        return int(chosen)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
+    return max(int(min(psutil.cpu_count(logical=False) or os.cpu_count() or 1, allowed, cpu_quota())), 1)
+
+
+@cache
+def keep_to_quota() -> None:
     """Threads spin while they wait, so more than a container has cores for would burn its time for nothing."""
+    import torch
+
     if "OMP_NUM_THREADS" not in os.environ and (cores := cpu_quota()) < torch.get_num_threads():
         torch.set_num_threads(max(int(cores), 1))
+
+
+def torch_device(device: "str | torch.device") -> "torch.device":
+    """For work that runs in PyTorch."""
+    import torch
+
+    keep_to_quota()
+    return torch.device(choose_device(device))
 
 
 def cpu_quota(root: Path = Path("/")) -> float:

@@ -10,6 +10,7 @@ columns by their offset and tensors by their name:
     norm      target = the norm of source, for each of `heads` runs of `size` columns
     activate  target = activation(target), times the next `size` columns if gated
     rotate    the last `turned` channels of each head at target are turned by the sines and cosines at `angles`
+    log_softmax  target = the logarithm of its softmax
     store     the keys at source, and the values after them, go to a slot of the cache
     attend    target = attention of the queries at source to a slot, of the text's own cache or (cross) its source's
 
@@ -66,7 +67,7 @@ class Part(NamedTuple):
 
 
 class Program(NamedTuple):
-    parts: dict[str, Part]  # those of "encoder", "memory", "decoder" and "head" that the model has
+    parts: dict[str, Part]  # those of "encoder", "memory", "decoder", "head" and, to follow that, "log_softmax"
     pooling: str | None  # as in HeadPlan
     pad_token: int | None
 
@@ -77,6 +78,9 @@ def write_program(plan: Plan) -> Program:
         parts["memory"] = _write_memory(plan.last_stack)
     if plan.head.output:
         parts["head"] = _write_head(plan.head, plan.width, plan.last_stack.output_norm)
+    if plan.head.kind == "next-token":
+        first, end = (head := parts["head"]).output
+        parts["log_softmax"] = head._replace(instructions=[{"op": "log_softmax", "target": first, "size": end - first}])
     return Program(parts, plan.head.pooling, plan.head.pad_token)
 
 
@@ -191,9 +195,9 @@ class _StackWriter(_Writer):
         stack, slot = self.stack, Slot(attention.kv_heads, attention.head_size)
         q = self.project([attention.query, attention.key, attention.value], source)
         k = q + attention.query.outputs
-        for norm, column, heads in (attention.query_norm, q, attention.heads), (attention.key_norm, k, slot.kv_heads):
-            self.norm(norm, column, column, heads)
-            self._rotate(attention.rotary, column, slot.size, heads)
+        self.norm(attention.query_norm, q, q, attention.heads)
+        self.norm(attention.key_norm, k, k, slot.kv_heads)
+        self._rotate(attention.rotary, q, slot.size, attention.heads + slot.kv_heads)
         number = self.store(slot, k, reuse=not stack.causal)  # an encoder needs a layer's keys only in that layer
         bias = {"bias": f"{stack.relative_bias.name}.weight", "buckets": stack.buckets} if stack.relative_bias else {}
         self._add(attention.output, self._attend(attention, q, slot, slot=number, causal=stack.causal, **bias))

@@ -15,7 +15,7 @@ from glassformer.nn.taps import NO_TAPS, Taps
 
 
 @dataclass(frozen=True)
-class _Batch:
+class Batch:
     """The state of the sequences that took a step together. A later step makes a new one, so forks can share it."""
 
     cache: Cache
@@ -25,21 +25,24 @@ class _Batch:
 
 
 @dataclass
-class _Row:
+class Row:
     source: Tensor | None  # [S, W]: the encoder's output
-    batch: _Batch
+    batch: Batch
     index: int = 0
     length: int = 0
 
-    def fork(self, length: int) -> "_Row":
+    def fork(self, length: int) -> "Row":
         return replace(self, length=length)
 
-    def is_whole_in(self, batch: _Batch) -> bool:
+    def take_back(self, tokens: int) -> None:
+        self.length -= tokens
+
+    def is_whole_in(self, batch: Batch) -> bool:
         return self.batch is batch and 0 < self.length == batch.lengths[self.index]
 
 
 class TorchEngine:
-    batch_tokens = 8192
+    batch_tokens, is_same_in_any_batch = 8192, False
 
     def __init__(self, run: Runner, taps: Taps = NO_TAPS) -> None:
         self.run, self.network, self.device, self.taps = run, run.network, run.device, taps
@@ -62,11 +65,12 @@ class TorchEngine:
 
     def start(self, sources: Sequence[Ids]) -> list[Handle]:
         outputs = self.encode(sources) if any(sources) else [None] * len(sources)
-        return [_Row(output, _Batch(Cache(), [], None, None)) for output in outputs]
+        return [Row(output, Batch(Cache(), [], None, None)) for output in outputs]
 
-    def step(self, handles: Sequence[_Row], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
-        are_together = all(row.is_whole_in(handles[0].batch) for row in handles)
-        batch = _pick_rows(handles) if are_together else _join_rows(handles)
+    def step(
+        self, handles: Sequence[Row], tokens: Sequence[Ids], *, each: bool = False, normalised: bool = False
+    ) -> Floats:
+        batch = pick_rows(handles) if are_together(handles) else _join_rows(handles)
         for index, (row, new) in enumerate(zip(handles, tokens, strict=True)):
             row.batch, row.index, row.length = batch, index, row.length + len(new)
             batch.lengths.append(row.length)
@@ -74,7 +78,7 @@ class TorchEngine:
         past: dict[str, Any] = {"cache": batch.cache, "memory": batch.memory, "memory_real": batch.memory_real}
         x = self.run(self.network.decoder, ids, real=real, **past)
         wanted = x[:, -1] if not each else x.flatten(0, 1) if real is None else x[real]
-        return to_numpy(self.run(self.network.head, wanted))
+        return to_numpy(self.run(self.network.head, wanted), normalised)
 
     def pad(self, rows: Sequence[Ids]) -> tuple[Tensor, Tensor | None]:
         """Ids [B, T] padded on the left, so that all rows end together, and their padding mask."""
@@ -91,7 +95,11 @@ class TorchEngine:
                 yield vectors[-len(row) :]
 
 
-def _pick_rows(rows: Sequence[_Row]) -> _Batch:
+def are_together(rows: Sequence[Row]) -> bool:
+    return all(row.is_whole_in(rows[0].batch) for row in rows)
+
+
+def pick_rows(rows: Sequence[Row]) -> Batch:
     """The usual step: some rows of the last batch go on, and beam search repeats the good ones."""
     old, indices = rows[0].batch, [row.index for row in rows]
     chosen = slice(None) if indices == list(range(len(old.lengths))) else indices
@@ -100,10 +108,10 @@ def _pick_rows(rows: Sequence[_Row]) -> _Batch:
         return None if x is None else tuple(map(pick, x)) if isinstance(x, tuple) else x[chosen]
 
     layers = {layer: LayerCache(pick(one.own), pick(one.cross)) for layer, one in old.cache.layers.items()}
-    return _Batch(Cache(pick(old.cache.real), layers), [], pick(old.memory), pick(old.memory_real))
+    return Batch(Cache(pick(old.cache.real), layers), [], pick(old.memory), pick(old.memory_real))
 
 
-def _join_rows(rows: Sequence[_Row]) -> _Batch:
+def _join_rows(rows: Sequence[Row]) -> Batch:
     """Sequences that are new, cut short or from other batches. Cross-attention makes its keys and values again."""
     cache, sources = Cache(), [row.source for row in rows if row.source is not None]
     if begun := next((row for row in rows if row.length), None):
@@ -113,11 +121,11 @@ def _join_rows(rows: Sequence[_Row]) -> _Batch:
             cache.layers[layer].add(k, v)
         cache.real = _real([row.length for row in rows], k.device)
     if not sources:
-        return _Batch(cache, [], None, None)
-    return _Batch(cache, [], _pad(sources), _real([*map(len, sources)], sources[0].device))
+        return Batch(cache, [], None, None)
+    return Batch(cache, [], _pad(sources), _real([*map(len, sources)], sources[0].device))
 
 
-def _past(row: _Row) -> list[list[Tensor]]:
+def _past(row: Row) -> list[list[Tensor]]:
     """Each layer's keys and values of one sequence, [length, G, D]."""
     cache = row.batch.cache
     assert cache.real is not None
@@ -133,5 +141,5 @@ def _real(lengths: list[int], device: torch.device) -> Tensor:
     return (torch.arange(max(lengths), 0, -1) <= torch.tensor(lengths)[:, None]).to(device)
 
 
-def to_numpy(tensor: Tensor) -> Floats:
-    return tensor.to("cpu", torch.float32).numpy()
+def to_numpy(tensor: Tensor, normalised: bool = False) -> Floats:
+    return (tensor.float().log_softmax(dim=-1) if normalised else tensor).to("cpu", torch.float32).numpy()

@@ -34,12 +34,17 @@ class Runner:
 
     def __call__(self, module: nn.Module, *inputs: Tensor, gradients: bool = False, **options: Any) -> Tensor:
         """`module` is the network or a part of it."""
-        mode = _without_dropout(self.network) if self.is_lent else nullcontext()
-        with mode, torch.set_grad_enabled(gradients), using(self.readable):
+        with self.answering(gradients):
             result = call(module, *inputs, **options)
         if self.is_custom:
             self._check_passed(options.get("taps", NO_TAPS))
         return result
+
+    @contextmanager
+    def answering(self, gradients: bool = False) -> Iterator[None]:
+        mode = _without_dropout(self.network) if self.is_lent else nullcontext()
+        with mode, torch.set_grad_enabled(gradients), using(self.readable):
+            yield
 
     def check(self, taps: Taps) -> None:
         """Refuses a pattern that names no tap. Those of a custom network show only when it runs."""

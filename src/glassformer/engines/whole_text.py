@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from glassformer.engines.interface import Floats, Handle, Ids
-from glassformer.engines.pytorch import TorchEngine
+from glassformer.engines.pytorch import TorchEngine, to_numpy
 
 
 @dataclass
@@ -27,6 +28,10 @@ class Text:
     def fork(self, length: int) -> "Text":
         return replace(self) if length == self.length else Text(self.source, self.ids[:length])
 
+    def take_back(self, tokens: int) -> None:
+        if tokens:
+            self.ids, self.past = self.ids[:-tokens], None
+
 
 class WholeTextEngine(TorchEngine):
     batch_tokens = 0
@@ -34,12 +39,14 @@ class WholeTextEngine(TorchEngine):
     def start(self, sources: Sequence[Ids]) -> list[Handle]:
         return [Text(source) for source in sources]
 
-    def step(self, handles: Sequence[Any], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
+    def step(
+        self, handles: Sequence[Any], tokens: Sequence[Ids], *, each: bool = False, normalised: bool = False
+    ) -> Floats:
         rows = []
         for text, new in zip(handles, tokens, strict=True):
             text.ids = (*text.ids, *new)
             rows.append(self.last_logits(text, len(new) if each else 1))
-        return np.concatenate(rows)
+        return to_numpy(torch.from_numpy(np.concatenate(rows)), normalised)
 
     def last_logits(self, text: Text, count: int) -> Floats:
         (logits,) = self.logits([text.source], [text.ids]) if text.source else self.logits([text.ids])

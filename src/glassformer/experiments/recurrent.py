@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from glassformer.checkpoints.skeleton import skeleton
+from glassformer.checkpoints.networks import skeleton
 from glassformer.experiments.small import count_weights
 from glassformer.nn.attention import make_mask
 from glassformer.nn.block import make_attention

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.beams import search_beams
+from glassformer.decoding.guessers import Guesser
 from glassformer.decoding.rules import Job
 from glassformer.decoding.sampling import write_stepwise
 from glassformer.decoding.settings import Options, Settings, read_settings
+from glassformer.decoding.speculation import write_with_guesses
 from glassformer.decoding.stopping import cut_at_stop
 from glassformer.engines.interface import Engine, Handle, Ids, batches
 from glassformer.errors import GlassformerError, check_count, log
@@ -30,14 +32,33 @@ def start_token(checkpoint: Checkpoint) -> int:
     return int(token or 0)
 
 
+def check_draft(checkpoint: Checkpoint, draft: Checkpoint) -> None:
+    require_head(checkpoint.plan, "next-token")
+    if (draft.plan.kind, draft.plan.head.kind) != (checkpoint.plan.kind, "next-token"):
+        raise GlassformerError(f"The draft model must be a {checkpoint.plan.kind} that writes, like the model itself.")
+    ours, theirs = checkpoint.tokenizers.target, draft.tokenizers.target
+    shared = min(checkpoint.plan.head.outputs, draft.plan.head.outputs)
+    tokens = range(0, shared, max(shared // 500, 1))
+    if sum(ours.piece(token) != theirs.piece(token) for token in tokens) > len(tokens) / 10:  # special ones may differ
+        raise GlassformerError("The draft model has another vocabulary. Choose a smaller model of the same family.")
+
+
 class Writer:
     """One call's settings, applied to any number of inputs."""
 
-    def __init__(self, checkpoint: Checkpoint, engine: Engine, options: Options, *, chat: bool = False) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        engine: Engine,
+        options: Options,
+        *,
+        chat: bool = False,
+        guesser: Callable[[Job], Guesser | None] = lambda _: None,
+    ) -> None:
         require_head(checkpoint.plan, "next-token")
         self.engine = engine
         self.settings = read_settings(checkpoint.generation, checkpoint.plan.head.outputs, options)
-        self._checkpoint, self._options = checkpoint, options
+        self._checkpoint, self._options, self._guesser = checkpoint, options, guesser
         self._owes_notice = options.get("max_tokens") is None  # of a limit that the user did not set
         self._tokenizer = checkpoint.tokenizers.target
         self._continues = checkpoint.plan.kind == "decoder" and not chat
@@ -83,7 +104,7 @@ class Writer:
         if self.settings.beams > 1:
             yield (written := search_beams(self.engine, jobs, handles))
         else:
-            for written in write_stepwise(self.engine, jobs, handles):
+            for written in self._token_by_token(jobs, handles):
                 yield written
         cut_short = [job.max_tokens for job, new in zip(jobs, written, strict=True) if self._was_cut(job, new)]
         if cut_short and self._chats and is_thinking(self._spelled(jobs[0].prompt[-8:]), self._spelled(written[0])):
@@ -110,6 +131,12 @@ class Writer:
 
     def text(self, new: Ids, *, finished: bool = True) -> str:
         return cut_at_stop(self._decode(new, finished), self.settings.stop, finished=finished)
+
+    def _token_by_token(self, jobs: Sequence[Job], handles: list[Handle]) -> Iterator[list[list[int]]]:
+        """Several texts share their steps already, so guessing would not pay."""
+        if len(jobs) == 1 and self.engine.is_same_in_any_batch and (guesser := self._guesser(jobs[0])):
+            return write_with_guesses(self.engine, jobs[0], handles[0], guesser)
+        return write_stepwise(self.engine, jobs, handles)
 
     def _decode(self, new: Ids, finished: bool = True) -> str:
         new = new[:-1] if new and new[-1] in self.settings.end_tokens else new

@@ -1,6 +1,6 @@
 """How DeepSeek and Qwen store their experts."""
 
-from torch import Tensor
+import numpy as np
 
 from glassformer.checkpoints.families.family import Names, within
 
@@ -13,13 +13,13 @@ def expert_names(shared: str) -> Names:
     return {"ffn.router": "mlp.gate"} | routed | within("ffn.shared.", f"mlp.{shared}.", _MATRICES)
 
 
-def unstack(name: str, tensor: Tensor) -> dict[str, Tensor]:
+def unstack(name: str, tensor: np.ndarray) -> dict[str, np.ndarray]:
     """They publish a tensor for each expert. `transformers` stacks a layer's, and may save them so."""
     experts, _, stack = name.rpartition(".")
-    if not (experts.endswith(".experts") and stack in _STACKS and tensor.dim() == 3):
+    if not (experts.endswith(".experts") and stack in _STACKS and tensor.ndim == 3):
         return {name: tensor}
     return {
         f"{experts}.{number}.{matrix}.weight": part
         for number, expert in enumerate(tensor)
-        for matrix, part in zip(_STACKS[stack], expert.tensor_split(len(_STACKS[stack])), strict=True)
+        for matrix, part in zip(_STACKS[stack], np.array_split(expert, len(_STACKS[stack])), strict=True)
     }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch import Tensor
+import numpy as np
 
 from glassformer.errors import GlassformerError, check_count
 from glassformer.nn.spec import Activation, Spec
@@ -55,7 +55,7 @@ class Family:
     optional_row: str | None = None  # a bias stored as [1, outputs], or left out where it is all zeros
     stacked: tuple[str, ...] = ()  # patterns of tensors that hold all experts, [experts, outputs, inputs]
     # One stored tensor -> the same numbers in the layout that `names` has, where a family has several.
-    respell: Callable[[str, Tensor], dict[str, Tensor]] = lambda name, tensor: {name: tensor}
+    respell: Callable[[str, np.ndarray], dict[str, np.ndarray]] = lambda name, tensor: {name: tensor}
     # Patterns of trained tensors that may go unused; saving keeps them. "{layers}" stands for how many there are.
     spare: tuple[str, ...] = ()
     derived: tuple[str, ...] = ()  # patterns of tensors that are computed, not trained

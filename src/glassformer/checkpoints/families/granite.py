@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from torch import Tensor
+import numpy as np
 
 from glassformer.checkpoints.families.family import Config, Fields
 from glassformer.checkpoints.families.llama import DEFAULTS, LLAMA, llama_fields, llama_names
@@ -33,7 +33,7 @@ _AS_PUBLISHED = {
 }
 
 
-def _respell(name: str, tensor: Tensor) -> dict[str, Tensor]:
+def _respell(name: str, tensor: np.ndarray) -> dict[str, np.ndarray]:
     """`transformers` has other names for them, and may save them so."""
     layer, mixture, own = name.partition("block_sparse_moe.")
     return {layer + mixture + _AS_PUBLISHED.get(own, own): tensor}

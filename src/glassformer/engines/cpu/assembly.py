@@ -1,68 +1,108 @@
-"""From a part of a program to what the compiled step runs: records, which name offsets into one block of weights."""
+"""From a part of a program to what the compiled step runs: records, which name offsets into one block of weights.
 
-from collections.abc import Mapping
+Small instructions are folded into their neighbours on the way, so that threads wait for one another less often.
+"""
+
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import one_hot, pad
 
+from glassformer.checkpoints.arrays import BF16, Arrays, as_bf16, widened
 from glassformer.engines.cpu import layout
 from glassformer.engines.cpu.embedding import OPS as EMBEDDING_OPS
-from glassformer.engines.cpu.layout import FLOAT, INSTRUCTION, PANEL, Activation, Op, Storage, padded
-from glassformer.engines.cpu.packing import Packer, balancing_factors
+from glassformer.engines.cpu.layout import (
+    FLOAT,
+    FUNCTIONS,
+    GROUP,
+    INSTRUCTION,
+    PANEL,
+    Activation,
+    Needs,
+    Tasks,
+    padded,
+)
+from glassformer.engines.cpu.memory import Memory
+from glassformer.engines.cpu.outliers import balancing_factors, loud_channels, neuron_boosts
+from glassformer.engines.cpu.packing import Matrix, Packer
+from glassformer.engines.cpu.products.formats import Format, Rounded
+from glassformer.engines.cpu.recipes import Recipe, exact_format
+from glassformer.engines.interface import Floats
 from glassformer.engines.program import Instruction, Part, Program, Slot
 
-Weights = Mapping[str, Tensor]
-
-_MOST_LOUD_CHANNELS = 8
+_TASKS = {"matmul": Tasks.PANELS, "store": Tasks.HEADS, "attend": Tasks.HEADS, "group": Tasks.ONE}
 
 
 class Assembled(NamedTuple):
     records: np.ndarray  # of INSTRUCTION
-    weights: np.ndarray  # bytes
+    weights: Memory
+    functions: list[str]  # that the records number
     columns: int  # of the work array
     grouped_columns: int  # and of the experts'
 
 
-def assemble(program: Program, part: str, weights: Weights, storage: Storage) -> Assembled:
-    assembler = _Assembler(weights, storage, program.parts[part])
-    for step in program.parts[part].instructions:
+def assemble(program: Program, part: str, weights: Arrays, recipe: Recipe) -> Assembled:
+    assembler, instructions = _Assembler(weights, recipe, program.parts[part]), program.parts[part].instructions
+    for step, after in zip(instructions, [*instructions[1:], {"op": None}], strict=True):
         if step["op"] == "matmul":
-            assembler.linear(step)
+            assembler.linear(step, after if after["op"] == "activate" else None)
         elif step["op"] in ("absorb", "expand"):
             assembler.by_head(step)
-        elif step["op"] not in EMBEDDING_OPS:
-            assembler.add(step, program.parts["memory" if step.get("cross") else part].slots)
-    records = np.zeros(len(assembler.steps), INSTRUCTION)
-    for record, step in zip(records, assembler.steps, strict=True):
-        for field, value in step.items():
-            record[field] = value
+        elif step["op"] in ("store", "attend"):
+            assembler.on_cache(step, program.parts["memory" if step.get("cross") else part].slots)
+        elif step["op"] not in (*EMBEDDING_OPS, "activate"):
+            assembler.on_rows(step)
+    records, functions = _records(assembler.steps)
     # One more cache line, so that the rows of a tile do not compete for the same cache sets.
-    return Assembled(records, assembler.packer.pack(), *(columns + 16 for columns in assembler.columns))
+    return Assembled(records, assembler.packer.pack(), functions, *(columns + 16 for columns in assembler.columns))
+
+
+def _records(steps: list[Instruction]) -> tuple[np.ndarray, list[str]]:
+    records, numbers, last = np.zeros(len(steps), INSTRUCTION), dict[str, int](), None
+    for record, step in zip(records, steps, strict=True):
+        op = step.pop("op")
+        tasks = _TASKS.get(op, Tasks.ROWS)
+        follows = (tasks == Tasks.ROWS and last and last not in _TASKS) or (last, op) == ("store", "attend")
+        usual: Instruction = {"kernel": f"{op}.run", "tasks": tasks, "needs": Needs.SAME_TASK if follows else Needs.ALL}
+        for field, value in (usual | step).items():
+            record[field] = numbers.setdefault(value, len(numbers) + 1) if field in FUNCTIONS else value
+        last = op
+    return records, list(numbers)
 
 
 class _Assembler:
-    def __init__(self, tensors: Weights, storage: Storage, part: Part) -> None:
-        self.tensors, self.storage = tensors, storage
+    def __init__(self, tensors: Arrays, recipe: Recipe, part: Part) -> None:
+        self.tensors, self.recipe = tensors, recipe
         self.columns = [part.columns, part.grouped_columns]
-        self.packer = Packer()
-        self.steps: list[dict[str, Any]] = []
-        self._rooms: dict[tuple[int, bool], int] = {}  # for quantised inputs, by their size and array
+        self.packer = Packer(recipe.cpu)
+        self.steps: list[Instruction] = []
+        self._rooms: dict[tuple[int, int, bool], int] = {}  # for rounded rows, by their source, size and array
+        self._gains = np.ones(0)  # of the latest norm
+        self._boosts: Floats | None = None  # of the neurons that the next matmul reads
 
-    def add(self, instruction: Instruction, slots: list[Slot]) -> None:
-        step: Instruction = instruction | {"op": Op[instruction["op"].upper()]}
-        if step["op"] == Op.NORM:
-            step["weight"] = self.packer.vector(self.tensors[step["weight"]])
-            step["bias"] = self.packer.vector(self._bias(step["bias"], step["size"]))
-        if step["op"] == Op.ROUTE:
+    def on_rows(self, instruction: Instruction) -> None:
+        step = dict(instruction)
+        if step["op"] == "norm":
+            self._gains = self.tensors[step["weight"]]
+            step["weight"] = self.packer.vector(self._gains)
+            step["bias"] = self.packer.vector(self.tensors[step["bias"]]) if step["bias"] else 0
+            step["vector_bytes"] = 3 * padded(step["size"]) * FLOAT  # with the factors that may follow
+        if step["op"] == "route":
             step["bias"] = self.packer.vector(self._bias(step["bias"], step["experts"]))
             step["sigmoid"] = step.pop("scoring") == "sigmoid"
-        if "activation" in step:
-            step["activation"] = Activation[step["activation"].upper().replace("-", "_")]
-        if "slot" in step:
-            step["slot"] = sum(heads * layout.head_floats(*shape) * FLOAT for heads, *shape in slots[: step["slot"]])
+        self.steps.append(step)
+
+    def on_cache(self, instruction: Instruction, slots: list[Slot]) -> None:
+        kind, last = self.recipe.cache, self.steps[-1]
+        before = sum(heads * layout.head_numbers(*shape) for heads, *shape in slots[: instruction["slot"]])
+        step: Instruction = instruction | {"slot": before * kind.dtype.itemsize, "number_bytes": kind.dtype.itemsize}
+        step |= {name: f"{kind.name}.{name}" for name in ("multiply", "write_cache", "read_cache")}
+        if step["op"] == "store" and last["op"] == "rotate":  # that is of these keys, and of any queries before them
+            self.steps.pop()
+            step |= {name: last[name] for name in ("angles", "turned", "interleaved")}
+            step["heads"] = last["heads"] - step["kv_heads"]
+        if step["op"] == "attend" and step["latent"]:
+            step |= {"kernel": "attend_to_latents.run", "multiply_fp32": "fp32.multiply"}
         if buckets := step.pop("buckets", None):
             step |= {
                 "bias": self.packer.vector(self.tensors[step["bias"]][list(buckets)].T),
@@ -70,81 +110,128 @@ class _Assembler:
             }
         self.steps.append(step)
 
-    def linear(self, step: Instruction) -> None:
+    def linear(self, step: Instruction, activate: Instruction | None) -> None:
+        """A matmul does the activation that follows it."""
         parts = [self.tensors[name] for name in step["weights"]]
-        bias = torch.cat([self._bias(name, len(part)) for name, part in zip(step["biases"], parts, strict=True)])
-        storage = Storage.FP32 if step.get("exact") else self.storage
-        fields = {name: step[name] for name in ("source", "target", "add", "grouped", "experts") if name in step}
-        gains = step.get("gains") if self.storage != Storage.FP32 else None
-        if not (gains and (loud := _loud(self.tensors[gains]))):
-            self._matmul(parts, bias, storage, **fields)
-            return
-        # The loud channels are moved out of the source, and multiplied by their exact weights.
-        picking, picked = one_hot(torch.tensor(loud), parts[0].shape[1]).float(), self._reserve(len(loud))
-        self._matmul([picking], source=step["source"], target=picked)
-        self._matmul([-picking.T], source=picked, target=step["source"], add=True)
-        self._matmul(parts, bias, storage, 1 - picking.sum(dim=0), **fields)
-        self._matmul([part[:, loud] for part in parts], source=picked, target=step["target"], add=True)
+        biases = [self._bias(name, len(part)) for name, part in zip(step["biases"], parts, strict=True)]
+        fields: Instruction = {name: step[name] for name in ("source", "target", "add", "grouped") if name in step}
+        kind = exact_format(parts) if step.get("exact") else self.recipe.format_of(step["weights"], parts)
+        loud = loud_channels(self.tensors[step["gains"]]) if step.get("gains") and kind != exact_format(parts) else []
+        picked, factor = self._set_apart(loud, step["source"], inputs := parts[0].shape[1])
+        if isinstance(kind, Rounded):
+            factors = balancing_factors(parts) / (1 if self._boosts is None else self._boosts)
+            fields["source"] = self._quantised(step["source"], factors, kind, step.get("grouped", False))
+            factor = (1 if factor is None else factor) / factors
+
+        each, self._boosts = len(parts) // step.get("experts", 1), None
+        experts = [parts[first : first + each] for first in range(0, len(parts), each)]
+        if activate:
+            fields |= {
+                "activation": Activation[activate["activation"].upper().replace("-", "_")],
+                "gated": activate["gated"],
+            }
+            if isinstance(kind, Rounded):
+                self._boosts = neuron_boosts(experts, self._gains if len(self._gains) == inputs else np.ones(inputs))
+        if activate or "experts" in step:
+            self._matmul([[[part] for part in own] for own in experts], kind, np.stack(biases), factor, **fields)
+        else:
+            self._side_by_side(step, parts, biases, kind, factor, fields)
+        if loud:
+            self._exact([part[:, loud] for part in parts], source=picked, target=step["target"], add=True)
+
+    def _set_apart(self, channels: list[int], source: int, inputs: int) -> tuple[int, Floats | None]:
+        """Moves them out of the source, to meet exact weights. Returns their new column, and a 0 for each among 1s."""
+        if not channels:
+            return 0, None
+        picking, picked = (np.arange(inputs) == np.c_[channels]).astype(np.float32), self._reserve(len(channels))
+        self._exact([picking], source=source, target=picked)
+        self._exact([-picking.T], source=picked, target=source, add=True)
+        return picked, 1 - picking.sum(axis=0)
+
+    def _side_by_side(
+        self, step: Instruction, parts: Matrix, biases: Matrix, kind: Format, factor: Floats | None, fields: Instruction
+    ) -> None:
+        """Layers that fill whole panels may each have a format of their own."""
+        kinds = [kind] * len(parts)
+        if isinstance(kind, Rounded) and not any(len(part) % PANEL for part in parts):
+            kinds = [self.recipe.format_of([name], [part]) for name, part in zip(step["weights"], parts, strict=True)]
+        for own, same in groupby(range(len(parts)), kinds.__getitem__):
+            places = [*same]
+            bias = np.concatenate([biases[place] for place in places])
+            self._matmul([[[parts[place] for place in places]]], own, bias[None], factor, **fields)
+            fields = fields | {"target": fields["target"] + len(bias), "needs": Needs.NOTHING}
 
     def by_head(self, step: Instruction) -> None:
         """`absorb` or `expand`, as a small matmul for each head. Each writes over the padding of the one before."""
-        for head, rows in enumerate(self.tensors[step["weight"]].chunk(step["heads"])):
+        for head, rows in enumerate(np.split(widened(weight := self.tensors[step["weight"]]), step["heads"])):
             keys, matrix = rows[: -step["value_size"]], rows[-step["value_size"] :]
             if step["op"] == "absorb":
-                matrix = torch.block_diag(keys.T, torch.eye(step["turned"], dtype=keys.dtype))
+                beside = np.zeros((keys.shape[1], step["turned"]))
+                matrix = np.block([[keys.T, beside], [np.zeros((step["turned"], len(keys))), np.eye(step["turned"])]])
             outputs, inputs = matrix.shape
-            self._matmul([matrix], source=step["source"] + head * inputs, target=step["target"] + head * outputs)
+            fields = {"source": step["source"] + head * inputs, "target": step["target"] + head * outputs}
+            fields["needs"] = Needs.NOTHING if head and not outputs % PANEL else Needs.ALL
+            self._exact([as_bf16(matrix) if weight.dtype == BF16 else widened(matrix)], **fields)
+
+    def _exact(self, parts: Matrix, **fields: Any) -> None:
+        self._matmul([[parts]], exact_format(parts), np.zeros((1, sum(map(len, parts)))), None, **fields)
 
     def _matmul(
-        self,
-        parts: list[Tensor],
-        bias: Tensor | None = None,
-        storage: Storage = Storage.FP32,
-        scale: Tensor | None = None,
-        **step: Any,
+        self, experts: list[list[Matrix]], kind: Format, biases: np.ndarray, factor: Floats | None, **step: Any
     ) -> None:
-        """`scale` has a number for each input."""
-        if storage == Storage.FP32 and all(part.dtype == torch.bfloat16 for part in parts):
-            storage = Storage.BF16  # published in bf16: the same results to the bit, from half the bytes
-        if storage == Storage.INT8:
-            factors = balancing_factors(parts)
-            step["source"] = self._quantised(step["source"], factors, step.get("grouped", False))
-            scale = (1 if scale is None else scale) / factors
-        experts = step.get("experts", 1)
-        outputs = sum(map(len, parts)) // experts
-        step |= {"op": Op.MATMUL, "size": parts[0].shape[1], "panels": padded(outputs) // PANEL, "storage": storage}
-        step["weight"] = self.packer.matrix(parts, storage, scale, experts)
-        biases = torch.zeros(outputs) if bias is None else pad(bias.view(experts, outputs), (0, -outputs % PANEL))
-        self.steps.append(step | {"bias": self.packer.vector(biases)})
+        """`biases` has a row for each matrix."""
+        outputs, inputs = biases.shape[1], experts[0][0][0].shape[1]
+        panels, strip_bytes = padded(outputs) // PANEL, kind.strip_bytes(inputs)
+        by_panel = (
+            np.pad(biases, [(0, 0), (0, -outputs % PANEL)]).reshape(len(experts), -1, panels, PANEL).swapaxes(1, 2)
+        )
+        step |= {
+            "op": "matmul",
+            "multiply": f"{kind.name}.multiply",
+            "size": inputs,
+            "outputs": outputs,
+            "panels": panels,
+        }
+        step |= {"strip_bytes": strip_bytes, "quarter_bytes": len(biases) * panels * strip_bytes}
+        self.steps.append(
+            step
+            | {
+                "weight": self.packer.matrices(experts, kind, factor),
+                "bias": self.packer.vector(by_panel) if biases.any() else 0,
+            }
+        )
 
-    def _quantised(self, source: int, factors: Tensor, grouped: bool) -> int:
-        """Where these columns will be in int8. A norm or an activation that has just made them does that too."""
+    def _quantised(self, source: int, factors: Floats, kind: Rounded, grouped: bool) -> int:
+        """Where these columns will be once they are rounded."""
         size, last = len(factors), self.steps[-1] if self.steps else {}
-        columns = layout.row_bytes(Storage.INT8, size) // FLOAT
-        if (size, grouped) not in self._rooms:
-            self._rooms[size, grouped] = self._reserve(columns, grouped)
-        room = self._rooms[size, grouped]
-        if last.get("op") == Op.DISPATCH:  # a token is quantised once, before it is copied to its experts
+        columns = layout.rounded_row_bytes(size) // FLOAT
+        if (source, size, grouped) not in self._rooms:
+            self._rooms[source, size, grouped] = self._reserve(columns, grouped)
+        room = self._rooms[source, size, grouped]
+        if last.get("op") == "dispatch":  # a token is rounded once, before it is copied to its experts
             self.steps.pop()
-            self.steps.append(
-                last | {"source": self._quantised(last["source"], factors, False), "target": room, "size": columns}
-            )
+            rounded = self._quantised(last["source"], factors, kind, False)
+            self.steps.append(last | {"source": rounded, "target": room, "size": columns})
             return room
-        if last.get("op") not in (Op.NORM, Op.ACTIVATE) or (last["target"], last["size"]) != (source, size):
-            self.steps.append({"op": Op.QUANTISE, "target": source, "size": size, "grouped": grouped})
-        self.steps[-1] |= {"quantised": room, "factors": self.packer.vector(factors)}
+        if last.get("target") != source or _rounds_on_the_way(last) != size:
+            self.steps.append({"op": "quantise", "target": source, "size": size})
+        self.steps[-1] |= {
+            "quantised": room,
+            "factors": self.packer.vector(factors),
+            "quantise": f"{kind.name}.quantise",
+        }
         return room
 
     def _reserve(self, columns: int, grouped: bool = False) -> int:
         self.columns[grouped] += padded(columns)
         return self.columns[grouped] - padded(columns)
 
-    def _bias(self, name: str | None, size: int) -> Tensor:
-        return self.tensors[name].float() if name else torch.zeros(size)
+    def _bias(self, name: str | None, size: int) -> np.ndarray:
+        return widened(self.tensors[name]) if name else np.zeros(size, np.float32)
 
 
-def _loud(gains: Tensor) -> list[int]:
-    """The channels that a norm amplifies most. GPT-2's reach 200 beside 0.35, and rounding their weights shows."""
-    gains = gains.float().abs()
-    greatest = gains.topk(min(_MOST_LOUD_CHANNELS, len(gains)))
-    return greatest.indices[greatest.values > 5 * gains.median()].tolist()
+def _rounds_on_the_way(step: Instruction) -> int:
+    """How many columns of its result an instruction can round too."""
+    if step["op"] == "attend" and not step["latent"] and not step["heads"] // step["kv_heads"] * step["size"] % GROUP:
+        return step["heads"] * step["size"]
+    return step["size"] if step["op"] == "norm" else step["outputs"] if step.get("activation") else 0

@@ -3,27 +3,25 @@
 import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import torch
 
+from glassformer.checkpoints.arrays import Arrays
 from glassformer.checkpoints.files import FileStamps
-from glassformer.engines.cpu import attention, experts, step
-from glassformer.engines.cpu.assembly import Assembled, Weights, assemble
+from glassformer.engines.cpu.assembly import Assembled, assemble
 from glassformer.engines.cpu.embedding import Embedding
-from glassformer.engines.cpu.layout import BLOCK, FLOAT, RUN, RUN_ROWS, Storage
-from glassformer.engines.cpu.packing import aligned_bytes
+from glassformer.engines.cpu.machine_code import this_cpu
 from glassformer.engines.cpu.packing_cache import kept
 from glassformer.engines.cpu.pages import PagedText, Pool
+from glassformer.engines.cpu.passes import Pass, Span
+from glassformer.engines.cpu.products.instruction_sets import instruction_set
+from glassformer.engines.cpu.recipes import Recipe
 from glassformer.engines.interface import Floats, Ids, batches
 from glassformer.engines.program import Program
 
 PASS_ROWS = 576  # tokens that go through the layers together: their work array stays in the last cache
-
-# Some rows of the work array: the text whose pages they attend to, and how many they are.
-Span = tuple[PagedText, int]
 
 
 class CompiledEngine:
@@ -32,24 +30,26 @@ class CompiledEngine:
     Given the `files` that they are from, the packed weights are kept on disk until one of those changes.
     """
 
-    def __init__(self, program: Program, weights: Weights, precision: str, files: FileStamps | None = None) -> None:
-        self.assembled: dict[str, Assembled] = {}
-        self._program, self._parts, self._packing = program, program.parts, threading.Lock()
-        self._weights, self._storage, self._files = weights, Storage[precision.upper()], files
-        steps = {name: part.instructions for name, part in program.parts.items()}
-        self._embeddings = {name: Embedding(steps[name], weights) for name in steps}
-        attending = (one for name in steps for one in steps[name] if one["op"] == "attend")
-        self._head_shapes = {(one["heads"] // one["kv_heads"], one["size"]) for one in attending}
-        routes = {name: [one for one in steps[name] if one["op"] == "route"] for name in steps}
-        self._experts = {
-            name: [max((one[key] for one in routes[name]), default=0) for key in ("experts", "active")]
-            for name in steps
-        }
+    is_same_in_any_batch = True
+
+    def __init__(self, program: Program, weights: Arrays, precision: str, files: FileStamps | None = None) -> None:
+        self._program, self._parts, self._weights, self._files = program, program.parts, weights, files
+        self._recipe = Recipe(precision, instruction_set(this_cpu()), "encoder" in program.parts)
+        self._embeddings = {name: Embedding(part.instructions, weights) for name, part in program.parts.items()}
+        self._packed: dict[str, Assembled] = {}
+        self._passes: dict[tuple[str, ...], Pass] = {}
+        self._packing = threading.Lock()
+
+    @property
+    def packed_bytes(self) -> int:
+        """Of the parts that have run."""
+        return sum(len(part.weights.bytes) for part in self._packed.values())
 
     def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
         for batch in batches([len(ids) for ids in inputs], PASS_ROWS):
             if "encoder" in self._parts:
-                yield from self._run_stack("encoder", self._new_texts("encoder", inputs[batch]), inputs[batch])
+                x = self._run_stack(self._new_texts("encoder", inputs[batch]), inputs[batch], "encoder")
+                yield from _split(x.copy(), [len(ids) for ids in inputs[batch]])
             else:
                 yield from self._decode(self._new_texts("decoder", inputs[batch]), inputs[batch])
 
@@ -70,19 +70,30 @@ class CompiledEngine:
             return self._new_texts("decoder", sources)
         memories = self._new_texts("memory", sources)
         for batch in batches([len(ids) for ids in sources], PASS_ROWS):
-            work = self._work_array("memory", np.concatenate([*self.vectors(sources[batch])]))
-            self._run("memory", work, _extend(memories[batch], sources[batch]))
-        return [PagedText(Pool(self._parts["decoder"].slots), memory) for memory in memories]
+            self._run_on(
+                np.concatenate([*self.vectors(sources[batch])]),
+                "memory",
+                spans=_extend(memories[batch], sources[batch]),
+            )
+        return [PagedText(self._pool("decoder"), memory) for memory in memories]
 
-    def step(self, handles: Sequence[PagedText], tokens: Sequence[Ids], *, each: bool = False) -> Floats:
-        return self.head(np.concatenate([x if each else x[-1:] for x in self._decode(handles, tokens)]))
+    def step(
+        self, handles: Sequence[PagedText], tokens: Sequence[Ids], *, each: bool = False, normalised: bool = False
+    ) -> Floats:
+        rows, ending = sum(map(len, tokens)), ("head", "log_softmax") if normalised else ("head",)
+        if rows <= PASS_ROWS and (each or rows == len(handles)):  # the usual step is one pass
+            return self._run_stack(handles, tokens, "decoder", *ending)
+        return self._run_on(np.concatenate([x if each else x[-1:] for x in self._decode(handles, tokens)]), *ending)
 
     def head(self, x: Floats) -> Floats:
         """[rows, width] -> [rows, outputs]"""
-        return self._run("head", self._work_array("head", x))
+        return self._run_on(x, "head")
 
     def _new_texts(self, part: str, inputs: Sequence[Ids]) -> list[PagedText]:
-        return [PagedText(Pool(self._parts[part].slots)) for _ in inputs]
+        return [PagedText(self._pool(part)) for _ in inputs]
+
+    def _pool(self, part: str) -> Pool:
+        return Pool(self._parts[part].slots, self._recipe.cache.dtype.itemsize)
 
     def _pooled(self, ids: Ids) -> int:
         words = [at for at, token in enumerate(ids) if token != self._program.pad_token]
@@ -99,48 +110,41 @@ class CompiledEngine:
         outputs: list[list[Floats]] = [[] for _ in tokens]
         for batch in batches([len(ids) for _, ids in pieces], PASS_ROWS):
             rows, ids = zip(*pieces[batch], strict=True)
-            for row, x in zip(rows, self._run_stack("decoder", [texts[row] for row in rows], ids), strict=True):
+            together = self._run_stack([texts[row] for row in rows], ids, "decoder").copy()
+            for row, x in zip(rows, _split(together, [len(new) for new in ids]), strict=True):
                 outputs[row].append(x)
         return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in outputs]
 
-    def _run_stack(self, part: str, texts: Sequence[PagedText], tokens: Sequence[Ids]) -> list[Floats]:
-        spans, ids = _extend(texts, tokens), np.array([token for new in tokens for token in new])
-        positions = np.array([position for text, rows in spans for position in range(text.length - rows, text.length)])
-        work = _floats(len(ids), self._assembled(part).columns)
-        self._embeddings[part].run(ids, positions, work)
-        return _split(self._run(part, work, spans).copy(), [len(new) for new in tokens])
-
-    def _run(self, part: str, work: Floats, own: Sequence[Span] = ()) -> Floats:
-        # The beams of one source attend to it together.
-        by_source = groupby(own, key=lambda span: span[0].source)
-        cross = [(source, sum(rows for _, rows in spans)) for source, spans in by_source if source]
-        pages: list[int] = []
-        own_runs, cross_runs = _runs(own, pages), _runs(cross, pages)
-        keys = max((text.length for text, _ in (*own, *cross)), default=0)
-        (count, active), (records, weights, _, grouped_columns) = self._experts[part], self._assembled(part)
-        grouped = _floats(len(work) * active, grouped_columns) if active else work
-        blocks = np.zeros(experts.most_blocks(len(work) * active, count), BLOCK)
-        room = max(
-            experts.scratch_floats(count), *(attention.scratch_floats(*shape, keys) for shape in self._head_shapes)
+    def _run_stack(self, texts: Sequence[PagedText], tokens: Sequence[Ids], *parts: str) -> Floats:
+        ids = [token for new in tokens for token in new]
+        ready, spans = self._ready(*parts), _extend(texts, tokens)
+        work, positions = (
+            ready.work(len(ids)),
+            [at for text, rows in spans for at in range(text.length - rows, text.length)],
         )
-        scratch = _floats(torch.get_num_threads(), room + -room % 16)
-        step.run(records, weights, work, grouped, blocks, own_runs, cross_runs, np.array(pages, np.int64), scratch)
-        return work[:, slice(*self._parts[part].output)]
+        self._embeddings[parts[0]].run(ids, positions, work.numbers)
+        return ready.run(work, spans)
 
-    def _work_array(self, part: str, x: Floats) -> Floats:
-        work = _floats(len(x), self._assembled(part).columns)
-        work[:, : x.shape[1]] = x
-        return work
+    def _run_on(self, x: Floats, *parts: str, spans: Sequence[Span] = ()) -> Floats:
+        work = (ready := self._ready(*parts)).work(len(x))
+        work.numbers[:, : x.shape[1]] = x
+        return ready.run(work, spans)
+
+    def _ready(self, *parts: str) -> Pass:
+        if parts not in self._passes:
+            self._passes[parts] = Pass([*map(self._assembled, parts)], self._parts[parts[-1]].output)
+        return self._passes[parts]
 
     def _assembled(self, part: str) -> Assembled:
         """A part's weights are packed when it first runs, so an embedding never pays for the head."""
         with self._packing:
-            if part not in self.assembled:
-                make = partial(assemble, self._program, part, self._weights, self._storage)
+            if part not in self._packed:
+                make = partial(assemble, self._program, part, self._weights, self._recipe)
                 if files := self._files:
-                    make = partial(kept, f"{files.folder} {part}", f"{files.stamps} {self._program}", make)
-                self.assembled[part] = make()
-            return self.assembled[part]
+                    name = f"{files.folder} {part} {self._recipe.precision}"
+                    make = partial(kept, name, f"{files.stamps} {self._program}", make)
+                self._packed[part] = make()
+            return self._packed[part]
 
 
 def _extend(texts: Sequence[PagedText], tokens: Sequence[Ids]) -> list[Span]:
@@ -150,21 +154,5 @@ def _extend(texts: Sequence[PagedText], tokens: Sequence[Ids]) -> list[Span]:
     return spans
 
 
-def _runs(spans: Sequence[Span], pages: list[int]) -> np.ndarray:
-    """Cut spans, whose rows are the last tokens of their texts, into runs. Adds their pages to `pages`."""
-    runs, row = [], 0
-    for text, rows in spans:
-        for first in range(0, rows, RUN_ROWS):
-            runs.append((row + first, min(RUN_ROWS, rows - first), text.length - rows + first, len(pages), text.length))
-        pages += [page.memory.address for page in text.pages]
-        row += rows
-    return np.array(runs, RUN)
-
-
-def _floats(rows: int, columns: int) -> Floats:
-    return aligned_bytes(rows * columns * FLOAT).view(np.float32).reshape(rows, columns)
-
-
 def _split(x: Floats, lengths: Sequence[int]) -> list[Floats]:
-    ends = np.cumsum(lengths).tolist()
-    return [x[end - length : end] for end, length in zip(ends, lengths, strict=True)]
+    return [x[end - length : end] for end, length in zip(accumulate(lengths), lengths, strict=True)]

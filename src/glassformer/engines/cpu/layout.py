@@ -6,96 +6,135 @@ import numpy as np
 
 from glassformer.engines.program import ALIGNMENT
 
-# A matrix is stored in panels of this many outputs, [inputs, PANEL] each, so that a kernel reads straight
-# through memory. A page of the cache holds as many tokens, which makes its keys a panel too.
-PANEL = ALIGNMENT
 FLOAT = 4  # bytes
 CACHE_LINE = 64
-STRIP = CACHE_LINE // FLOAT
 
-# In int8, this many inputs of an output share a scale, and so do this many activations of a row. A few huge
-# channels then spoil only their group.
+# A matrix is stored in strips of 16 outputs, [inputs, STRIP] each, which a kernel reads straight through. A task takes
+# a panel of four. Those lie in the four quarters of the matrix, since memory delivers four streams faster than one.
+# A page of the cache holds as many tokens as a panel has outputs, which makes its keys a panel too.
+STRIP = 16
+PANEL = ALIGNMENT
+STRIPS = PANEL // STRIP
+DEPTH = 256  # inputs taken at a time, so that this part of a panel stays near while the rows pass
+
+# Where numbers are rounded, this many inputs of an output share a scale, and so do this many activations of a row.
+# A few huge channels then spoil only their group.
 GROUP = 64
-QUAD = 4  # inputs whose weights lie together, since x86 sums four byte products at once
-WEIGHT_ZERO = 128  # that instruction takes one side unsigned, so this is added to each weight
-GROUP_BYTES = 2 * PANEL + GROUP * PANEL  # a bf16 scale for each output, then [GROUP / QUAD, PANEL, QUAD] weights
-# An fp32 scale, the int32 that takes WEIGHT_ZERO off the sums, and the activations. They are bytes for VNNI, and
-# otherwise 16 bits wide with a quad's even ones first.
-ROW_GROUP_BYTES = 2 * FLOAT + 2 * GROUP
-
-
-class Storage(IntEnum):
-    FP32 = 0
-    BF16 = 1
-    INT8 = 2
-    FP32_STRIP = 3  # only STRIP columns of the panel are wanted
-
-
-class Op(IntEnum):
-    MATMUL = 0
-    NORM = 1
-    ACTIVATE = 2
-    ROTATE = 3
-    STORE = 4
-    ATTEND = 5
-    QUANTISE = 6
-    SCALE = 7
-    ROUTE = 8
-    GROUP = 9
-    DISPATCH = 10
-    COMBINE = 11
+QUAD = 4  # inputs whose weights lie together, since CPUs sum four byte products at once
+SCALES_BYTES = 2 * STRIP  # a strip's group begins with a bf16 scale for each output
+ROW_GROUP_BYTES = 2 * FLOAT + GROUP  # a row's has an fp32 scale, the integer that its sums start from, and its bytes
+UNPACKED_GROUP_BYTES = CACHE_LINE + GROUP * STRIP
+UNPACKED_BYTES = STRIPS * DEPTH // GROUP * UNPACKED_GROUP_BYTES  # the room that a product may use
 
 
 class Activation(IntEnum):
-    RELU = 0
-    GELU = 1
-    GELU_TANH = 2
-    SILU = 3
-    TANH = 4
+    NONE = 0
+    RELU = 1
+    GELU = 2
+    GELU_TANH = 3
+    SILU = 4
+    TANH = 5
 
+
+class Tasks(IntEnum):
+    """What an instruction is cut into."""
+
+    ROWS = 0  # TASK_ROWS at a time
+    PANELS = 1  # for each block of rows
+    HEADS = 2  # each key-value head, for each run
+    ONE = 3
+
+
+class Needs(IntEnum):
+    """What must be done before a task of an instruction can start."""
+
+    ALL = 0  # of the instruction before: a barrier
+    SAME_TASK = 1  # so the thread that did that one goes straight on
+    NOTHING = 2  # of that one
+
+
+TASK_ROWS = 8
+
+# These hold the addresses of compiled functions. Until a part is linked, they hold places in its list of names.
+FUNCTIONS = ("kernel", "multiply", "multiply_fp32", "quantise", "write_cache", "read_cache")
+# These hold addresses in the packed weights, and until then offsets into those.
+WEIGHTS = ("weight", "bias", "factors")
 
 # Each instruction works on all rows of the work array. It uses the fields that it needs.
 INSTRUCTION = np.dtype(
     [
-        ("op", np.int64),
+        *((name, np.int64) for name in FUNCTIONS),
+        ("tasks", np.int64),
+        ("needs", np.int64),
         ("source", np.int64),  # the first column to read
         ("target", np.int64),  # the first column to write
         ("size", np.int64),  # columns read, for each head where there are heads
         ("heads", np.int64),
-        ("quantised", np.int64),  # NORM, ACTIVATE, QUANTISE: the column where the target goes in int8 too, or 0
-        ("factors", np.int64),  # where in the weights lies what each channel is multiplied by on its way there
-        ("weight", np.int64),  # an offset into the packed weights, in bytes
-        ("bias", np.int64),  # an offset too
-        ("grouped", np.bool_),  # it works on the experts' array
-        ("scale", np.float32),  # ATTEND, SCALE, ROUTE, COMBINE
-        ("eps", np.float32),  # NORM
-        ("centre", np.bool_),  # NORM: take the mean off
-        ("storage", np.int64),  # MATMUL
-        ("panels", np.int64),  # MATMUL
-        ("add", np.bool_),  # MATMUL, SCALE: add to the target, for a residual connection
-        ("activation", np.int64),  # ACTIVATE
-        ("gated", np.bool_),  # ACTIVATE: multiply by the next `size` columns. SCALE: by the sigmoid of `gate`
+        ("quantised", np.int64),  # norm, matmul, attend, quantise: the column where the target goes rounded, or 0
+        ("factors", np.int64),  # what each channel is multiplied by on its way there
+        ("weight", np.int64),
+        ("bias", np.int64),  # 0 for none
+        ("vector_bytes", np.int64),  # norm: all that it reads of the weights, from `weight` on
+        ("outputs", np.int64),  # matmul
+        ("panels", np.int64),  # matmul: for so many outputs
+        ("strip_bytes", np.int64),  # matmul
+        ("quarter_bytes", np.int64),  # matmul: from one strip of a panel to the next
+        ("activation", np.int64),  # matmul: applied to the result
+        ("scale", np.float32),  # attend, scale, route, combine
+        ("eps", np.float32),  # norm
+        ("grouped", np.bool_),  # matmul: it works on the experts' array
+        ("centre", np.bool_),  # norm: take the mean off
+        ("add", np.bool_),  # matmul, scale: add to the target, for a residual connection
+        ("gated", np.bool_),  # matmul: each panel is multiplied by a second. scale: by the sigmoid of `gate`
+        ("interleaved", np.bool_),  # rotate, store
+        ("cross", np.bool_),  # attend: to the encoder's pages
+        ("causal", np.bool_),  # attend
+        ("kv_heads", np.int64),  # store, attend
+        ("latent", np.int64),  # store, attend: as in a Slot
+        ("slot", np.int64),  # store, attend: an offset into each page, in bytes
+        ("number_bytes", np.int64),  # store, attend: of a number there
+        ("angles", np.int64),  # rotate, store: the first column of the sines, which the cosines follow
+        ("turned", np.int64),  # rotate. store: if not 0, it first turns its keys, and the `heads` queries before them
+        ("reach", np.int64),  # attend: if not 0, `bias` holds [heads, distances from -reach to reach]
         ("gate", np.int64),
-        ("angles", np.int64),  # ROTATE: the first column of the sines, which the cosines follow
-        ("turned", np.int64),  # ROTATE
-        ("interleaved", np.bool_),  # ROTATE
-        ("kv_heads", np.int64),  # STORE, ATTEND
-        ("latent", np.int64),  # STORE, ATTEND: as in a Slot
-        ("slot", np.int64),  # STORE, ATTEND: an offset into each page, in bytes
-        ("cross", np.bool_),  # ATTEND: to the encoder's pages
-        ("causal", np.bool_),  # ATTEND
-        ("reach", np.int64),  # ATTEND: if not 0, `bias` holds [heads, distances from -reach to reach]
-        ("experts", np.int64),  # ROUTE, GROUP, MATMUL
-        ("choices", np.int64),  # ROUTE to COMBINE: the first column of `active` experts, weights and places
+        ("experts", np.int64),  # route, group
+        ("choices", np.int64),  # route to combine: the first column of `active` experts, weights and places
         ("active", np.int64),
-        ("sigmoid", np.bool_),  # ROUTE, like the rest: as in a RoutingPlan
-        ("groups", np.int64),
+        ("groups", np.int64),  # route, like the rest: as in a RoutingPlan
         ("active_groups", np.int64),
         ("judged_by", np.int64),
+        ("sigmoid", np.bool_),
         ("normalise", np.bool_),
     ],
     align=True,
 )
+
+# One pass through a list of instructions. An array is given by its address.
+PASS = np.dtype(
+    [
+        ("program", np.int64),  # of INSTRUCTION
+        ("instructions", np.int64),
+        ("work", np.int64),  # [rows, columns]
+        ("rows", np.int64),
+        ("columns", np.int64),
+        ("grouped", np.int64),  # the experts' array, with a row for each token and chosen expert
+        ("grouped_columns", np.int64),
+        ("blocks", np.int64),  # of its rows
+        ("block_count", np.int64),
+        ("runs", np.int64),  # those with the pages of their own texts, then those with the encoder's
+        ("own_runs", np.int64),
+        ("cross_runs", np.int64),
+        ("texts", np.int64),  # that the own runs are of
+        ("pages", np.int64),  # of addresses
+        ("threads", np.int64),
+        ("counters", np.int64),  # [1 + instructions · threads, CACHE_LINE bytes]: tasks done, and claimed of each share
+        ("scratch", np.int64),  # [threads, scratch_floats]
+        ("scratch_floats", np.int64),
+    ]
+)
+
+# What threads that are waiting for a pass look at, each number in a cache line of its own. An AWAKE for each follows.
+NEWS, OPEN_PASS, INSIDE, AWAKE = range(0, 4 * CACHE_LINE, CACHE_LINE)
 
 # Attention works on runs of neighbouring rows that see the same pages.
 RUN = np.dtype(
@@ -114,22 +153,28 @@ BLOCK = np.dtype([("row", np.int64), ("rows", np.int64), ("expert", np.int64)])
 BLOCK_ROWS = 96  # their inputs stay in the second-level cache while the panels pass
 
 
-def padded(size: int) -> int:
-    """`size` rounded up to whole panels."""
-    return (size + PANEL - 1) // PANEL * PANEL
+def padded(size: int, unit: int = PANEL) -> int:
+    """`size` rounded up to whole units."""
+    return (size + unit - 1) // unit * unit
 
 
-def panel_bytes(storage: int, inputs: int) -> int:
-    if storage == Storage.INT8:
-        return (inputs + GROUP - 1) // GROUP * GROUP_BYTES
-    return inputs * PANEL * (2 if storage == Storage.BF16 else FLOAT)
+def rounded_row_bytes(inputs: int) -> int:
+    return (inputs + GROUP - 1) // GROUP * ROW_GROUP_BYTES
 
 
-def row_bytes(storage: int, inputs: int) -> int:
-    """Of the activations that meet a panel of this storage."""
-    return (inputs + GROUP - 1) // GROUP * ROW_GROUP_BYTES if storage == Storage.INT8 else inputs * FLOAT
+def head_numbers(head_size: int, latent: int) -> int:
+    """In a page: keys [STRIPS, channels, STRIP tokens], then values [strips, tokens, STRIP channels]."""
+    return (head_size + STRIP - 1) // STRIP * STRIP * PANEL * (1 if latent else 2)
 
 
-def head_floats(head_size: int, latent: int) -> int:
-    """One head's share of a page: keys [head size, PANEL], then values in panels, [PANEL, PANEL] each."""
-    return (head_size + (0 if latent else (head_size + PANEL - 1) // PANEL * PANEL)) * PANEL
+def most_blocks(rows: int, experts: int) -> int:
+    """That the experts' array can fall into. Threads must agree on the count of tasks, so it cannot be the true one."""
+    return min(rows, experts + rows // BLOCK_ROWS)
+
+
+MATMUL_SCRATCH_FLOATS = UNPACKED_BYTES // FLOAT + 2 * BLOCK_ROWS * PANEL
+
+
+def attention_scratch_floats(group: int, head_size: int, keys: int) -> int:
+    queries = RUN_ROWS * group
+    return queries * (2 * padded(head_size) + padded(keys)) + padded(queries) + (2 * head_size + PANEL) * PANEL

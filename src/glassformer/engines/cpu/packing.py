@@ -1,114 +1,97 @@
-"""Copying weights into the layout that the kernels read."""
+"""Copying weights into the layout that the kernels read, a few rows at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
-from glassformer.engines.cpu.layout import (
-    CACHE_LINE,
-    FLOAT,
-    GROUP,
-    PANEL,
-    QUAD,
-    WEIGHT_ZERO,
-    Storage,
-    padded,
-    panel_bytes,
-)
+from glassformer.checkpoints.arrays import widened
+from glassformer.engines.cpu.layout import CACHE_LINE, PANEL, STRIP, STRIPS, padded
+from glassformer.engines.cpu.memory import Memory, allocate
+from glassformer.engines.cpu.products.formats import Format, Rounded
+from glassformer.engines.cpu.products.instruction_sets import InstructionSet
+from glassformer.engines.interface import Floats
+from glassformer.engines.machine import thread_count
+from glassformer.errors import log
 
-_CHUNK_WEIGHTS = 1 << 18  # packed at a time, so that the temporary copies stay small
+Matrix = Sequence[np.ndarray]  # parts [outputs, inputs], one below the other
 
-# In int8, a group of weights and its activations are both multiplied by this matrix of ±1. Their dot product only
-# grows GROUP times, but one huge channel is spread over all, so the steps of rounding are up to 8 times finer.
-HADAMARD = torch.tensor([[(-1.0) ** (row & column).bit_count() for column in range(GROUP)] for row in range(GROUP)])
-
-
-def aligned_bytes(count: int) -> np.ndarray:
-    """Uninitialised memory that starts on a cache line."""
-    raw = np.empty(count + CACHE_LINE, np.uint8)
-    return raw[-raw.ctypes.data % CACHE_LINE :][:count]
+_CHUNK_WEIGHTS = 1 << 17  # packed at a time, so that the temporary copies stay in the cache
+LONG_WEIGHTS = 200_000_000  # rounding so many takes long enough to say so
 
 
 class Packer:
     """Lays weights out one after another, and then copies them all into one block. Each method returns an offset."""
 
-    def __init__(self) -> None:
-        self._bytes = 0
-        self._copies: list[tuple[slice, Callable[[Tensor], object]]] = []
+    def __init__(self, cpu: InstructionSet) -> None:
+        self._cpu, self._bytes, self._rounded = cpu, CACHE_LINE, 0  # an offset of 0 stands for nothing
+        self._copies: list[tuple[slice, Callable[[np.ndarray], object]]] = []
 
-    def vector(self, values: Tensor) -> int:
+    def vector(self, values: np.ndarray) -> int:
         """Numbers in fp32, followed by zeros up to a whole panel."""
-        whole = F.pad(values.flatten().float(), (0, -values.numel() % PANEL))
-        return self._place(len(whole) * FLOAT, lambda room: room.view(torch.float32).copy_(whole))
+        whole = np.zeros(padded(values.size), np.float32)
+        whole[: values.size] = widened(values).ravel()
+        return self._place(whole.nbytes, lambda room: np.copyto(room, whole.view(np.uint8)))
 
-    def matrix(self, parts: Sequence[Tensor], storage: Storage, factor: Tensor | None = None, experts: int = 1) -> int:
-        """Matrices [outputs, inputs] as one, each input's weights times its `factor`.
+    def matrices(self, experts: Sequence[Sequence[Matrix]], kind: Format, factor: Floats | None = None) -> int:
+        """Each input's weights are multiplied by its `factor`.
 
-        With several experts, the parts are one's after another's, and each expert begins a new panel.
+        One expert's panels follow another's. Where an expert has two matrices, their panels alternate.
         """
-        each = len(parts) // experts
+        outputs, inputs = sum(map(len, experts[0][0])), experts[0][0][0].shape[1]
+        shape = STRIPS, len(experts), padded(outputs) // PANEL, len(experts[0]), kind.strip_bytes(inputs)
+        self._rounded += isinstance(kind, Rounded) * len(experts) * len(experts[0]) * outputs * inputs
 
-        def copy(room: Tensor) -> None:
-            for expert, own in enumerate(room.chunk(experts)):
-                _pack_matrix(parts[expert * each : (expert + 1) * each], storage, factor, own)
+        def copy(room: np.ndarray) -> None:
+            for number, matrices in enumerate(experts):
+                for place, parts in enumerate(matrices):
+                    self._pack_matrix(parts, kind, factor, room.reshape(shape)[:, number, :, place])
 
-        panels = padded(sum(map(len, parts[:each]))) // PANEL
-        return self._place(experts * panels * panel_bytes(storage, parts[0].shape[1]), copy)
+        return self._place(int(np.prod(shape)), copy)
 
-    def pack(self) -> np.ndarray:
-        block = aligned_bytes(self._bytes)
-        for place, copy in self._copies:
-            copy(torch.from_numpy(block[place]))
+    def pack(self) -> Memory:
+        block = allocate(self._bytes)
+        with ThreadPoolExecutor(thread_count()) as pool:
+            try:
+                copies = [pool.submit(copy, block.bytes[place]) for place, copy in self._copies]
+                for copy in self._with_progress(copies) if self._rounded >= LONG_WEIGHTS else copies:
+                    copy.result()
+            finally:
+                pool.shutdown(cancel_futures=True)  # on Ctrl-C
         return block
 
-    def _place(self, count: int, copy: Callable[[Tensor], object]) -> int:
-        first, self._bytes = self._bytes, self._bytes + count
-        self._copies.append((slice(first, self._bytes), copy))
+    def _with_progress(self, copies: list[Future[object]]) -> Iterable[Future[object]]:
+        from rich.console import Console
+        from rich.progress import track
+
+        log.info("Rounding %s million weights. They are kept for next time.", f"{self._rounded // 10**6:,}")
+        console = Console(stderr=True)
+        return track(copies, "Rounding", console=console, transient=True, disable=not console.is_terminal)
+
+    def _place(self, count: int, copy: Callable[[np.ndarray], object]) -> int:
+        first, self._bytes = self._bytes, self._bytes + padded(count, CACHE_LINE)
+        self._copies.append((slice(first, first + count), copy))
         return first
 
-
-def _pack_matrix(parts: Sequence[Tensor], storage: Storage, factor: Tensor | None, room: Tensor) -> None:
-    inputs = parts[0].shape[1]
-    panels, chunk = room.view(-1, panel_bytes(storage, inputs)), padded(max(1, _CHUNK_WEIGHTS // inputs))
-    for first in range(0, sum(map(len, parts)), chunk):
-        rows = _rows(parts, first, first + chunk)
-        if factor is not None:
-            rows = rows.float() * factor
-        if len(rows) % PANEL:
-            rows = F.pad(rows, (0, 0, 0, -len(rows) % PANEL))
-        _pack(rows.unflatten(0, (-1, PANEL)).mT, storage, panels[first // PANEL :][: len(rows) // PANEL])
-
-
-def balancing_factors(parts: Sequence[Tensor]) -> Tensor:
-    """[inputs]: an input's weights are divided by this and its activations multiplied, so that they round alike."""
-    squares = sum(rows.float().square().sum(dim=0) for part in parts for rows in part.split(8 * PANEL))
-    return torch.as_tensor(squares).clamp(min=1e-24) ** 0.25
+    def _pack_matrix(self, parts: Matrix, kind: Format, factor: Floats | None, room: np.ndarray) -> None:
+        """`room` is [STRIPS, panels, bytes of a strip]."""
+        inputs = parts[0].shape[1]
+        chunk = padded(max(1, _CHUNK_WEIGHTS // inputs))
+        for first in range(0, sum(map(len, parts)), chunk):
+            rows = _rows(parts, first, first + chunk)
+            if factor is not None:
+                rows = widened(rows) * widened(factor)
+            if len(rows) % PANEL:
+                rows = np.pad(widened(rows), [(0, -len(rows) % PANEL), (0, 0)])
+            strips = kind.pack(rows.reshape(-1, STRIP, inputs), self._cpu).reshape(-1, STRIPS, room.shape[-1])
+            room[:, first // PANEL :][:, : len(strips)] = strips.swapaxes(0, 1)
 
 
-def _rows(parts: Sequence[Tensor], start: int, end: int) -> Tensor:
-    """torch.cat(parts)[start:end], without copying the rest."""
+def _rows(parts: Matrix, start: int, end: int) -> np.ndarray:
+    """np.concatenate(parts)[start:end], without copying the rest."""
     pieces = []
     for part in parts:
         pieces.append(part[max(start, 0) : max(end, 0)])
         start, end = start - len(part), end - len(part)
     pieces = [piece for piece in pieces if len(piece)]
-    return torch.cat(pieces) if len(pieces) > 1 else pieces[0]
-
-
-def _pack(panels: Tensor, storage: Storage, room: Tensor) -> None:
-    """Write panels [panels, inputs, PANEL] to bytes [panels, bytes of a panel]."""
-    if storage != Storage.INT8:
-        dtype = torch.float32 if storage == Storage.FP32 else torch.bfloat16
-        room.view(dtype).view(panels.shape).copy_(panels)
-        return
-    groups = F.pad(panels.float(), (0, 0, 0, -panels.shape[1] % GROUP)).unflatten(1, (-1, GROUP))
-    groups = HADAMARD / GROUP @ groups
-    # Weights are divided by the scale as it is stored, so rounding the scale adds no error.
-    scales = (groups.abs().amax(dim=2) / 127).clamp(min=1e-20).bfloat16()  # [panels, groups, PANEL]
-    steps = (groups / scales[:, :, None].float()).round().clamp(-127, 127)
-    room = room.view(*scales.shape[:2], -1)
-    room[..., : 2 * PANEL].view(torch.bfloat16).copy_(scales)
-    room[..., 2 * PANEL :].unflatten(-1, (-1, PANEL, QUAD)).copy_((steps + WEIGHT_ZERO).unflatten(2, (-1, QUAD)).mT)
+    return np.concatenate([*map(widened, pieces)]) if len(pieces) > 1 else pieces[0]

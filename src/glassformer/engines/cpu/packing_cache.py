@@ -1,4 +1,4 @@
-"""Keeping a part's int8 weights on disk, since rounding them again takes a second for each 100 million.
+"""Keeping a part's rounded weights on disk, since rounding them again takes about a second for each 100 million.
 
 The file is a zip, whose checksums show any damage. Wider precisions are not kept: packing them is a plain copy, as
 quick as reading one.
@@ -12,12 +12,11 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
-from huggingface_hub import constants
 
 from glassformer.engines.cpu.assembly import Assembled
-from glassformer.engines.cpu.kernel_cache import source_version
 from glassformer.engines.cpu.layout import INSTRUCTION
-from glassformer.engines.cpu.packing import aligned_bytes
+from glassformer.engines.cpu.machine_code import version
+from glassformer.engines.cpu.memory import allocate
 from glassformer.errors import log
 
 LEAST_BYTES = 10_000_000  # fewer are packed in no time
@@ -25,6 +24,8 @@ _READ_BYTES = 1 << 20  # at a time, so that no second copy of the whole is made
 
 
 def folder() -> Path:
+    from huggingface_hub import constants
+
     return Path(constants.HF_ASSETS_CACHE, "glassformer")
 
 
@@ -43,18 +44,21 @@ def clear() -> int:
 def kept(name: str, stamp: str, assemble: Callable[[], Assembled]) -> Assembled:
     """What `assemble` gave under this name before, if the stamp is the same. Each name has one file."""
     path = folder() / f"{hashlib.sha256(ascii(name).encode()).hexdigest()}.zip"
-    stamp = hashlib.sha256(f"{source_version()} {stamp}".encode()).hexdigest()
+    stamp = hashlib.sha256(f"{version()} {stamp}".encode()).hexdigest()
     with suppress(Exception):  # a damaged archive raises anything
         return _read(path, stamp)
-    if len((part := assemble()).weights) >= LEAST_BYTES:
+    if len((part := assemble()).weights.bytes) >= LEAST_BYTES:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with ZipFile(path, "w") as archive:
-                archive.writestr("about", json.dumps([stamp, len(part.weights), part.columns, part.grouped_columns]))
+                archive.writestr(
+                    "about",
+                    json.dumps([stamp, len(part.weights.bytes), part.functions, part.columns, part.grouped_columns]),
+                )
                 archive.writestr("records", part.records.tobytes())
-                archive.writestr("weights", part.weights.data)
+                archive.writestr("weights", part.weights.bytes.data)
         except OSError as error:
-            log.warning("The int8 weights could not be kept for next time: %s.", error.strerror)
+            log.warning("The rounded weights could not be kept for next time: %s.", error.strerror)
             with suppress(OSError):
                 path.unlink()
     return part
@@ -62,10 +66,10 @@ def kept(name: str, stamp: str, assemble: Callable[[], Assembled]) -> Assembled:
 
 def _read(path: Path, stamp: str) -> Assembled:
     with ZipFile(path) as archive, archive.open("weights") as file:
-        kept_stamp, count, *columns = json.loads(archive.read("about"))
+        kept_stamp, count, *rest = json.loads(archive.read("about"))
         if kept_stamp != stamp:
             raise LookupError("The model has changed.")
-        weights = aligned_bytes(count)
+        weights = allocate(count)
         for first in range(0, count, _READ_BYTES):
-            weights[first : first + _READ_BYTES] = np.frombuffer(file.read(_READ_BYTES), np.uint8)
-        return Assembled(np.frombuffer(bytearray(archive.read("records")), INSTRUCTION), weights, *columns)
+            weights.bytes[first : first + _READ_BYTES] = np.frombuffer(file.read(_READ_BYTES), np.uint8)
+        return Assembled(np.frombuffer(bytearray(archive.read("records")), INSTRUCTION), weights, *rest)

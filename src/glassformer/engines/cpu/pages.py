@@ -5,37 +5,41 @@ being copied. A page is freed when the last text that holds it is.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from glassformer.engines.cpu.layout import FLOAT, PANEL, head_floats
-from glassformer.engines.cpu.packing import aligned_bytes
+from glassformer.engines.cpu.layout import PANEL, STRIP, STRIPS, head_numbers, padded
+from glassformer.engines.cpu.memory import allocate
 from glassformer.engines.program import Slot
 
 
 class _Memory(NamedTuple):
     address: int
-    slots: list[tuple[np.ndarray, int]]  # [key-value heads, floats of a head // PANEL, PANEL], and the head size
+    # Keys [heads, STRIPS, channels] and values [heads, strips, tokens]. An element is STRIP numbers.
+    slots: list[tuple[np.ndarray, np.ndarray]]
 
 
 class Pool:
     """A text and its forks pass their freed pages on to one another, since fresh memory costs more than a copy."""
 
-    def __init__(self, slots: Sequence[Slot]) -> None:
+    def __init__(self, slots: Sequence[Slot], number_bytes: int) -> None:
         # Neighbouring slots with one head size count as one, so that a fork copies them together.
         self._slots = [(sum(one[0] for one in same), *shape) for shape, same in groupby(slots, lambda slot: slot[1:])]
+        self._number_bytes = number_bytes
         self.spare: list[_Memory] = []
 
     def take(self) -> _Memory:
         if self.spare:
             return self.spare.pop()
-        ends = list(accumulate(heads * head_floats(size, latent) for heads, size, latent in self._slots))
-        floats = aligned_bytes(ends[-1] * FLOAT).view(np.float32)
-        places = zip([0, *ends], ends, self._slots, strict=False)
-        slots = [(floats[start:end].reshape(heads, -1, PANEL), size) for start, end, (heads, size, _) in places]
-        return _Memory(floats.ctypes.data, slots)
+        counts = [heads * head_numbers(size, latent) // STRIP for heads, size, latent in self._slots]
+        memory, slots = allocate(sum(counts) * STRIP * self._number_bytes), []
+        lines = memory.bytes.view(f"V{STRIP * self._number_bytes}")
+        for count, (heads, size, _) in zip(counts, self._slots, strict=True):
+            own, lines, keys = lines[:count].reshape(heads, -1), lines[count:], STRIPS * padded(size, STRIP)
+            slots.append((own[:, :keys].reshape(heads, STRIPS, -1), own[:, keys:].reshape(heads, -1, PANEL)))
+        return _Memory(memory.address, slots)
 
 
 class _Page:
@@ -46,10 +50,9 @@ class _Page:
         self.pool.spare.append(self.memory)
 
     def copy_from(self, other: "_Page", tokens: int) -> None:
-        for (new, size), (old, _) in zip(self.memory.slots, other.memory.slots, strict=True):
-            new[:, :size, :tokens] = old[:, :size, :tokens]  # the keys lie across the page
-            for values in range(size, old.shape[1], PANEL):
-                new[:, values : values + tokens] = old[:, values : values + tokens]
+        strips = -(-tokens // STRIP)
+        for (keys, values), (old_keys, old_values) in zip(self.memory.slots, other.memory.slots, strict=True):
+            keys[:, :strips], values[..., :tokens] = old_keys[:, :strips], old_values[..., :tokens]
 
 
 class PagedText:

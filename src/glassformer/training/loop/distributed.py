@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from glassformer.engines.machine import choose_device
+from glassformer.engines.machine import torch_device
 from glassformer.errors import log
 
 Value = TypeVar("Value")
@@ -56,7 +56,7 @@ class World:
 
 @contextmanager
 def join_world(device: str) -> Iterator[World]:
-    chosen = choose_device(device)
+    chosen = torch_device(device)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield World(chosen)
         return

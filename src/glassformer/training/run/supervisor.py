@@ -40,7 +40,7 @@ class Supervisor:
 
     def __post_init__(self) -> None:
         self.tally, self.recipe = self.state.tally, self.state.recipe
-        self.state.checkpoint = replace(self.state.checkpoint, weights=self.stepper.network.state_dict())
+        self.state.checkpoint = replace(self.state.checkpoint, stored=self.stepper.network.state_dict())
         for optimiser, saved in zip(self.stepper.optimisers, self.state.optimisers, strict=False):
             optimiser.load_state_dict(saved)
         self.state.optimisers = []
@@ -73,7 +73,7 @@ class Supervisor:
             before = tally.progress
 
     def _check(self) -> None:
-        runtime = Runtime(self.state.checkpoint, self.world.device, readable=self.stepper.readable)
+        runtime = Runtime(self.state.checkpoint, str(self.world.device), readable=self.stepper.readable)
         tally, model = self.tally, Model(str(self.folder.path), runtime)
         scores = self.objective.scores(model, self.valid)
         if not math.isfinite(scores["loss"]):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from glassformer.checkpoints import files
+from glassformer.checkpoints.networks import make_network
 from glassformer.data.layout import Layout
 from glassformer.data.records import TASKS, Task
 from glassformer.data.splitting import Split, evenly, for_validation, split_off
@@ -80,7 +81,7 @@ class _Run:
         def begin() -> dict[str, Any]:
             checkpoint, recipe = plan_run(self.task, self.options, dataset, split, world, self.dtype)
             if self.folder.has(files.CONFIG):  # its weights may be the mapped ones, which Windows would not delete
-                checkpoint = replace(checkpoint, weights={name: x.clone() for name, x in checkpoint.weights.items()})
+                checkpoint = replace(checkpoint, stored={name: x.clone() for name, x in checkpoint.weights.items()})
             self.folder.prepare()
             return State(self.identity, asdict(layout), recipe, checkpoint).plain()
 
@@ -95,7 +96,7 @@ class _Run:
             )
         micro_tokens = self.options.micro_tokens or _micro_tokens(state, world.device)
         stepper = Stepper(
-            state.checkpoint.network(world.device), state.recipe, world, self.dtype, micro_tokens, self.readable
+            make_network(state.checkpoint, world.device), state.recipe, world, self.dtype, micro_tokens, self.readable
         )
         self._announce(state)
         if (rows := len(sampler.batch(0, 1.0))) < world.size:
@@ -116,7 +117,7 @@ class _Run:
             self.folder.forget_run()
         if self.folder.has(files.CONFIG):
             return None
-        return Model(str(self.folder.path), Runtime(state.checkpoint, world.device, readable=self.readable))
+        return Model(str(self.folder.path), Runtime(state.checkpoint, str(world.device), readable=self.readable))
 
     def _saved_state(self) -> dict[str, Any] | None:
         if not (self.options.resume and self.folder.has(STATE)):

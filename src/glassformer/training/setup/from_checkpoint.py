@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from tokenizers import AddedToken
 
+from glassformer.checkpoints.arrays import Tensors, as_tensors
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import described, with_head, with_vocabulary
 from glassformer.checkpoints.files import json_bytes
-from glassformer.checkpoints.weights import WeightMap, Weights
+from glassformer.checkpoints.weights import WeightMap
 from glassformer.data.records import Task, label_key
 from glassformer.errors import GlassformerError, log
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
@@ -50,7 +51,7 @@ def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int) -> C
         return keeps_head or not name.startswith("head." if base.plan.head.kind != head else "head.output")
 
     kept = {name: tensor for name, tensor in base.weights.items() if is_kept(name)}
-    return Checkpoint.assemble(config, companions, _complete(kept, base.spare, described(config)[1], seed))
+    return Checkpoint.assemble(config, companions, _complete(kept, as_tensors(base.spare), described(config)[1], seed))
 
 
 def weight_size(checkpoint: Checkpoint) -> float:
@@ -59,7 +60,7 @@ def weight_size(checkpoint: Checkpoint) -> float:
     return max(float(torch.stack([x[:64].float().square().mean().sqrt() for x in matrices]).median()), 0.01)
 
 
-def _complete(kept: Weights, spare: Weights, weight_map: WeightMap, seed: int) -> Weights:
+def _complete(kept: Tensors, spare: Tensors, weight_map: WeightMap, seed: int) -> Tensors:
     """Add what a new head needs: from the checkpoint's spare tensors, by a tie, or at random."""
     random, weights = torch.Generator().manual_seed(seed), {}
     places = {ours: (theirs, shape) for theirs, parts in weight_map.parts.items() for ours, shape in parts.items()}
