@@ -4,44 +4,45 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import cache
+from statistics import median
 
 import numpy as np
 import torch
 
 import glassformer as gf
-from workloads import THREADS, WIDENED, Workload
+from workloads import THREADS, Workload
 
 
-def _best_seconds(run: Callable[[], object]) -> float:
+def _seconds(run: Callable[[], object]) -> float:
     torch.set_num_threads(THREADS)
     times = []
-    for _ in range(20):
+    for _ in range(15):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
-    return min(times)
+    return median(times)
 
 
 def bytes_a_second() -> float:
     """Read from memory, in several streams at once."""
     numbers = torch.from_numpy(np.ones(128 << 20, np.float32))  # NumPy asks for huge pages
     matrix, vector = numbers.view(-1, 4096), torch.ones(4096)
-    return numbers.nbytes / min(_best_seconds(numbers.sum), _best_seconds(lambda: matrix @ vector))
+    return numbers.nbytes / min(_seconds(numbers.sum), _seconds(lambda: matrix @ vector))
 
 
 def products_a_second(precision: str) -> float:
     """In one large matmul of oneDNN's, with packed weights."""
     x, weight = torch.randn(2048, 768), torch.randn(3072, 768)
-    if precision in ("int8", "int4"):
+    if precision == "int8":
         warnings.filterwarnings("ignore", "torch.quantize_per_tensor")  # deprecated, with no successor in torch
         torch.backends.quantized.engine = (
             "onednn" if "onednn" in torch.backends.quantized.supported_engines else "qnnpack"
         )
         packed = torch.ops.quantized.linear_prepack(torch.quantize_per_tensor(weight, 0.1, 0, torch.qint8))
         steps = torch.quantize_per_tensor(x, 0.1, 64, torch.quint8)
-        seconds = _best_seconds(lambda: torch.ops.quantized.linear(steps, packed, 1.0, 0))
+        seconds = _seconds(lambda: torch.ops.quantized.linear(steps, packed, 1.0, 0))
     else:
-        seconds = min(_best_seconds(lambda: x @ weight.T), _best_seconds(lambda: _onednn(x, weight)))
+        seconds = min(_seconds(lambda: x @ weight.T), _seconds(lambda: _onednn(x, weight)))
     return len(x) * weight.numel() / seconds
 
 
@@ -53,7 +54,7 @@ def least_seconds(workload: Workload, precision: str) -> tuple[float, str]:
     """Were there nothing to do but the weights' matmuls; and which limit sets that time."""
     sizes, is_bf16 = _matrix_sizes(workload.model)
     if workload.unit == "new tokens":
-        size = {"int4": 0.53, "int8": 1, "bf16": 2, "fp32": 2 if is_bf16 else 4, "fp32" + WIDENED: 4}[precision]
+        size = {"int8": 8.25 / 8, "fp32": 2 if is_bf16 else 4}[precision]
         return workload.amount * sum(sizes.values()) * size / bytes_a_second(), "memory"
     written = workload.beams * (workload.tokens_out - 1) + 1 if workload.tokens_out else 0
     read = workload.tokens_in

@@ -1,11 +1,14 @@
 """Memory while decoding, against the size of the weights, and against length. Linux only."""
 
+import argparse
 import ctypes
+import json
 import multiprocessing
 import os
 import tempfile
+import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,7 +16,9 @@ from typing import Any
 from resident import megabytes
 from workloads import GPT2, GRANITE, SMOL
 
-BYTES_A_WEIGHT = {"fp32": 4, "bf16": 2, "int8": 1}
+BYTES_A_WEIGHT = {"fp32": 4, "bf16": 2, "int8": 1, "int4": 0.5}
+QWEN_7B = {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"], "vocab_size": 152_064, "hidden_size": 3584}
+QWEN_7B |= {"intermediate_size": 18_944, "num_hidden_layers": 28, "num_attention_heads": 28, "num_key_value_heads": 4}
 
 
 def measure(name: str, precision: str) -> tuple[float, float]:
@@ -42,6 +47,39 @@ def growth(tokens: int, precision: str) -> float:
     return megabytes("VmHWM") - before
 
 
+def write_large(folder: Path) -> None:
+    """Random bf16 weights in the shape of Qwen2.5-7B, a file for each tensor, with SmolLM2's tokenizer."""
+    import torch
+    import transformers as tf
+    from safetensors.torch import save_file
+
+    (config := tf.AutoConfig.for_model(**QWEN_7B)).save_pretrained(folder)
+    tf.AutoTokenizer.from_pretrained(SMOL).save_pretrained(folder)
+    with torch.device("meta"):
+        shapes = {name: x.shape for name, x in tf.AutoModelForCausalLM.from_config(config).state_dict().items()}
+    numbers = (0.02 * torch.randn(max(shape.numel() for shape in shapes.values()) + len(shapes))).bfloat16()
+    for first, (name, shape) in enumerate(shapes.items()):
+        weight = numbers[first:][: shape.numel()].view(shape) + ("norm" in name)
+        save_file({name: weight}, folder / f"{name}.safetensors")
+    index = {"weight_map": {name: f"{name}.safetensors" for name in shapes}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index), encoding="utf-8")
+
+
+def peak_of_large(folder: Path) -> str:
+    """All anonymous memory, from loading to the last token, looked at 50 times a second."""
+    import glassformer as gf
+
+    def write() -> None:
+        gf.load(folder, precision="int4").generate(" the" * 100, min_tokens=32, max_tokens=32)
+
+    most, start = 0.0, time.perf_counter()
+    writing = ThreadPoolExecutor(1).submit(write)
+    while not wait([writing], 0.02).done:
+        most = max(most, megabytes("RssAnon"))
+    writing.result()
+    return f"{most:,.0f} MB, {time.perf_counter() - start:.0f} s"
+
+
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
@@ -53,6 +91,15 @@ def report(name: str, precision: str, remark: str = "") -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--large", action="store_true", help="only int4 at Qwen2.5-7B's shape. Needs 20 GB of disk")
+    if parser.parse_args().large:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["HF_ASSETS_CACHE"] = f"{folder}/assets"
+            in_new_process(write_large, Path(folder))
+            for time_ in ("first", "second"):
+                print(f"The {time_} time: {in_new_process(peak_of_large, Path(folder))}", flush=True)
+        return
     with tempfile.TemporaryDirectory() as kernels:
         os.environ["NUMBA_CACHE_DIR"] = kernels
         report(SMOL, "int8", ", in the process that compiles the kernels")

@@ -1,4 +1,4 @@
-"""What bf16 and int8 cost, against fp32: in perplexity, BLEU, similarity and accuracy. Give the files that you have."""
+"""What a precision costs, against fp32: in perplexity, BLEU, similarity and accuracy. Give the files that you have."""
 
 import argparse
 import math
@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=Path, help="German, a tab, English")
     parser.add_argument("--similar", type=Path, help="two Chinese sentences and how alike they are, with tabs")
     parser.add_argument("--labelled", nargs=2, metavar=("FILE", "MODEL"), help="a header, then a label, a tab, a text")
-    parser.add_argument("--precisions", nargs="+", default=["bf16", "int8"])
+    parser.add_argument("--precisions", nargs="+", default=["bf16", "int8", "int4"])
     arguments = parser.parse_args()
     file, classifier = arguments.labelled or (None, "")
     measures: list[tuple[Callable[[Path, gf.Model], float], Path | None, tuple[str, ...]]] = [

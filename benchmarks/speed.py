@@ -60,6 +60,8 @@ class Contender:
     name: str  # a library, a space and a precision
     python: Path
     rates: list[float] = field(default_factory=list)
+    shares: list[float] = field(default_factory=list)  # of what the machine allowed just afterwards
+    limit: str = ""
     megabytes: float = 0
     error: str = ""
     _process: subprocess.Popen[str] | None = None
@@ -116,6 +118,9 @@ def measure(workload: str, python: Path, rounds: int, text: Path | None) -> list
         for _ in range(rounds):
             for contender in contenders:
                 contender.rates.append(contender.run())
+                if contender.name in (f"{OURS} fp32", f"{OURS} int8") and workload != "start":
+                    seconds, contender.limit = least_seconds(WORKLOADS[workload], contender.name.split()[1])
+                    contender.shares.append(seconds * contender.rates[-1] / WORKLOADS[workload].amount)
         if text and workload in WITH_ERRORS:
             exact = contenders[0].numbers(text)
             for contender in contenders[1:]:
@@ -139,9 +144,8 @@ def report(contenders: list[Contender]) -> None:
     print(f"\n{workload.title}: {workload.unit} a second, as the median (lowest to highest)")
     for one in contenders:
         print(f"  {one.name:30}{_spread(one.rates, '.4g'):28}{one.megabytes:5.0f} MB at most", end="")
-        if one not in peers and workload.unit != "starts":
-            seconds, limit = least_seconds(workload, one.name.removeprefix(f"{OURS} ").removesuffix(SAMPLING))
-            print(f", {seconds * median(one.rates) / workload.amount:.0%} of the {limit} limit", end="")
+        if one.shares:
+            print(f", {_spread(one.shares, '.0%')} of the {one.limit} limit", end="")
         print(f", {one.error}" * bool(one.error), flush=True)
         greedy = [other for other in contenders if other.name + SAMPLING == one.name]
         for peer in greedy or peers * (one not in peers):

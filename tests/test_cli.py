@@ -214,7 +214,7 @@ def test_explain_needs_no_word(run, models, verb, text):
         ("gpt2", ["predict", "--file", "missing.txt"], "missing.txt"),
         ("gpt2", ["predict", "--file", sys.executable], "not text"),
         ("gpt2", ["predict", "Hi", "--file", "a.txt"], "not both"),
-        ("gpt2", ["predict", "Hi", "--precision", "int4"], "fp32, bf16, int8"),
+        ("gpt2", ["predict", "Hi", "--precision", "int2"], "fp32, bf16, int8, int4"),
         ("bert", ["explain", "the cat", "--word", "dog"], "does not occur"),
         ("bert", ["explain", "the cat", "--layer", "2"], "from 0 to 1"),
         ("bert", ["explain", "the cat", "--position", "99"], "position"),

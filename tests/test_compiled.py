@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import glassformer as gf
 from glassformer.checkpoints.arrays import as_arrays, widened
+from glassformer.engines.cpu import assembly
 from glassformer.engines.cpu.engine import PASS_ROWS, CompiledEngine
 from glassformer.engines.cpu.layout import GROUP
 from glassformer.engines.program import Part, Program, write_program
@@ -145,9 +146,10 @@ def test_threads_can_share_a_model(tiny):
         assert list(pool.map(lambda text: ask(shared, text), MIXED * 3)) == expected * 3
 
 
-def test_a_thread_that_outlives_the_main_thread_can_go_on(tiny):
+@pytest.mark.parametrize("before", ["predict", "embed"])  # after which the head is still to be packed
+def test_a_thread_that_outlives_the_main_thread_can_go_on(tiny, before):
     code = (
-        f"import threading, glassformer as gf; model = gf.load({str(tiny.usual('gpt2'))!r}); model.predict('a')\n"
+        f"import threading, glassformer as gf; model = gf.load({str(tiny.usual('gpt2'))!r}); model.{before}('a')\n"
         "threading.Thread(target=lambda: threading.main_thread().join() or print(len(model.predict('a')))).start()"
     )
     assert in_another_process(code).stdout == "5\n"
@@ -195,3 +197,19 @@ def test_channels_that_the_last_norm_amplifies_meet_exact_weights(precision):
     x[:, [3, 17]] *= 200
     logits = compiled(network, precision).head(x.numpy())
     assert largest_gap(logits, network.head(x)) < 0.02  # what rounding the quiet channels costs
+
+
+def test_the_neurons_that_reach_thousands_meet_finer_weights(monkeypatch):
+    network, ids = random_network(replace(WIDE, decoder_layers=1, ffn_bias=False, ffn_width=128)), texts(20)
+    ffn = network.decoder.blocks[0].ffn
+    ffn.gate.weight[5] *= 30
+    ffn.up.weight[5] *= 30
+
+    exact = network.decoder(torch.tensor(ids))[0].numpy()
+
+    def error():
+        return np.abs(next(compiled(network, "int4").vectors(ids)) - exact).mean()
+
+    boosted = error()
+    monkeypatch.setattr(assembly, "neuron_boosts", lambda *_: None)
+    assert boosted < 0.8 * error()

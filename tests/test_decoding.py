@@ -209,9 +209,9 @@ def test_impossible_options_are_refused_before_streaming_starts(tiny, options):
 def test_a_chat_turn_reads_only_what_is_new(tiny, monkeypatch, beams):
     model, read, decode = gf.load(tiny.usual("llama")), [], CompiledEngine.step
 
-    def spy(self, handles, tokens):
+    def spy(self, handles, tokens, **options):
         read.append(len(tokens[0]))
-        return decode(self, handles, tokens)
+        return decode(self, handles, tokens, **options)
 
     monkeypatch.setattr(CompiledEngine, "step", spy)
     messages = [{"role": "system", "content": " ".join(CORPUS)}]
@@ -231,3 +231,18 @@ def test_chat_is_right_after_another_conversation_or_an_abandoned_stream(tiny):
     model.chat("The dog", max_tokens=9)
     next(model.stream([{"role": "user", "content": "The cat sat"}]))
     assert "".join(model.stream([{"role": "user", "content": "The cat"}], max_tokens=9)) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"top_p": 0.9}, {"top_p": 0.999}, {"top_p": 0.9, "min_p": 0.01}], ids=str)
+@pytest.mark.parametrize("spread", [0.5, 4])
+def test_a_seed_draws_what_sorting_the_whole_vocabulary_would(options, spread):
+    settings = Settings(temperature=0.8, **options)
+    for seed in range(40):
+        scores = np.float32(np.random.default_rng(seed).normal(0, spread, 3000)).round(1)  # with many ties
+        odds, tokens = np.exp(np.float64(scores - scores.max()) / 0.8), np.arange(3000)
+        if settings.top_p < 1:
+            tokens = np.argsort(-odds, kind="stable")
+            tokens = tokens[: np.searchsorted(odds[tokens].cumsum(), settings.top_p * odds.sum()) + 1]
+        ends = (odds[tokens] * (odds[tokens] >= settings.min_p)).cumsum()
+        expected = tokens[np.searchsorted(ends, np.random.default_rng(seed).random() * ends[-1], side="right")]
+        assert choose(scores, settings, np.random.default_rng(seed)) == expected

@@ -64,7 +64,16 @@ def test_a_model_writes_the_same_text_through_one_graph(tiny, graphs, monkeypatc
 
 def test_experts_are_refused():
     with pytest.raises(gf.GlassformerError, match="experts"):
-        gf.load("poet-experts", engine="graph").generate("春")
+        gf.load("poet-experts", engine="graph")
+
+
+def test_a_missing_compiler_is_named(graphs, monkeypatch):
+    def fail(module, inputs):
+        raise RuntimeError("No working C++ compiler found")
+
+    monkeypatch.setattr(graph, "BACKEND", fail)
+    with pytest.raises(gf.GlassformerError, match="Use the auto engine"):
+        gf.load("poet", engine="graph").generate("春", max_tokens=3)
 
 
 @pytest.mark.real

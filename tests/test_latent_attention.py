@@ -54,7 +54,7 @@ def test_at_v2_lites_layer_shape_both_caches_hold_576_numbers_a_token():
     (text,) = engine.start([()])
     engine.step([text], [ids[:-1]])
     assert largest_gap(engine.step([text], [ids[-1:]]), expected[-1:]) < 1e-4
-    assert sum(slot.size for page in text.pages for slot, _ in page.memory.slots) == 576 * 2 * len(ids)
+    assert sum(x.nbytes for page in text.pages for slot in page.memory.slots for x in slot) == 4 * 576 * 2 * len(ids)
     assert network.plan.cached == 576 * 2
 
 

@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import constants
 
 import glassformer as gf
-from glassformer.engines.cpu import engine, packing_cache
+from glassformer.engines.cpu import engine, packing, packing_cache
 
 
 @pytest.fixture
@@ -72,3 +72,11 @@ def test_info_gives_the_size_and_clears_it(tiny, packed_parts, tmp_path, run):
     assert "glassformer info --clear-cache" in run("info").out
     assert json.loads(run("info", "--clear-cache", "--json").out)["int8_cache"]["bytes"] == 0
     assert not file.exists()
+
+
+def test_each_precision_has_its_own_copy_and_long_packing_says_so(tiny, packed_parts, monkeypatch, caplog):
+    monkeypatch.setattr(packing, "LONG_WEIGHTS", 1)
+    with caplog.at_level("INFO"):
+        answers = [gf.load(tiny.usual("llama"), precision=one).embed("Hi") for one in ("int4", "int8") * 2]
+    assert [torch.equal(answers[0], other) for other in answers] == [True, False, True, False]
+    assert len(packed_parts) == caplog.text.count("Rounding") == 2

@@ -25,11 +25,11 @@ EMULATOR = shutil.which("qemu-aarch64-static") or shutil.which("qemu-aarch64")
 
 
 def x86(features):
-    return Cpu("x86_64-unknown-linux-gnu", "x86-64", frozenset(features))
+    return Cpu("x86_64-unknown-linux-gnu", "x86-64", ",".join(f"+{one}" for one in sorted(features)))
 
 
 def arm(*features):
-    return Cpu("aarch64-unknown-linux-gnu", "generic", frozenset({"neon", *features}))
+    return Cpu("aarch64-unknown-linux-gnu", "generic", ",".join(f"+{one}" for one in ("neon", *features)))
 
 
 @cache
@@ -118,8 +118,8 @@ def test_so_does_the_code_for_a_newer_one(monkeypatch, name, features):
 @pytest.mark.parametrize(
     ("cpu", "instruction", "register"),
     [
-        (x86(AVX2), "vpmaddubsw", "%ymm"),
-        (x86(AVX512), "vpmaddubsw", "%zmm"),
+        (x86(AVX2), "vpmadd", "%ymm"),
+        (x86(AVX512), "vpmadd", "%zmm"),
         (x86(AVX512 | {"avx512vnni"}), "vpdpbusd", "%zmm"),
         (x86(AVX2 | {"avxvnni"}), "vpdpbusd", "%ymm"),
         (arm("dotprod"), "sdot", "v"),

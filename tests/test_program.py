@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glassformer as gf
+from glassformer.checkpoints.arrays import as_arrays
 from glassformer.engines.cpu.engine import CompiledEngine
 from glassformer.engines.program import Part, Program, write_program
 from glassformer.nn import Taps
@@ -108,7 +109,7 @@ def test_a_program_that_went_through_json_runs():
     network = random_network(TRANSLATOR)
     parts, *rest = json.loads(json.dumps(write_program(network.plan)))
     program = Program({name: Part(*part) for name, part in parts.items()}, *rest)
-    assert_agree(network, CompiledEngine(program, network.state_dict(), "fp32"), [5, 9])
+    assert_agree(network, CompiledEngine(program, as_arrays(network.state_dict()), "fp32"), [5, 9])
 
 
 def test_a_spec_becomes_a_program_without_pytorch():
@@ -120,4 +121,4 @@ from glassformer.nn.planning import make_plan
 program = write_program(make_plan(gf.Spec(vocabulary=9, width=8, heads=2, decoder_layers=1, positions="rotary")))
 print(*program.parts, "torch" in sys.modules)
 """
-    assert in_another_process(code).stdout == "decoder head False\n"
+    assert in_another_process(code).stdout == "decoder head log_softmax False\n"

@@ -80,7 +80,7 @@ def test_an_exercise_gives_the_figure_in_the_guide(tmp_path, number):
 def nothing_fused_or_compiled(monkeypatch):
     for name in ("scaled_dot_product_attention", "layer_norm", "rms_norm", "linear"):
         monkeypatch.delattr(torch.nn.functional, name)
-    monkeypatch.delattr(CompiledEngine, "_run")
+    monkeypatch.delattr(CompiledEngine, "_ready")
 
 
 @pytest.mark.usefixtures("nothing_fused_or_compiled")

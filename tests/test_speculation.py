@@ -7,6 +7,7 @@ import pytest
 import glassformer as gf
 from glassformer.decoding import speculation
 from glassformer.engines.cpu.engine import CompiledEngine
+from glassformer.tasks.generation import Writer
 from support.texts import MIXED
 
 VERSE = "床前明月光，疑是地上霜。" * 3
@@ -120,3 +121,14 @@ def test_the_flag(run, steps):
     ]
     assert {(one.status, one.out) for one in outcomes} == {(0, outcomes[0].out)}
     assert len({engine for engine, _ in steps}) == 4
+
+
+def test_a_guess_that_would_give_nan_does_no_harm(tiny, steps):
+    folder, options = tiny.build("llama", tie_word_embeddings=False), {"min_tokens": 30, "max_tokens": 30}
+    draft = tiny.build("llama", seed=1)
+    plain, model = (gf.load(folder, draft=one) for one in (False, draft))
+    writer = Writer(plain.checkpoint, plain.engine(), options)
+    (written,) = writer.write([prompt := plain.tokenize("Hi").ids])
+    table = model.network.decoder.tokens.weight.data
+    table[[token for token in range(len(table)) if token not in (*prompt, *written)]] = float("nan")
+    assert model.generate("Hi", **options) == writer.text(written)

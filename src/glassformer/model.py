@@ -85,6 +85,8 @@ def load(
     # Only rounded weights are kept on disk. The files are stamped first, in case they are replaced while being read.
     files = stamp_files(folder) if precision in CPU_PRECISIONS else None
     runtime = Runtime(Checkpoint.read(folder), chosen, precision, engine == "readable", files, graph=engine == "graph")
+    if runtime.graph and runtime.checkpoint.plan.mixtures:
+        raise GlassformerError("A step through experts depends on its tokens, so it is no graph. Use the auto engine.")
     guesses = draft if draft is None or draft is False else load(draft, precision=precision, device=chosen)
     return Model(os.fspath(name), runtime, guesses)
 
@@ -135,9 +137,7 @@ class Model:
         if network is self.runtime.lent:
             log.warning("Both models now run this one network. To compare them, change copy.deepcopy(model.network).")
         checkpoint, readable = self.checkpoint.with_spec(network.spec), self.runtime.readable or network.readable
-        runtime = Runtime(
-            checkpoint, self.runtime.device, self.precision, readable, lent=network, graph=self.runtime.graph
-        )
+        runtime = Runtime(checkpoint, self.runtime.device, self.precision, readable, lent=network)
         return Model(self.name, runtime, self._draft)
 
     @one_or_many

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from glassformer.engines.cpu import machine_code
-from glassformer.engines.cpu.layout import PANEL, STRIPS, UNPACKED_BYTES, padded, rounded_row_bytes
+from glassformer.engines.cpu.layout import PANEL, STRIPS, UNPACKED_BYTES, padded
 from glassformer.engines.cpu.linking import write_format
 from glassformer.engines.cpu.packing import Packer
 from glassformer.engines.cpu.products.formats import HADAMARD, Rounded
@@ -49,7 +49,7 @@ class Product:
             work[:, :depth] = x
             source, step = self._place(work), work.strides[0]
             if isinstance(kind, Rounded):
-                ones, size = self._place(np.ones(padded(depth), np.float32)), rounded_row_bytes(depth)
+                ones, size = self._place(np.ones(padded(depth), np.float32)), kind.row_bytes(depth, cpu)
                 rounded = self._place(np.zeros(rows * size, np.uint8))
                 self.calls += [
                     ("quantise", [source + row * step], [ones], depth, [rounded + row * size]) for row in range(rows)

@@ -34,7 +34,8 @@ MODULE_CONFIGS = "[0-9]_*/config.json"  # one folder for each sentence-transform
 COMPANIONS = ("tokenizer.json", *VOCABULARIES, *SETTINGS)
 
 _TYPES: dict[str, Any] = {f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "FIU" for bits in (8, 16, 32, 64)}
-_TYPES |= {"BF16": BF16, "BOOL": bool, "F8_E4M3": FP8, "F8_E5M2": FP8, "F8_E8M0": FP8}
+_TYPES |= {"BF16": BF16, "BOOL": bool, "C64": "<c8"}
+_TYPES |= dict.fromkeys(("F8_E4M3", "F8_E5M2", "F8_E8M0", "F8_E4M3FNUZ", "F8_E5M2FNUZ"), FP8)
 
 
 def reading(path: Path) -> AbstractContextManager[None]:
@@ -118,7 +119,9 @@ def _map_safetensors(path: Path) -> Arrays:
     with safe_open(path, "numpy") as file:
         unread = np.asarray(np.memmap(path, mode="c"))
         for name in reversed(file.offset_keys()):
-            kind, shape = np.dtype(_TYPES[(about := file.get_slice(name)).get_dtype()]), about.get_shape()
+            if (stored_as := (about := file.get_slice(name)).get_dtype()) not in _TYPES:
+                raise GlassformerError(f"{name} is stored as {stored_as}, a quantised type. Choose the model in bf16.")
+            kind, shape = np.dtype(_TYPES[stored_as]), about.get_shape()
             start = len(unread) - math.prod(shape) * kind.itemsize
             unread, arrays[name] = unread[:start], unread[start:].view(kind).reshape(shape)
     return dict(sorted(arrays.items()))

@@ -79,8 +79,9 @@ class FromDraft:
         self._engine, self._text, self._vocabulary = engine, list(job.prompt), vocabulary
         source = job.source or ()
         # Models of one family may differ in their context, and in how many unused tokens they end with.
-        self._known, self._context = plan.first_stack.tokens.rows, plan.context
-        self._can_read = max((*source, *job.prompt)) < self._known and len(source) <= plan.context
+        self._known, self._context = plan.last_stack.tokens.rows, plan.context
+        knows_source = max(source, default=0) < plan.first_stack.tokens.rows and len(source) <= plan.context
+        self._can_read = knows_source and max(job.prompt) < self._known
         self._handle = engine.start([source])[0] if self._can_read else None
         self._guesses: list[int] = []  # that the model has not yet judged
         self._chance = _Chance(self._HOPE)
@@ -103,6 +104,9 @@ class FromDraft:
 
     def guess(self, guesses: list[int]) -> int:
         assert self._handle
+        if self._guesses and not guesses:  # they were never judged
+            self._handle.take_back(self._handle.length - (len(self._text) - 1))
+            self._guesses.clear()
         unread = guesses[-1:] or self._text[self._handle.length :]
         self._guesses.append(int(self._engine.step([self._handle], [unread])[0, : self._vocabulary].argmax()))
         return self._guesses[-1]

@@ -17,7 +17,8 @@ def highest(logits: Floats) -> Floats:
 def check_finite(numbers: Floats, name: str) -> None:
     if not np.isfinite(numbers).all():
         raise GlassformerError(
-            f"The model's {name} are NaN or infinite. Check any edits, and that its weights are sound."
+            f"The model's {name} are NaN or infinite. Check any edits, and that its weights are sound. "
+            "If it runs in int8 or int4, try bf16, whose cache holds larger numbers."
         )
 
 

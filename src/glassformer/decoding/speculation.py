@@ -56,6 +56,9 @@ def write_with_guesses(engine: Engine, job: Job, handle: Handle, guesser: Guesse
         most = min(MOST_GUESSES, job.max_tokens - len(written) - 1) if len(written) > 1 else 0  # first time a plain one
         guesses = _worth_trying(guesser, price.share, most)
         logits = engine.step([handle], [[token, *guesses]], each=True)
+        if guesses and np.isnan(logits[:, 0]).any():  # in a guess's values, it spreads to the tokens before
+            handle.take_back(1 + len(guesses))
+            guesses, logits = [], engine.step([handle], [[token]])
         price.note(len(guesses), perf_counter() - start)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from glassformer.engines.interface import Floats, Ids
 from glassformer.engines.pytorch import Batch, Row, TorchEngine, are_together, pick_rows, to_numpy
 from glassformer.engines.runner import Runner
-from glassformer.errors import GlassformerError
+from glassformer.errors import blaming
 from glassformer.nn.cache import Cache, LayerCache
 from glassformer.nn.transformer import Transformer
 
@@ -65,8 +65,11 @@ class _Room:
         self._step: Callable[[], Tensor] = partial(
             step, network, self.ids, _FixedCache(self.real, self.layers), memory, self.memory_real
         )
-        if self.ids.is_cuda:
-            self._step = _captured(self._step, self.ids.device)
+        with blaming("PyTorch cannot compile the step here", "Use the auto engine."):
+            if self.ids.is_cuda:
+                self._step = _captured(self._step, self.ids.device)
+            else:
+                self._step()
 
     def move_in(self, batch: Batch) -> None:
         assert batch.cache.real is not None
@@ -98,8 +101,6 @@ class _Room:
 
 class GraphEngine(TorchEngine):
     def __init__(self, run: Runner) -> None:
-        if run.network.plan.mixtures:
-            raise GlassformerError("A step through experts depends on its tokens, so it is no graph. Use engine auto.")
         super().__init__(run)
         self._room: _Room | None = None
         self._turn = threading.Lock()
@@ -125,13 +126,15 @@ class GraphEngine(TorchEngine):
         return room is not None and room.batch is batch and is_whole and 0 < room.filled < room.size[1]
 
     def _make_room(self, rows: Sequence[Row]) -> bool:
-        """It grows by doubling, and never shrinks. False if padding has made the batch longer than the context."""
+        """It grows by doubling. False if padding has made the batch longer than the context."""
         batch, context = pick_rows(rows), self.network.plan.context
         assert batch.cache.real is not None
         needed = len(rows), batch.cache.real.shape[1] + 1, 0 if batch.memory is None else batch.memory.shape[1]
         if needed[1] > context:
             return False
-        size = self._room.size if self._room else (0, 0, 0)
+        is_new_call = not self._room or self._room.batch is not rows[0].batch  # or some texts have only ended
+        is_too_large = is_new_call and self._room and self._room.size[0] > 4 * len(rows)
+        size = self._room.size if self._room and not is_too_large else (0, 0, 0)
         if any(need > have for need, have in zip(needed, size, strict=True)):
             count, slots, sources = (1 << (max(pair) - 1).bit_length() for pair in zip(needed, size, strict=True))
             self._room = _Room(self.network, batch, (count, min(max(slots, LEAST_SLOTS), context), sources))

@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import runpy
+import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
@@ -41,8 +42,10 @@ def choose_device(device: "str | torch.device", precision: str = "fp32") -> str:
 
 def _may_have_gpu() -> bool:
     """That takes a build of PyTorch for one, and its driver."""
-    if "torch" in sys.modules or not (package := find_spec("torch")):
+    if "torch" in sys.modules:
         return True
+    if not (package := find_spec("torch")):
+        return False
     with suppress(OSError):
         build = runpy.run_path(str(Path(str(package.origin)).with_name("version.py")))
         return bool(build["hip"] or (build["cuda"] and ctypes.CDLL("nvcuda" if os.name == "nt" else "libcuda.so.1")))
@@ -70,10 +73,16 @@ def thread_count() -> int:
 
 @cache
 def _own_thread_count() -> int:
+    """As PyTorch would choose."""
     import psutil
 
-    if (chosen := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]).isdecimal() and int(chosen):
-        return int(chosen)
+    for setting in ("MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+        if (chosen := os.environ.get(setting, "").partition(",")[0]).isdecimal() and int(chosen):
+            return int(chosen)
+    if sys.platform == "darwin":  # its efficiency cores would keep the others waiting
+        fast = subprocess.run(["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"], capture_output=True).stdout
+        if fast.strip().isdigit():
+            return int(fast)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
     return max(int(min(psutil.cpu_count(logical=False) or os.cpu_count() or 1, allowed, cpu_quota())), 1)
 

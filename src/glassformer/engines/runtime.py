@@ -76,7 +76,8 @@ class Runtime:
                 from glassformer.engines.pytorch import TorchEngine
 
                 if self._engine is None or self.lent is not None:  # a chat's cache belongs to one engine's weights
-                    self._engine, self._digests = (GraphEngine if self.graph else TorchEngine)(self.runner()), []
+                    is_graph = self.graph and self.lent is None  # or it would be compiled again at every call
+                    self._engine, self._digests = (GraphEngine if is_graph else TorchEngine)(self.runner()), []
                 return self._engine
             digests = _digests(self.lent)
             if self._engine is None or digests != self._digests:

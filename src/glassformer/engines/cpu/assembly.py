@@ -204,7 +204,7 @@ class _Assembler:
     def _quantised(self, source: int, factors: Floats, kind: Rounded, grouped: bool) -> int:
         """Where these columns will be once they are rounded."""
         size, last = len(factors), self.steps[-1] if self.steps else {}
-        columns = layout.rounded_row_bytes(size) // FLOAT
+        columns = kind.row_bytes(size, self.recipe.cpu) // FLOAT
         if (source, size, grouped) not in self._rooms:
             self._rooms[source, size, grouped] = self._reserve(columns, grouped)
         room = self._rooms[source, size, grouped]
@@ -217,6 +217,7 @@ class _Assembler:
             self.steps.append({"op": "quantise", "target": source, "size": size})
         self.steps[-1] |= {
             "quantised": room,
+            "group_bytes": kind.row_bytes(GROUP, self.recipe.cpu),
             "factors": self.packer.vector(factors),
             "quantise": f"{kind.name}.quantise",
         }

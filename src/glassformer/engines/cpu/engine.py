@@ -141,7 +141,7 @@ class CompiledEngine:
             if part not in self._packed:
                 make = partial(assemble, self._program, part, self._weights, self._recipe)
                 if files := self._files:
-                    name = f"{files.folder} {part} {self._recipe.precision}"
+                    name = f"{files.folder} {part}" + " int4" * (self._recipe.precision == "int4")
                     make = partial(kept, name, f"{files.stamps} {self._program}", make)
                 self._packed[part] = make()
             return self._packed[part]

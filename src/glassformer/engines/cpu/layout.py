@@ -22,7 +22,6 @@ DEPTH = 256  # inputs taken at a time, so that this part of a panel stays near w
 GROUP = 64
 QUAD = 4  # inputs whose weights lie together, since CPUs sum four byte products at once
 SCALES_BYTES = 2 * STRIP  # a strip's group begins with a bf16 scale for each output
-ROW_GROUP_BYTES = 2 * FLOAT + GROUP  # a row's has an fp32 scale, the integer that its sums start from, and its bytes
 UNPACKED_GROUP_BYTES = CACHE_LINE + GROUP * STRIP
 UNPACKED_BYTES = STRIPS * DEPTH // GROUP * UNPACKED_GROUP_BYTES  # the room that a product may use
 
@@ -71,6 +70,7 @@ INSTRUCTION = np.dtype(
         ("size", np.int64),  # columns read, for each head where there are heads
         ("heads", np.int64),
         ("quantised", np.int64),  # norm, matmul, attend, quantise: the column where the target goes rounded, or 0
+        ("group_bytes", np.int64),  # of a group there
         ("factors", np.int64),  # what each channel is multiplied by on its way there
         ("weight", np.int64),
         ("bias", np.int64),  # 0 for none
@@ -156,10 +156,6 @@ BLOCK_ROWS = 96  # their inputs stay in the second-level cache while the panels 
 def padded(size: int, unit: int = PANEL) -> int:
     """`size` rounded up to whole units."""
     return (size + unit - 1) // unit * unit
-
-
-def rounded_row_bytes(inputs: int) -> int:
-    return (inputs + GROUP - 1) // GROUP * ROW_GROUP_BYTES
 
 
 def head_numbers(head_size: int, latent: int) -> int:

@@ -25,7 +25,11 @@ _loaded: set[str] = set()
 class Cpu(NamedTuple):
     triple: str
     name: str
-    features: frozenset[str]
+    features: str  # such as "+avx2,-avx512f". A virtual machine may lack some that the name implies
+
+    @property
+    def has(self) -> set[str]:
+        return {one[1:] for one in self.features.split(",") if one.startswith("+")}
 
 
 @cache
@@ -35,16 +39,14 @@ def this_cpu() -> Cpu:
     if features is None and name != "generic":
         with suppress(RuntimeError):  # LLVM cannot tell on every system
             features = llvm.get_host_cpu_features().flatten()
-    present = frozenset(one[1:] for one in (features or "").split(",") if one.startswith("+"))
-    return Cpu(llvm.get_process_triple(), name or llvm.get_host_cpu_name(), present)
+    return Cpu(llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features or "")
 
 
 @cache
 def version() -> str:
     """It changes with any file of this folder, and with the CPU."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    triple, name, features = this_cpu()
-    return hashlib.sha256(sources + f"{llvmlite.__version__} {triple} {name} {sorted(features)}".encode()).hexdigest()
+    return hashlib.sha256(sources + f"{llvmlite.__version__} {this_cpu()}".encode()).hexdigest()
 
 
 def address(unit: str, function: str, write: Callable[[], Any]) -> int:
@@ -70,11 +72,8 @@ def optimised(source: object, cpu: Cpu) -> Any:
 def target_machine(cpu: Cpu) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    # A CPU's name implies features that a virtual machine may have taken away.
-    absent = {"avx", "avx2", "avx512f", "avxvnni", "fma", "f16c"} - cpu.features if "x86" in cpu.triple else ()
-    features = ",".join([*(f"+{one}" for one in sorted(cpu.features)), *(f"-{one}" for one in sorted(absent))])
     relocation = "static" if "x86" in cpu.triple else "default"
-    return llvm.Target.from_triple(cpu.triple).create_target_machine(cpu.name, features, 3, relocation, jit=True)
+    return llvm.Target.from_triple(cpu.triple).create_target_machine(cpu.name, cpu.features, 3, relocation, jit=True)
 
 
 @cache
@@ -84,7 +83,7 @@ def _engine() -> Any:
 
 def _paths(unit: str) -> list[Path]:
     """Where a unit may be kept, best first. CPUs of several kinds may share a folder."""
-    cpu = hashlib.sha256(" ".join([this_cpu().name, *sorted(this_cpu().features)]).encode()).hexdigest()[:8]
+    cpu = hashlib.sha256(str(this_cpu()).encode()).hexdigest()[:8]
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, f"{unit}.{cpu}.code")]
     folders = Path(__file__).with_name("__pycache__"), Path(os.path.expanduser("~/.cache/glassformer"))  # noqa: PTH111

@@ -1,7 +1,9 @@
 """Copying weights into the layout that the kernels read, a few rows at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -51,16 +53,19 @@ class Packer:
 
     def pack(self) -> Memory:
         block = allocate(self._bytes)
+        copies = [partial(copy, block.bytes[place]) for place, copy in self._copies]
         with ThreadPoolExecutor(thread_count()) as pool:
             try:
-                copies = [pool.submit(copy, block.bytes[place]) for place, copy in self._copies]
-                for copy in self._with_progress(copies) if self._rounded >= LONG_WEIGHTS else copies:
-                    copy.result()
+                with suppress(RuntimeError):  # once the main thread has ended, Python lends no helpers
+                    for number, copy in enumerate(copies):
+                        copies[number] = partial(pool.submit(copy).result)
+                for finish in self._with_progress(copies) if self._rounded >= LONG_WEIGHTS else copies:
+                    finish()
             finally:
                 pool.shutdown(cancel_futures=True)  # on Ctrl-C
         return block
 
-    def _with_progress(self, copies: list[Future[object]]) -> Iterable[Future[object]]:
+    def _with_progress(self, copies: Sequence[Callable[[], object]]) -> Iterable[Callable[[], object]]:
         from rich.console import Console
         from rich.progress import track
 

@@ -7,7 +7,7 @@ import numpy as np
 from glassformer.engines.cpu.kernels.arithmetic import clear, copy_scaled, exponentiate, turn
 from glassformer.engines.cpu.kernels.intrinsics import Pass, Step, array, call, floats, helper
 from glassformer.engines.cpu.kernels.rowwise import place
-from glassformer.engines.cpu.layout import FLOAT, GROUP, PANEL, ROW_GROUP_BYTES, RUN, STRIP, head_numbers, padded
+from glassformer.engines.cpu.layout import FLOAT, GROUP, PANEL, RUN, STRIP, head_numbers, padded
 
 _RUN_BYTES = RUN.itemsize
 
@@ -130,7 +130,7 @@ def _hand_over(step: Step, job: Pass, run: Any, kv_head: int, mixed: int, sums: 
             factor = np.float32(1) / floats(sums, query + 1)[query]
             copy_scaled(mixed + query * width * FLOAT, target + head * size * FLOAT, size, factor)
         if step.quantised:  # these heads fill whole groups
-            rounded = place(job, run.row + token, step.quantised) + first // GROUP * ROW_GROUP_BYTES
+            rounded = place(job, run.row + token, step.quantised) + first // GROUP * step.group_bytes
             call(step.quantise, (target, step.factors + first * FLOAT, group * size, rounded))
 
 

@@ -20,7 +20,7 @@ helper = numba.njit(**_HELPER)
 # For sums and maxima, which use vector registers only if their terms may be taken in any order.
 reduction = numba.njit(**_HELPER | {"fastmath": {"contract", "reassoc", "nsz", "nnan"}})
 
-for _formula in (layout.padded, layout.rounded_row_bytes, layout.head_numbers):
+for _formula in (layout.padded, layout.head_numbers):
     register_jitable(**_HELPER)(_formula)
 
 

@@ -9,7 +9,6 @@ from glassformer.engines.cpu.layout import (
     BLOCK_ROWS,
     FLOAT,
     PANEL,
-    ROW_GROUP_BYTES,
     STRIPS,
     UNPACKED_BYTES,
 )
@@ -46,7 +45,7 @@ def matmul(step: Step, job: Pass, task: int, scratch: int) -> None:
     count = min(PANEL, step.outputs - panel * PANEL)
     for row in range(rows):
         if step.quantised:  # a panel of outputs is a group of the next matmul's inputs
-            target = start + row * row_step + step.quantised * FLOAT + panel * ROW_GROUP_BYTES
+            target = start + row * row_step + step.quantised * FLOAT + panel * step.group_bytes
             call(step.quantise, (hidden + row * _PANEL_BYTES, factors, count, target))
         else:
             copy_scaled(hidden + row * _PANEL_BYTES, out + row * row_step, count, np.float32(1))

@@ -4,10 +4,10 @@ from typing import Any
 
 from llvmlite import ir
 
-from glassformer.engines.cpu.layout import FLOAT, GROUP, ROW_GROUP_BYTES, STRIP
+from glassformer.engines.cpu.layout import FLOAT, GROUP, QUAD, STRIP
 from glassformer.engines.cpu.products.formats import FP16, NARROW_LENGTH, Plain, Rounded
 from glassformer.engines.cpu.products.instruction_sets import InstructionSet
-from glassformer.engines.cpu.products.vectors import F16, F32, I8, I32, I64, Vectors, function
+from glassformer.engines.cpu.products.vectors import F16, F32, I8, I16, I32, I64, Vectors, function
 
 _ROUNDING = 1.5 * 2**23  # adding this rounds a float to a whole number, and leaves that in its lowest bits
 
@@ -29,10 +29,12 @@ def write_quantise(module: Any, kind: Rounded, cpu: InstructionSet) -> None:
             shifted = write.multiply_add(x, write.repeat(write.fdiv(F32(1), scale), GROUP), shift)
             steps = write.sub(write.view(shifted, I32), write.view(shift, I32))
             owed = (write.mul(half, I32(-kind.zero(cpu))) for half in _halves(write, steps, write.add))
-            place = write.offset(target, write.udiv(first, I64(GROUP)), ROW_GROUP_BYTES)
+            place = write.offset(target, write.udiv(first, I64(GROUP)), kind.row_bytes(GROUP, cpu))
             write.write(place, scale)
             write.write(write.offset(place, 1, FLOAT), cpu.start(write, next(owed), next(owed), kind.is_narrow))
-            write.write(write.offset(place, 2, FLOAT), write.trunc(steps, ir.VectorType(I8, GROUP)))
+            if widens := cpu.widens(kind.is_narrow):
+                steps = write.pick(steps, [quad + lane for quad in range(0, GROUP, QUAD) for lane in (0, 2, 1, 3)])
+            write.write(write.offset(place, 2, FLOAT), write.trunc(steps, ir.VectorType(I16 if widens else I8, GROUP)))
 
 
 def _spread(write: Vectors, x: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 
 from glassformer.checkpoints import arrays
-from glassformer.engines.cpu.layout import GROUP, QUAD, SCALES_BYTES, STRIP
+from glassformer.engines.cpu.layout import FLOAT, GROUP, QUAD, SCALES_BYTES, STRIP
 from glassformer.engines.cpu.products.instruction_sets import InstructionSet
 from glassformer.engines.cpu.products.level_search import best_scales
 from glassformer.engines.cpu.products.vectors import F16, F32, I8, I32, Vectors
@@ -64,9 +64,13 @@ class Rounded:
     def strip_bytes(self, inputs: int) -> int:
         return -(-inputs // GROUP) * (SCALES_BYTES + GROUP * STRIP * self.bits // 8)
 
+    def row_bytes(self, inputs: int, cpu: InstructionSet) -> int:
+        """Of rounded activations. A group has an fp32 scale, the integer that its sums start from, and its numbers."""
+        return -(-inputs // GROUP) * (2 * FLOAT + GROUP * (1 + cpu.widens(self.is_narrow)))
+
     def zero(self, cpu: InstructionSet) -> int:
         """What the CPU wants added to each weight."""
-        return self.reach if cpu.takes_unsigned(self.is_narrow) else 0
+        return self.reach if cpu.takes_unsigned else 0
 
     def pack(self, strips: np.ndarray, cpu: InstructionSet) -> np.ndarray:
         """[strips, STRIP, inputs] -> [strips, bytes]"""

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
+from operator import itemgetter
 from typing import Any
 
 from llvmlite import ir
@@ -13,13 +15,11 @@ from glassformer.engines.cpu.layout import (
     FLOAT,
     GROUP,
     QUAD,
-    ROW_GROUP_BYTES,
     SCALES_BYTES,
     STRIP,
     STRIPS,
     UNPACKED_BYTES,
     UNPACKED_GROUP_BYTES,
-    rounded_row_bytes,
 )
 from glassformer.engines.cpu.products.formats import Format, Plain, Rounded
 from glassformer.engines.cpu.products.instruction_sets import InstructionSet
@@ -38,7 +38,7 @@ def write_multiply(module: Any, kind: Format, cpu: InstructionSet) -> None:
     """
     with function(module, "multiply", 10) as write:
         rows, x, x_step, weights, strips, strip_step, depth, out, out_step, room = write.function.args
-        row_bytes = DEPTH * FLOAT if isinstance(kind, Plain) else rounded_row_bytes(DEPTH)
+        row_bytes = DEPTH * FLOAT if isinstance(kind, Plain) else kind.row_bytes(DEPTH, cpu)
         with write.loop(depth, DEPTH) as first:
             number, inputs = write.udiv(first, I64(DEPTH)), write.least(DEPTH, write.sub(depth, first))
             operands = (
@@ -66,13 +66,17 @@ class _Product:
     out: Any
     out_step: Any
 
+    @property
+    def tile_rows(self) -> int:
+        return TILE_ROWS
+
     def tiles(self, start: Any = 0) -> Iterator[tuple[list[Any], list[Any]]]:
         """Loops over the rows. The caller writes the code for each height, given the addresses of x and out."""
-        write = self.write
-        with write.loop(self.rows, TILE_ROWS, start) as row:
+        write, most = self.write, self.tile_rows
+        with write.loop(self.rows, most, start) as row:
             done = write.append_basic_block()
-            switch = write.switch(write.least(TILE_ROWS, write.sub(self.rows, row)), done)
-            for height in range(1, TILE_ROWS + 1):
+            switch = write.switch(write.least(most, write.sub(self.rows, row)), done)
+            for height in range(1, most + 1):
                 write.position_at_end(write.append_basic_block())
                 switch.add_case(I64(height), write.block)
                 yield self.addresses(row, height)
@@ -108,7 +112,7 @@ class _Product:
 
     def read_ahead(self, address: Any, size: int, height: int) -> None:
         """Weights that pass a few rows only once can bypass the caches: a gain on Zen 3 and 5, but a loss on Zen 4."""
-        bypasses = height < TILE_ROWS and self.cpu.cpu.name in ("znver3", "znver5")
+        bypasses = height < self.tile_rows and self.cpu.cpu.name in ("znver3", "znver5")
         self.write.prefetch(self.write.offset(address, _READ_AHEAD, 1), size, locality=0 if bypasses else 2)
 
 
@@ -153,6 +157,11 @@ class _RoundedProduct(_Product):
     kind: Rounded
     room: Any
 
+    @property
+    def tile_rows(self) -> int:
+        """Widened weights take twice the registers."""
+        return 4 if self.cpu.registers == 16 and self.cpu.widens(self.kind.is_narrow) else TILE_ROWS
+
     def emit(self) -> None:
         write, unpacked_rows = self.write, I64(0)
         if self.kind.bits < 8:  # for many rows, the weights are unpacked once
@@ -195,11 +204,11 @@ class _RoundedProduct(_Product):
 
     def _add(self, xs: list[Any], outs: list[Any], unpacked: bool) -> None:
         write, cpu, kind, lanes = self.write, self.cpu, self.kind, self.cpu.lanes
-        is_direct = (unpacked or kind.bits == 8) and (kind.is_narrow or not cpu.gains_by_narrow)
+        is_direct = (unpacked or kind.bits == 8) and not cpu.widens(kind.is_narrow)
         width = self.widest(len(xs), lanes, spare=2 if is_direct else 4)  # more go to preparing the weights
         with write.loop(self.depth, GROUP) as first, self.columns(0, STRIPS * STRIP, width, lanes) as vectors:
             group = write.udiv(first, I64(GROUP))
-            rows = [write.offset(x, group, ROW_GROUP_BYTES) for x in xs]
+            rows = [write.offset(x, group, kind.row_bytes(GROUP, cpu)) for x in xs]
             groups = [self._group(group, strip, unpacked) for _, strip, _ in vectors]
             sums = self._sums(rows, groups, [place for _, _, place in vectors], unpacked)
             scales = [
@@ -225,13 +234,21 @@ class _RoundedProduct(_Product):
         with write.loop(GROUP // QUAD // kind.quads) as turn:
             for group in streams:
                 self.read_ahead(write.offset(group, SCALES_BYTES, 1, turn, turn_bytes), turn_bytes, len(rows))
-            weights = [self._quads(group, place, turn, unpacked) for group, place in zip(groups, places, strict=True)]
-            for more in range(kind.quads):
-                for row, totals in zip(rows, sums, strict=True):
-                    x = write.read(write.offset(row, 2 * FLOAT + more * QUAD, 1, turn, kind.quads * QUAD), I32)
-                    for quads, total in zip(weights, totals, strict=True):
-                        added = cpu.add_products(
-                            write, write.load(total), quads[more], write.repeat(x, lanes), kind.is_narrow
-                        )
-                        write.store(added, total)
+            # Whichever are fewer, the rows' quads or the weights', stay in registers while the others pass.
+            order, rows_stay = (
+                [*product(range(kind.quads), range(len(rows)), range(len(groups)))],
+                len(rows) < len(groups),
+            )
+            xs: dict[tuple[int, int], Any] = {}
+            weights: dict[int, list[Any]] = {}
+            for more, row, vector in sorted(order, key=itemgetter(2)) if rows_stay else order:
+                if vector not in weights:
+                    weights[vector] = self._quads(groups[vector], places[vector], turn, unpacked)
+                if (more, row) not in xs:
+                    quad = write.offset(I64(more), turn, kind.quads)
+                    xs[more, row] = cpu.read_quad(write, write.offset(rows[row], 2, FLOAT), quad, kind.is_narrow)
+                total = cpu.add_products(
+                    write, write.load(sums[row][vector]), weights[vector][more], xs[more, row], kind.is_narrow
+                )
+                write.store(total, sums[row][vector])
         return sums
