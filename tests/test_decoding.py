@@ -128,7 +128,7 @@ def test_sampling_draws_with_the_right_odds(options, expected):
         np.random.default_rng(0),
         Settings(**options),
     )
-    counts = Counter(choose(scores, settings, generator) for _ in range(4000))
+    counts = Counter(choose(scores.copy(), settings, generator) for _ in range(4000))
     assert [counts[token] / 4000 for token in range(4)] == pytest.approx(expected, abs=0.025)
     assert set(counts) == {token for token in range(4) if expected[token]}
 

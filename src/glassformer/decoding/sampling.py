@@ -29,6 +29,7 @@ def write_stepwise(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -
 
 
 def choose(scores: Floats, settings: Settings, generator: np.random.Generator) -> int:
+    """It writes over the scores, since fresh memory is slow."""
     top = scores[likeliest := int(scores.argmax())]  # a NaN counts as the greatest
     if top == -np.inf:  # everything is ruled out
         return likeliest
@@ -37,8 +38,9 @@ def choose(scores: Floats, settings: Settings, generator: np.random.Generator) -
     if not settings.temperature:
         return likeliest
     tokens = best(scores, settings.top_k) if settings.top_k else None
+    odds = scores if tokens is None else scores[tokens]
     with np.errstate(over="ignore"):  # a tiny temperature sends the others to -inf, as it should
-        odds = (scores if tokens is None else scores[tokens]) - top
+        odds -= top
         if settings.temperature != 1:
             odds *= min(max(1 / float(settings.temperature), 1e-30), 1e30)
     np.exp(odds, out=odds)  # the likeliest token's are 1
@@ -61,12 +63,17 @@ def _draw(odds: Floats, settings: Settings, share: float) -> int:
 def _draw_from_nucleus(odds: Floats, settings: Settings, share: float) -> int:
     """The same among the likeliest tokens that make up top_p, likeliest first. Only those above a floor are sorted."""
     needed = settings.top_p * float(odds.sum())
-    for floor in (1e-3, 1e-5, 0):
+    for floor in (3e-3, 1e-4, 1e-6, 0):
         tokens = np.flatnonzero(odds > floor)
         ranked = np.sort(candidates := odds[tokens])[::-1]
-        if (ends := ranked.cumsum(dtype=np.float64))[-1] >= needed:
+        ends = ranked.cumsum(dtype=np.float64)
+        if ends[-1] >= needed or floor < settings.min_p or not floor:
+            kept = min(int(ends.searchsorted(needed)) + 1, int(np.count_nonzero(ranked >= settings.min_p)))
+            rank = int(ends.searchsorted(share * ends[kept - 1], side="right"))
             break
-    kept = min(int(ends.searchsorted(needed)) + 1, int(np.count_nonzero(ranked >= settings.min_p)))
-    rank = int(ends.searchsorted(share * ends[kept - 1], side="right"))
+        # The nucleus ends below the floor, so it passes what is needed by less than that. Mostly that settles it.
+        rank, highest = ends.searchsorted([share * needed, share * (needed + floor)], side="right").tolist()
+        if rank == highest < len(ranked) and not settings.min_p:
+            break
     equals = tokens[candidates == ranked[rank]]  # of which the earlier ranks first
     return int(equals[rank - np.count_nonzero(ranked > ranked[rank])])

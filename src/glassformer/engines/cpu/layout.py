@@ -114,6 +114,8 @@ PASS = np.dtype(
     [
         ("program", np.int64),  # of INSTRUCTION
         ("instructions", np.int64),
+        ("first_weights", np.int64),  # the block that it begins with
+        ("weight_bytes", np.int64),
         ("work", np.int64),  # [rows, columns]
         ("rows", np.int64),
         ("columns", np.int64),

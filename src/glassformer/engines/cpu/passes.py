@@ -32,7 +32,7 @@ class Pass:
     def __init__(self, parts: Sequence[Assembled], output: tuple[int, int]) -> None:
         self._parts, self._output = parts, slice(*output)  # the records point into those parts' weights
         self._records = records = np.concatenate([*map(linked, parts)], dtype=layout.INSTRUCTION)
-        self._program = records.ctypes.data, len(records)
+        self._program = records.ctypes.data, len(records), parts[0].weights.address, len(parts[0].weights.bytes)
         self._columns, self._grouped_columns = max(one.columns for one in parts), parts[0].grouped_columns
         self._experts, self._active = int(records["experts"].max()), int(records["active"].max())
         attending = records[records["kv_heads"] > 0]

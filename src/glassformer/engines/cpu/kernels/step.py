@@ -34,6 +34,7 @@ from glassformer.engines.cpu.layout import (
 
 _LINGER_PAUSES = 50_000  # a millisecond or two
 _FETCHED_BYTES = 32_768  # of each quarter
+_BETWEEN_BYTES, _PAGE = 4 << 20, 4096  # fetched between two passes, and at a time
 _INSTRUCTION_BYTES = INSTRUCTION.itemsize
 
 
@@ -46,18 +47,25 @@ def step(board: int, thread: int, new_pass: int) -> None:
         add_to_counter(board + OPEN_PASS, new_pass)
         add_to_counter(board + NEWS, 1)
     add_to_counter(board + AWAKE + thread * CACHE_LINE, 1)
-    seen, idle = -1, 0
+    seen, idle, ahead, end, stride = -1, 0, 0, 0, 0
     while idle < _LINGER_PAUSES:
         news = read_counter(board + NEWS)
         if news == seen:
-            idle += 1
-            pause()
+            if ahead < end:  # the next pass will likely begin with the same weights
+                prefetch(ahead, _PAGE)
+                ahead += stride
+            else:
+                idle += 1
+                pause()
             continue
         seen, idle = news, 0 if thread else _LINGER_PAUSES
         add_to_counter(board + INSIDE, 1)
         address = read_counter(board + OPEN_PASS)
         if address:
             _work(address, thread)
+            job: Any = array(address, 1, PASS)[0]
+            ahead, end = job.first_weights + thread * _PAGE, job.first_weights + min(job.weight_bytes, _BETWEEN_BYTES)
+            stride = max(job.threads - 1, 1) * _PAGE
         add_to_counter(board + INSIDE, -1)
     add_to_counter(board + AWAKE + thread * CACHE_LINE, -1)
     if thread == 0:  # its memory is about to be freed
