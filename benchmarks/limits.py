@@ -1,16 +1,21 @@
-"""What this machine allows, and what a workload asks of it."""
+"""What this machine allows, and what a workload asks of it.
+
+As a program: how much of the memory's bandwidth SmolLM2-1.7B uses while it writes in int8, with nothing else loaded.
+"""
 
 import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from statistics import median
 
+import numba
 import numpy as np
 import torch
 
 import glassformer as gf
-from workloads import THREADS, Workload
+from workloads import SMOL_LARGE, THREADS, WORDS, Workload
 
 
 def _seconds(run: Callable[[], object]) -> float:
@@ -23,11 +28,23 @@ def _seconds(run: Callable[[], object]) -> float:
     return median(times)
 
 
+@numba.njit(nogil=True)
+def _read(streams: np.ndarray) -> int:
+    total = 0
+    for i in range(streams.shape[1]):
+        total += streams[0, i] + streams[1, i] + streams[2, i] + streams[3, i]
+    return total
+
+
 def bytes_a_second() -> float:
-    """Read from memory, in several streams at once."""
-    numbers = torch.from_numpy(np.ones(128 << 20, np.float32))  # NumPy asks for huge pages
-    matrix, vector = numbers.view(-1, 4096), torch.ones(4096)
-    return numbers.nbytes / min(_seconds(numbers.sum), _seconds(lambda: matrix @ vector))
+    """Read from memory, by the fastest of three ways."""
+    numbers = np.ones(128 << 20, np.float32)  # NumPy asks for huge pages
+    matrix, vector = torch.from_numpy(numbers).view(-1, 4096), torch.ones(4096)
+    length = len(numbers) // (8 * THREADS) - 520  # no power of two, or the streams would share cache sets
+    shares = numbers.view(np.int64)[: 4 * THREADS * length].reshape(THREADS, 4, length)
+    with ThreadPoolExecutor(THREADS) as pool:
+        ways = lambda: list(pool.map(_read, shares)), matrix.sum, lambda: matrix @ vector
+        return numbers.nbytes / min(map(_seconds, ways))
 
 
 def products_a_second(precision: str) -> float:
@@ -73,3 +90,17 @@ def _matrix_sizes(model: str) -> tuple[dict[str, int], bool]:
             sizes["memory" if reads_source else name.partition(".")[0]] += weight.numel()
     sizes["decoder"] -= plan.parameters - plan.active_parameters
     return sizes, weights["head.output.weight"].dtype == torch.bfloat16
+
+
+def main() -> None:
+    model, shares = gf.load(SMOL_LARGE, precision="int8", draft=False), []
+    for _ in range(7):
+        times = [time.perf_counter() for _ in model.stream(" ".join(WORDS), min_tokens=25, max_tokens=25)]
+        used, limit = model.engine().packed_bytes * (len(times) - 1) / (times[-1] - times[0]), bytes_a_second()
+        shares.append(used / limit)
+        print(f"{used / 1e9:.1f} of {limit / 1e9:.1f} GB a second", flush=True)
+    print(f"{median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})")
+
+
+if __name__ == "__main__":
+    main()

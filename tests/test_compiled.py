@@ -1,5 +1,6 @@
 """The compiled engine: its precisions, batches, threads and CPUs."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 import glassformer as gf
 from glassformer.checkpoints.arrays import as_arrays, widened
-from glassformer.engines.cpu import assembly
+from glassformer.engines.cpu import assembly, threads
 from glassformer.engines.cpu.engine import PASS_ROWS, CompiledEngine
 from glassformer.engines.cpu.layout import GROUP
 from glassformer.engines.program import Part, Program, write_program
@@ -110,12 +111,12 @@ def test_it_is_also_the_same_however_a_text_is_cut_into_steps(spec, precision):
         assert np.array_equal(logits[:count], whole[done : done + count])
 
 
-@pytest.mark.parametrize("threads", [1, 3, 9])
+@pytest.mark.parametrize("count", [1, 3, 9])
 @pytest.mark.parametrize("spec", [DECODER, DEEPSEEK], ids=["dense", "deepseek"])
-def test_any_number_of_threads_gives_the_same_bits(spec, threads):
+def test_any_number_of_threads_gives_the_same_bits(spec, count):
     fast, _ = engines(replace(spec, width=200))
     expected, usual = next(fast.logits(texts(150))), torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(count)
     try:
         assert np.array_equal(next(fast.logits(texts(150))), expected)
     finally:
@@ -213,3 +214,13 @@ def test_the_neurons_that_reach_thousands_meet_finer_weights(monkeypatch):
     boosted = error()
     monkeypatch.setattr(assembly, "neuron_boosts", lambda *_: None)
     assert boosted < 0.8 * error()
+
+
+def test_threads_whose_first_calls_coincide_share_one_pool(monkeypatch):
+    """A second pool would be freed while its helpers still wrote to it."""
+    monkeypatch.setattr(threads, "_pools", {})
+    both = threading.Barrier(2)
+    monkeypatch.setattr(threads, "_Pool", lambda: [both.wait()])
+    with ThreadPoolExecutor(2) as callers:
+        first, second = callers.map(threads._pool, [0, 0])
+    assert first is second

@@ -30,7 +30,7 @@ from glassformer.engines.cpu.recipes import Recipe, exact_format
 from glassformer.engines.interface import Floats
 from glassformer.engines.program import Instruction, Part, Program, Slot
 
-_TASKS = {"matmul": Tasks.PANELS, "store": Tasks.HEADS, "attend": Tasks.HEADS, "group": Tasks.ONE}
+_TASKS = {"matmul": Tasks.PANELS, "store": Tasks.HEADS, "attend": Tasks.HEADS, "group": Tasks.ONE}  # or else ROWS
 
 
 class Assembled(NamedTuple):
@@ -62,7 +62,8 @@ def _records(steps: list[Instruction]) -> tuple[np.ndarray, list[str]]:
     for record, step in zip(records, steps, strict=True):
         op = step.pop("op")
         tasks = _TASKS.get(op, Tasks.ROWS)
-        follows = (tasks == Tasks.ROWS and last and last not in _TASKS) or (last, op) == ("store", "attend")
+        are_both_on_rows = last is not None and last not in _TASKS and op not in _TASKS
+        follows = are_both_on_rows or (last, op) == ("store", "attend")
         usual: Instruction = {"kernel": f"{op}.run", "tasks": tasks, "needs": Needs.SAME_TASK if follows else Needs.ALL}
         for field, value in (usual | step).items():
             record[field] = numbers.setdefault(value, len(numbers) + 1) if field in FUNCTIONS else value
@@ -182,24 +183,12 @@ class _Assembler:
         """`biases` has a row for each matrix."""
         outputs, inputs = biases.shape[1], experts[0][0][0].shape[1]
         panels, strip_bytes = padded(outputs) // PANEL, kind.strip_bytes(inputs)
-        by_panel = (
-            np.pad(biases, [(0, 0), (0, -outputs % PANEL)]).reshape(len(experts), -1, panels, PANEL).swapaxes(1, 2)
-        )
-        step |= {
-            "op": "matmul",
-            "multiply": f"{kind.name}.multiply",
-            "size": inputs,
-            "outputs": outputs,
-            "panels": panels,
-        }
-        step |= {"strip_bytes": strip_bytes, "quarter_bytes": len(biases) * panels * strip_bytes}
-        self.steps.append(
-            step
-            | {
-                "weight": self.packer.matrices(experts, kind, factor),
-                "bias": self.packer.vector(by_panel) if biases.any() else 0,
-            }
-        )
+        whole = np.pad(biases, [(0, 0), (0, -outputs % PANEL)]).reshape(len(experts), -1, panels, PANEL)
+        step |= {"op": "matmul", "multiply": f"{kind.name}.multiply", "size": inputs, "outputs": outputs}
+        step |= {"panels": panels, "strip_bytes": strip_bytes, "quarter_bytes": len(biases) * panels * strip_bytes}
+        step["weight"] = self.packer.matrices(experts, kind, factor)
+        step["bias"] = self.packer.vector(whole.swapaxes(1, 2)) if biases.any() else 0  # in the order of the panels
+        self.steps.append(step)
 
     def _quantised(self, source: int, factors: Floats, kind: Rounded, grouped: bool) -> int:
         """Where these columns will be once they are rounded."""
@@ -235,4 +224,6 @@ def _rounds_on_the_way(step: Instruction) -> int:
     """How many columns of its result an instruction can round too."""
     if step["op"] == "attend" and not step["latent"] and not step["heads"] // step["kv_heads"] * step["size"] % GROUP:
         return step["heads"] * step["size"]
-    return step["size"] if step["op"] == "norm" else step["outputs"] if step.get("activation") else 0
+    if step["op"] == "norm":
+        return step["size"]
+    return step["outputs"] if step.get("activation") else 0

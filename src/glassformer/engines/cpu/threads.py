@@ -7,7 +7,6 @@ from array import array
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 
 import numpy as np
 
@@ -46,10 +45,12 @@ class _Pool:
         return self.room
 
 
-@cache
+_pools: dict[int, _Pool] = {}  # by process, because threads do not survive a fork
+
+
 def _pool(process: int) -> _Pool:
-    """Keyed by the process, because threads do not survive a fork."""
-    return _Pool()
+    """Of two that are made at once, only one is ever used: helpers read its board after a call has returned."""
+    return _pools.get(process) or _pools.setdefault(process, _Pool())
 
 
 def run(fields: list[int], scratch_floats: int) -> None:

@@ -41,12 +41,8 @@ def write_multiply(module: Any, kind: Format, cpu: InstructionSet) -> None:
         row_bytes = DEPTH * FLOAT if isinstance(kind, Plain) else kind.row_bytes(DEPTH, cpu)
         with write.loop(depth, DEPTH) as first:
             number, inputs = write.udiv(first, I64(DEPTH)), write.least(DEPTH, write.sub(depth, first))
-            operands = (
-                write.offset(x, number, row_bytes),
-                x_step,
-                write.offset(weights, number, kind.strip_bytes(DEPTH)),
-            )
-            part = write, cpu, rows, *operands, strips, strip_step, inputs, out, out_step
+            x, weights = write.offset(x, number, row_bytes), write.offset(weights, number, kind.strip_bytes(DEPTH))
+            part = write, cpu, rows, x, x_step, weights, strips, strip_step, inputs, out, out_step
             (_PlainProduct(*part, kind) if isinstance(kind, Plain) else _RoundedProduct(*part, kind, room)).emit()
 
 
@@ -219,9 +215,8 @@ class _RoundedProduct(_Product):
                 for (column, _, _), scale, total in zip(vectors, scales, totals, strict=True):
                     exact = write.sitofp(cpu.finish(write, write.load(total), kind.is_narrow), x_scale.type)
                     address = write.offset(out, column, FLOAT)
-                    write.write(
-                        address, write.multiply_add(write.fmul(exact, x_scale), scale, write.read(address, F32, lanes))
-                    )
+                    before = write.read(address, F32, lanes)
+                    write.write(address, write.multiply_add(write.fmul(exact, x_scale), scale, before))
 
     def _sums(self, rows: list[Any], groups: list[Any], places: list[Any], unpacked: bool) -> list[list[Any]]:
         """Of one group, for each row and vector."""
@@ -235,20 +230,17 @@ class _RoundedProduct(_Product):
             for group in streams:
                 self.read_ahead(write.offset(group, SCALES_BYTES, 1, turn, turn_bytes), turn_bytes, len(rows))
             # Whichever are fewer, the rows' quads or the weights', stay in registers while the others pass.
-            order, rows_stay = (
-                [*product(range(kind.quads), range(len(rows)), range(len(groups)))],
-                len(rows) < len(groups),
-            )
+            order = [*product(range(kind.quads), range(len(rows)), range(len(groups)))]
+            if len(rows) < len(groups):
+                order.sort(key=itemgetter(2))
             xs: dict[tuple[int, int], Any] = {}
             weights: dict[int, list[Any]] = {}
-            for more, row, vector in sorted(order, key=itemgetter(2)) if rows_stay else order:
+            for more, row, vector in order:
                 if vector not in weights:
                     weights[vector] = self._quads(groups[vector], places[vector], turn, unpacked)
                 if (more, row) not in xs:
                     quad = write.offset(I64(more), turn, kind.quads)
                     xs[more, row] = cpu.read_quad(write, write.offset(rows[row], 2, FLOAT), quad, kind.is_narrow)
-                total = cpu.add_products(
-                    write, write.load(sums[row][vector]), weights[vector][more], xs[more, row], kind.is_narrow
-                )
-                write.store(total, sums[row][vector])
+                total, pair = sums[row][vector], (weights[vector][more], xs[more, row])
+                write.store(cpu.add_products(write, write.load(total), *pair, kind.is_narrow), total)
         return sums
