@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from glassformer.decoding.rules import Job
-from glassformer.decoding.scores import best, check_finite
+from glassformer.decoding.scores import best, highest
 from glassformer.decoding.settings import Settings
 from glassformer.engines.interface import Engine, Floats, Handle
 
@@ -31,10 +31,9 @@ def write_stepwise(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -
 def choose(scores: Floats, settings: Settings, generator: np.random.Generator) -> int:
     """It writes over the scores, since fresh memory is slow."""
     top = scores[likeliest := int(scores.argmax())]  # a NaN counts as the greatest
-    if top == -np.inf:  # everything is ruled out
-        return likeliest
     if not np.isfinite(top):
-        check_finite(top, "logits")
+        highest(scores)  # refuses all but minus infinity, which means that everything is ruled out
+        return likeliest
     if not settings.temperature:
         return likeliest
     tokens = best(scores, settings.top_k) if settings.top_k else None
@@ -72,8 +71,8 @@ def _draw_from_nucleus(odds: Floats, settings: Settings, share: float) -> int:
             rank = int(ends.searchsorted(share * ends[kept - 1], side="right"))
             break
         # The nucleus ends below the floor, so it passes what is needed by less than that. Mostly that settles it.
-        rank, highest = ends.searchsorted([share * needed, share * (needed + floor)], side="right").tolist()
-        if rank == highest < len(ranked) and not settings.min_p:
+        rank, last = ends.searchsorted([share * needed, share * (needed + floor)], side="right").tolist()
+        if rank == last < len(ranked) and not settings.min_p:
             break
     equals = tokens[candidates == ranked[rank]]  # of which the earlier ranks first
     return int(equals[rank - np.count_nonzero(ranked > ranked[rank])])
