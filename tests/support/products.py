@@ -27,7 +27,7 @@ _start: bl test.run
 def cases():
     """x and weights: every height of tile, depths on both sides of a group, and sums as large as they can be."""
     generator = np.random.default_rng(0)
-    for rows, depth in itertools.product([*range(1, 8), 13], [1, 63, 64, 70, 300]):
+    for rows, depth in itertools.product([*range(1, 8), 13, 20], [1, 63, 64, 70, 300]):
         yield [np.float32(generator.integers(-999, 999, (count, depth)) / 256) for count in (rows, PANEL)]
     # Once mixed, these are all alike, or else one pair is huge. Both sides agree, or are opposite.
     for mixed in (np.ones(64), generator.choice([-1, 1], 64), np.arange(64) < 2, np.arange(64) % 4 < 2):

@@ -28,7 +28,9 @@ ModelName = Annotated[
     Option("--model", "-m", metavar="MODEL", help=f"{MODEL_HELP} `glassformer info` lists the defaults."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Engine = Annotated[str, Option(metavar="auto|readable", help="readable runs the formulas as they are written.")]
+Engine = Annotated[
+    str, Option(metavar="auto|readable|graph", help="readable runs the formulas as written. graph is for a GPU.")
+]
 Precision = Annotated[str, Option(metavar="fp32|bf16|int8|int4", help="How the weights are kept.")]
 Draft = Annotated[
     str | None,

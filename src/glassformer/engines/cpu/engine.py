@@ -118,10 +118,8 @@ class CompiledEngine:
     def _run_stack(self, texts: Sequence[PagedText], tokens: Sequence[Ids], *parts: str) -> Floats:
         ids = [token for new in tokens for token in new]
         ready, spans = self._ready(*parts), _extend(texts, tokens)
-        work, positions = (
-            ready.work(len(ids)),
-            [at for text, rows in spans for at in range(text.length - rows, text.length)],
-        )
+        positions = [at for text, rows in spans for at in range(text.length - rows, text.length)]
+        work = ready.work(len(ids))
         self._embeddings[parts[0]].run(ids, positions, work.numbers)
         return ready.run(work, spans)
 
@@ -141,6 +139,7 @@ class CompiledEngine:
             if part not in self._packed:
                 make = partial(assemble, self._program, part, self._weights, self._recipe)
                 if files := self._files:
+                    # int8 has the plain name, so that its file replaces the one that an earlier release left.
                     name = f"{files.folder} {part}" + " int4" * (self._recipe.precision == "int4")
                     make = partial(kept, name, f"{files.stamps} {self._program}", make)
                 self._packed[part] = make()

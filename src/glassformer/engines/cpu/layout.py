@@ -23,7 +23,8 @@ GROUP = 64
 QUAD = 4  # inputs whose weights lie together, since CPUs sum four byte products at once
 SCALES_BYTES = 2 * STRIP  # a strip's group begins with a bf16 scale for each output
 UNPACKED_GROUP_BYTES = CACHE_LINE + GROUP * STRIP
-UNPACKED_BYTES = STRIPS * DEPTH // GROUP * UNPACKED_GROUP_BYTES  # the room that a product may use
+UNPACKED_STRIP_BYTES = DEPTH * STRIP * FLOAT  # enough for any format
+UNPACKED_BYTES = STRIPS * UNPACKED_STRIP_BYTES  # the room that a product may use
 
 
 class Activation(IntEnum):
@@ -162,7 +163,7 @@ def padded(size: int, unit: int = PANEL) -> int:
 
 def head_numbers(head_size: int, latent: int) -> int:
     """In a page: keys [STRIPS, channels, STRIP tokens], then values [strips, tokens, STRIP channels]."""
-    return (head_size + STRIP - 1) // STRIP * STRIP * PANEL * (1 if latent else 2)
+    return padded(head_size, STRIP) * PANEL * (1 if latent else 2)
 
 
 def most_blocks(rows: int, experts: int) -> int:

@@ -1,5 +1,7 @@
 """From a function's name, such as "int4.multiply" or "attend.run", to its address."""
 
+import subprocess
+import sys
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -14,6 +16,7 @@ from glassformer.engines.cpu.products.conversions import write_cache_access, wri
 from glassformer.engines.cpu.products.formats import FORMATS, Format, Plain
 from glassformer.engines.cpu.products.instruction_sets import InstructionSet, instruction_set
 from glassformer.engines.cpu.products.tile import write_multiply
+from glassformer.engines.machine import thread_count
 
 # A file of kernels/ -> the functions in it that are compiled, each by itself.
 _KERNELS = {
@@ -27,6 +30,7 @@ _KERNELS = {
 
 def linked(part: Assembled) -> np.ndarray:
     """Its records, with addresses in place of offsets and of the numbers of functions, which count from 1."""
+    _compile_on_two_cores([*part.functions, "step.run"])
     records, addresses = part.records.copy(), np.array([0, *map(address, part.functions)], np.int64)
     for field in FUNCTIONS:
         records[field] = addresses[records[field]]
@@ -42,6 +46,19 @@ def address(name: str) -> int:
         cpu = instruction_set(machine_code.this_cpu())
         return machine_code.address(unit, function, partial(write_format, FORMATS[unit], cpu))
     return machine_code.address(unit, function, partial(_write_kernel, unit))
+
+
+def _compile_on_two_cores(names: list[str]) -> None:
+    """Numba compiles on one, so a second process takes every other kernel, and leaves it on disk.
+
+    Whatever it does not leave there is compiled here, when it is needed.
+    """
+    missing = [name for name in names if name.endswith(".run") and not machine_code.is_compiled(name.split(".")[0])]
+    if len(aside := missing[1::2]) > 1 and thread_count() > 1 and sys.executable and not hasattr(sys, "frozen"):
+        command = [sys.executable, "-P", "-c", f"from {__name__} import address; [*map(address, {aside})]"]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+            for name in set(names) - set(aside):
+                address(name)
 
 
 def write_format(kind: Format, cpu: InstructionSet) -> Any:

@@ -59,6 +59,10 @@ def address(unit: str, function: str, write: Callable[[], Any]) -> int:
         return _engine().get_function_address(f"{unit}.{function}")
 
 
+def is_compiled(unit: str) -> bool:
+    return unit in _loaded or _kept(unit) is not None
+
+
 def optimised(source: object, cpu: Cpu) -> Any:
     """For code that is written in vectors already, with its loops as they should stay."""
     module, options = llvm.parse_assembly(str(source)), llvm.create_pipeline_tuning_options(speed_level=2)

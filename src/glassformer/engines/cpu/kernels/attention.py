@@ -100,11 +100,8 @@ def _score(step: Step, job: Pass, run: Any, kv_head: int, scratch: int) -> tuple
 
     key_strip = padded(size, STRIP) * STRIP * step.number_bytes
     for first in range(0, keys, PANEL):  # scores = q · kᵀ
-        k, strips = (
-            _keys(step, job, run.page + first // PANEL, kv_head),
-            (min(PANEL, keys - first) + STRIP - 1) // STRIP,
-        )
-        out = scores + first * FLOAT
+        k, out = _keys(step, job, run.page + first // PANEL, kv_head), scores + first * FLOAT
+        strips = (min(PANEL, keys - first) + STRIP - 1) // STRIP
         call(step.multiply, (queries, q, width * FLOAT, k, strips, key_strip, size, out, length * FLOAT, 0))
 
     reach = step.reach

@@ -120,10 +120,8 @@ def prefetch(_typing: Any, address: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (start, count), word, pointer = arguments, ir.IntType(32), ir.IntType(8).as_pointer()
         fetch = declare(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, word, word, word])
-        with cgutils.for_range_slice(builder, start, builder.add(start, count), start.type(layout.CACHE_LINE)) as (
-            line,
-            _,
-        ):
+        lines = start, builder.add(start, count), start.type(layout.CACHE_LINE)
+        with cgutils.for_range_slice(builder, *lines) as (line, _):
             builder.call(fetch, [builder.inttoptr(line, pointer), word(0), word(2), word(1)])  # data, to be read
         return context.get_dummy_value()
 

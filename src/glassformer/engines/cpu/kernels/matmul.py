@@ -13,7 +13,8 @@ from glassformer.engines.cpu.layout import (
     UNPACKED_BYTES,
 )
 
-_PANEL_BYTES = PANEL * FLOAT
+# Numba would compile a helper a second time for an argument that is a plain constant.
+_PANEL, _PANEL_BYTES = np.int64(PANEL), np.int64(PANEL * FLOAT)
 
 
 def matmul(step: Step, job: Pass, task: int, scratch: int) -> None:
@@ -56,9 +57,9 @@ def _multiply(
     step: Step, job: Pass, rows: int, x: int, x_step: int, panel: int, out: int, out_step: int, room: int
 ) -> None:
     for row in range(0 if step.add else rows):
-        clear(out + row * out_step, PANEL)
+        clear(out + row * out_step, _PANEL)
     for row in range(rows if step.bias else 0):
-        add_scaled(step.bias + panel * _PANEL_BYTES, out + row * out_step, PANEL, np.float32(1))
+        add_scaled(step.bias + panel * _PANEL_BYTES, out + row * out_step, _PANEL, np.float32(1))
     weights = step.weight + panel * step.strip_bytes
     if rows:
         call(step.multiply, (rows, x, x_step, weights, STRIPS, step.quarter_bytes, step.size, out, out_step, room))

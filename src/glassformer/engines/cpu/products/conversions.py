@@ -46,7 +46,7 @@ def _spread(write: Vectors, x: Any) -> Any:
 
 
 def _scale(write: Vectors, x: Any, kind: Rounded) -> Any:
-    sizes = write.view(write.size_of(x), I32)  # as bits, a NaN is the largest
+    sizes = write.view(write.built_in(f"fabs.v{GROUP}f32", x.type, x), I32)  # as bits, a NaN is the largest
     largest = write.bitcast(write.built_in(f"vector.reduce.smax.v{GROUP}i32", I32, sizes), F32)
     scale = write.fmul(largest, F32(1 / kind.x_reach))
     if kind.is_narrow:

@@ -1,6 +1,6 @@
 """The innermost loops of every matrix product: a few rows times a few strips, summed in registers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
@@ -18,10 +18,10 @@ from glassformer.engines.cpu.layout import (
     SCALES_BYTES,
     STRIP,
     STRIPS,
-    UNPACKED_BYTES,
     UNPACKED_GROUP_BYTES,
+    UNPACKED_STRIP_BYTES,
 )
-from glassformer.engines.cpu.products.formats import Format, Plain, Rounded
+from glassformer.engines.cpu.products.formats import BF16, FP32, Format, Plain, Rounded
 from glassformer.engines.cpu.products.instruction_sets import InstructionSet
 from glassformer.engines.cpu.products.vectors import F32, I32, I64, Vectors, function
 
@@ -33,8 +33,8 @@ _READ_AHEAD = 1024  # bytes, in each strip
 def write_multiply(module: Any, kind: Format, cpu: InstructionSet) -> None:
     """multiply(rows, x, x_step, weights, strips, strip_step, depth, out, out_step, room)
 
-    out[rows, strips · STRIP] += x[rows, depth] @ weights. Steps are in bytes. A rounded format takes rounded rows, a
-    whole panel, and UNPACKED_BYTES of room.
+    out[rows, strips · STRIP] += x[rows, depth] @ weights. Steps are in bytes. A rounded format takes rounded rows.
+    Those formats and bf16 take a whole panel, and UNPACKED_BYTES of room.
     """
     with function(module, "multiply", 10) as write:
         rows, x, x_step, weights, strips, strip_step, depth, out, out_step, room = write.function.args
@@ -42,8 +42,8 @@ def write_multiply(module: Any, kind: Format, cpu: InstructionSet) -> None:
         with write.loop(depth, DEPTH) as first:
             number, inputs = write.udiv(first, I64(DEPTH)), write.least(DEPTH, write.sub(depth, first))
             x, weights = write.offset(x, number, row_bytes), write.offset(weights, number, kind.strip_bytes(DEPTH))
-            part = write, cpu, rows, x, x_step, weights, strips, strip_step, inputs, out, out_step
-            (_PlainProduct(*part, kind) if isinstance(kind, Plain) else _RoundedProduct(*part, kind, room)).emit()
+            part = write, cpu, rows, x, x_step, weights, strips, strip_step, inputs, out, out_step, room
+            (_PlainProduct(*part, kind) if isinstance(kind, Plain) else _RoundedProduct(*part, kind)).emit()
 
 
 @dataclass
@@ -61,21 +61,32 @@ class _Product:
     depth: Any
     out: Any
     out_step: Any
+    room: Any
 
     @property
     def tile_rows(self) -> int:
         return TILE_ROWS
 
-    def tiles(self, start: Any = 0) -> Iterator[tuple[list[Any], list[Any]]]:
-        """Loops over the rows. The caller writes the code for each height, given the addresses of x and out."""
-        write, most = self.write, self.tile_rows
+    def tiles(self, unpack: Callable[[], None] | None) -> Iterator[tuple[list[Any], list[Any], bool]]:
+        """Loops over the rows. The caller writes the code for each height, given the addresses of x and out.
+
+        For many rows, `unpack` first puts the weights into the room. The third value says to read them there.
+        """
+        write, most, start = self.write, self.tile_rows, I64(0)
+        if unpack:
+            is_many = write.icmp_signed(">", self.rows, I64(3 * TILE_ROWS))
+            start = write.select(is_many, write.sub(self.rows, write.urem(self.rows, I64(TILE_ROWS))), start)
+            with write.if_then(is_many):
+                unpack()
+                with write.loop(start, TILE_ROWS) as row:
+                    yield *self.addresses(row, TILE_ROWS), True
         with write.loop(self.rows, most, start) as row:
             done = write.append_basic_block()
             switch = write.switch(write.least(most, write.sub(self.rows, row)), done)
             for height in range(1, most + 1):
                 write.position_at_end(write.append_basic_block())
                 switch.add_case(I64(height), write.block)
-                yield self.addresses(row, height)
+                yield *self.addresses(row, height), False
                 write.branch(done)
             write.position_at_end(done)
 
@@ -119,23 +130,36 @@ class _PlainProduct(_Product):
     def emit(self) -> None:
         write, lanes = self.write, self.cpu.float_lanes
         end = write.mul(self.strips, I64(STRIP))
-        for xs, outs in self.tiles():
+        for xs, outs, unpacked in self.tiles(self._widen if self.kind is BF16 else None):
             width = self.widest(len(xs), lanes, spare=1)
             whole = write.and_(end, I64(-width))
-            self._add(xs, outs, 0, whole, width)
+            self._add(xs, outs, 0, whole, width, unpacked)
             if width > STRIP:  # attention may have fewer strips than a panel
-                self._add(xs, outs, whole, end, STRIP)
+                self._add(xs, outs, whole, end, STRIP, unpacked)
 
-    def _add(self, xs: list[Any], outs: list[Any], start: Any, end: Any, width: int) -> None:
-        write, lanes, size = self.write, self.cpu.float_lanes, self.kind.dtype.itemsize
+    def _at(self, strip: Any, index: Any, place: Any, unpacked: bool) -> Any:
+        """The address of a weight."""
+        start, step = (self.room, UNPACKED_STRIP_BYTES) if unpacked else (self.weights, self.strip_step)
+        size = FLOAT if unpacked else self.kind.dtype.itemsize
+        return self.write.offset(start, strip, step, index, STRIP * size, place, size)
+
+    def _widen(self) -> None:
+        with self.write.loop(self.depth) as index:
+            for strip in range(STRIPS):
+                source, target = (self._at(strip, index, 0, unpacked) for unpacked in (False, True))
+                self.read_ahead(source, self.kind.strip_bytes(1), TILE_ROWS)
+                self.write.write(target, self.kind.read(self.write, source, STRIP))
+
+    def _add(self, xs: list[Any], outs: list[Any], start: Any, end: Any, width: int, unpacked: bool) -> None:
+        write, lanes = self.write, self.cpu.float_lanes
         with self.columns(start, end, width, lanes) as vectors:
             sums = [[write.variable(ir.VectorType(F32, lanes)(None)) for _ in vectors] for _ in xs]
-            starts = [write.offset(self.weights, strip, self.strip_step, place, size) for _, strip, place in vectors]
             with write.loop(self.depth) as index:
-                places = [write.offset(start, index, STRIP * size) for start in starts]
-                for address in places[:: STRIP // lanes]:
-                    self.read_ahead(address, STRIP * size, len(xs))
-                weights = [self.kind.read(write, address, lanes) for address in places]
+                for _, strip, place in vectors[:: STRIP // lanes]:  # once unpacked, ask for the next part
+                    ahead = self._at(strip, write.offset(index, DEPTH * unpacked, 1), place, unpacked=False)
+                    self.read_ahead(ahead, self.kind.strip_bytes(1), len(xs))
+                read = (FP32 if unpacked else self.kind).read
+                weights = [read(write, self._at(strip, index, place, unpacked), lanes) for _, strip, place in vectors]
                 for x, totals in zip(xs, sums, strict=True):
                     number = write.repeat(write.read(write.offset(x, index, FLOAT), F32), lanes)
                     for weight, total in zip(weights, totals, strict=True):
@@ -151,7 +175,6 @@ class _RoundedProduct(_Product):
     """A group's products are summed as integers, exactly and so alike in any tile, and then scaled."""
 
     kind: Rounded
-    room: Any
 
     @property
     def tile_rows(self) -> int:
@@ -159,23 +182,14 @@ class _RoundedProduct(_Product):
         return 4 if self.cpu.registers == 16 and self.cpu.widens(self.kind.is_narrow) else TILE_ROWS
 
     def emit(self) -> None:
-        write, unpacked_rows = self.write, I64(0)
-        if self.kind.bits < 8:  # for many rows, the weights are unpacked once
-            whole_tiles = write.sub(self.rows, write.urem(self.rows, I64(TILE_ROWS)))
-            is_many = write.icmp_signed(">", self.rows, I64(3 * TILE_ROWS))
-            unpacked_rows = write.select(is_many, whole_tiles, I64(0))
-            with write.if_then(is_many):
-                self._unpack()
-                with write.loop(whole_tiles, TILE_ROWS) as row:
-                    self._add(*self.addresses(row, TILE_ROWS), unpacked=True)
-        for xs, outs in self.tiles(unpacked_rows):
-            self._add(xs, outs, unpacked=False)
+        for tile in self.tiles(self._unpack if self.kind.bits < 8 else None):
+            self._add(*tile)
 
     def _group(self, group: Any, strip: Any, unpacked: bool) -> Any:
         """Where a group's scales are. Its weights follow."""
         if not unpacked:
             return self.write.offset(self.weights, strip, self.strip_step, group, self.kind.strip_bytes(GROUP))
-        steps = strip, UNPACKED_BYTES // STRIPS, group, UNPACKED_GROUP_BYTES
+        steps = strip, DEPTH // GROUP * UNPACKED_GROUP_BYTES, group, UNPACKED_GROUP_BYTES
         return self.write.offset(self.room, *steps, CACHE_LINE - SCALES_BYTES, 1)
 
     def _quads(self, group: Any, place: Any, turn: Any, unpacked: bool) -> list[Any]:

@@ -92,9 +92,6 @@ class Vectors(ir.IRBuilder):
     def multiply_add(self, first: Any, second: Any, total: Any) -> Any:
         return self.built_in(f"fmuladd.v{total.type.count}f32", total.type, first, second, total)
 
-    def size_of(self, x: Any) -> Any:
-        return self.built_in(f"fabs.v{x.type.count}f32", x.type, x)
-
     def prefetch(self, address: Any, size: int, locality: int) -> None:
         """Ask for these bytes: to use once (locality 0), or to keep in the second cache (2) or the first (3)."""
         for line in range(0, size, CACHE_LINE):
