@@ -40,6 +40,7 @@ test-full: test
 lint: install node_modules
 	npx biome check
 	npx tsc
+	cmp node_modules/@huggingface/tokenizers/dist/tokenizers.min.mjs src/glassformer/page/scripts/vendor/tokenizers.js
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -8,7 +8,7 @@ from pathlib import Path
 import glassformer as gf
 
 PACKAGE = Path(gf.__file__).parent
-ROOMS = ["core", "widgets", "explorer", "course"]
+ROOMS = ["vendor", "core", "engine", "worker", "widgets", "explorer", "course"]
 
 
 def test_the_pages_imports_point_downwards_and_form_no_ring():

@@ -14,9 +14,10 @@ from urllib.parse import urlsplit
 import pytest
 
 import glassformer as gf
+from glassformer.lessons.course import open_models
 from glassformer.server.hosting import listen
 from glassformer.server.limits import LIMITS, Refusal
-from glassformer.server.runs import Run, Runs, open_models
+from glassformer.server.runs import Run, Runs
 from support.browser import ask, serving
 
 RUN = {"model": "tiny", "text": "The cat sat"}

@@ -91,7 +91,7 @@ class Visit:
     def __exit__(self, kind, *_):
         self.page.close()
         if kind is None:
-            own = ("data:", self.address.partition("?")[0].removesuffix("lessons"))
+            own = ("data:", "blob:", self.address.partition("?")[0].removesuffix("lessons").removesuffix("index.html"))
             assert (self.errors, [url for url in self.requests if not url.startswith(own)]) == ([], [])
 
     def settle(self):

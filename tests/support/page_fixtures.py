@@ -3,7 +3,7 @@
 import pytest
 
 import glassformer as gf
-from glassformer.server.runs import open_models
+from glassformer.lessons.course import open_models
 from support.browser import chromium, serving
 from support.tiny import edit_weights
 

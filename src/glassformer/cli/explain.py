@@ -14,6 +14,7 @@ from glassformer.errors import GlassformerError
 
 if TYPE_CHECKING:
     from glassformer.explain.explanation import Explanation
+    from glassformer.explain.trace import Trace
 
 SHOWN_KEYS = 30  # of a longer text, the heaviest
 SHOWN_CHANNELS = 6
@@ -42,22 +43,28 @@ def explain(
     keep: Annotated[
         list[str] | None, Option(metavar="PATTERN", help="Only these taps go into a page. May be repeated.")
     ] = None,
+    live: Annotated[
+        bool | None,
+        Option("--live/--recorded", help="Whether a page holds the model, and takes any text. Left out: if it fits."),
+    ] = None,
     json: Json = False,
     engine: Engine = "auto",
     device: Device = "auto",
 ) -> None:
     """Show where a word looks, and the arithmetic behind it."""
     from glassformer.explain import explanation
-    from glassformer.explain.drawing import draw
     from glassformer.explain.query_token import choose_focus
     from glassformer.tasks.prediction import standard_masks
 
-    if output is None and (compare or keep or figure != "lines" or language or not words):
+    if output is None and (compare or keep or figure != "lines" or language or not words or live is not None):
         raise GlassformerError(
-            "--compare, --keep, --figure, --language and --tokens are for a file. Name one with -o, such as page.html."
+            "--compare, --keep, --figure, --language, --tokens, --live and --recorded are for a file. "
+            "Name one with -o, such as page.html."
         )
     if output is not None and json:
         raise GlassformerError("Give -o or --json, not both.")
+    if live and keep:
+        raise GlassformerError("A live page works out every tap. Leave out --keep, or --live.")
     wanted = _taps_for(output, keep)
     texts = read_texts(text, None)
     loaded = ModelFlags(model, engine, device=device).open("explain", texts)
@@ -67,17 +74,8 @@ def explain(
     if output is not None:
         other = None if compare is None else loaded.trace(typed(compare), keep=taps)
         selection: dict[str, Any] = {"word": word, "position": position, "to": to, "layer": layer, "head": head}
-        draw(
-            trace,
-            output,
-            attention=attention,
-            figure=figure,
-            compare=other,
-            language=language,
-            words=words,
-            **selection,
-        )
-        notice(f"Wrote {output}.")
+        selection |= {"attention": attention, "figure": figure, "compare": other, "language": language, "words": words}
+        _write(trace, output, False if keep or (target and not live) else live, selection)
         return
     focus = choose_focus(trace, word, position, attention)
     found = explanation.explain(trace, focus, to=to, layer=layer, head=head)
@@ -89,6 +87,20 @@ def explain(
     _print_heads(found)
     _print_softmax(found)
     _print_product(found)
+
+
+def _write(trace: "Trace", output: Path, live: bool | None, options: dict[str, Any]) -> None:
+    from glassformer.explain.drawing import check_format, draw
+    from glassformer.explain.page_model import CannotRunInPage
+
+    try:
+        draw(trace, output, live=check_format(output) == ".html" if live is None else live, **options)
+    except CannotRunInPage as error:
+        if live:
+            raise
+        notice(f"{error} The page holds this text's numbers alone.")
+        draw(trace, output, **options)
+    notice(f"Wrote {output}.")
 
 
 def _taps_for(output: Path | None, keep: list[str] | None) -> Sequence[str]:

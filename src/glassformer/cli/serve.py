@@ -27,10 +27,11 @@ def serve(
     device: Device = "auto",
 ) -> None:
     """Open the explorer, a page with every number behind a model's answer, and the lessons."""
+    from glassformer.lessons.course import open_models
     from glassformer.lessons.markdown import read_lessons
     from glassformer.server import hosting
     from glassformer.server.lessons import check_lessons
-    from glassformer.server.runs import Runs, open_models
+    from glassformer.server.runs import Runs
 
     def announce(link: str) -> None:
         notice("Open this link in a browser. Ctrl-C stops the server.")

@@ -27,6 +27,15 @@ there, and a matmul then lists the weights of all its `experts`, of which each r
     group     sorts the second array's rows by expert, and notes each one's place after the choices
     dispatch  the row's source is copied to target in each of its places
     combine   target += scale · the sum of source in each of its places, by weight
+
+The taps have the names that nn/ gives them. They change no result, so an engine that shows nothing runs `untapped`:
+
+    tap         names `size` columns at source, or so many for each of `heads`
+    tap_latent  names the keys and the values that `weight` would make of the latent and the shared key at source
+
+What never lies in columns is named by a field of its instruction: `tap` is what it makes, before that is scaled or
+added to the stream, and `combine` counts in what a shared expert has added under the same name. In `attend`, `tap` and
+`stack_tap` begin the names of its tables. In `waves`, `angles_tap` names the angles.
 """
 
 from typing import Any, NamedTuple
@@ -84,6 +93,11 @@ def write_program(plan: Plan) -> Program:
     return Program(parts, plan.head.pooling, plan.head.pad_token)
 
 
+def untapped(instructions: list[Instruction]) -> list[Instruction]:
+    steps = (step for step in instructions if not step["op"].startswith("tap"))
+    return [{field: value for field, value in step.items() if not field.endswith("tap")} for step in steps]
+
+
 def _aligned(columns: int) -> int:
     return columns + -columns % ALIGNMENT
 
@@ -104,6 +118,9 @@ class _Writer:
     def emit(self, op: str, **fields: Any) -> None:
         self.instructions.append({"op": op, **fields})
 
+    def tap(self, name: str, source: int, size: int, **heads: int) -> None:
+        self.emit("tap", tap=name, source=source, size=size, **heads)
+
     def linear(self, layers: list[LinearPlan], source: int, target: int, **options: Any) -> None:
         weights = [f"{layer.name}.weight" for layer in layers]
         biases = [f"{layer.name}.bias" if layer.bias else None for layer in layers]
@@ -122,6 +139,10 @@ class _Writer:
             sizes = {"size": norm.size, "heads": heads}
             self.emit("norm", source=source, target=target, eps=norm.eps, centre=centre, **sizes, **tensors)
 
+    def tap_keys_and_values(self, name: str, keys: int, slot: Slot) -> None:
+        self.tap(f"{name}.k", keys, slot.size, heads=slot.kv_heads)
+        self.tap(f"{name}.v", keys + slot.kv_heads * slot.size, slot.size, heads=slot.kv_heads)
+
     def store(self, slot: Slot, keys: int, reuse: bool = False) -> int:
         """Returns the slot. With `reuse`, an earlier one of the same shape will do."""
         if not (reuse and self.slots[-1:] == [slot]):
@@ -139,22 +160,26 @@ class _StackWriter(_Writer):
     def __init__(self, stack: StackPlan) -> None:
         super().__init__(stack.tokens.width)
         self.stack, self.residual_scale = stack, 1.0
+        self.name: str = stack.name  # how the taps of the sublayer that is being written begin
         self.angles = self.reserve(2 * len(stack.frequencies) * (stack.position_code == "rotary"))
         self.normed = self.reserve(stack.tokens.width)
 
     def write(self) -> Part:
-        stack, x, lasting = self.stack, self.x, self.taken
+        stack, x, width, lasting = self.stack, self.x, self.stack.tokens.width, self.taken
         self._embed()
         for layer, block in enumerate(stack.blocks):
             self.residual_scale = block.residual_scale
             sublayers: dict[str, Any] = {**block.attentions, "ffn": block.ffn}
             for kind, sublayer in sublayers.items():
+                self.name = f"{stack.name}.{layer}.{kind}"
                 source = self.normed if block.norm_place == "pre" else x
                 if block.norm_place == "pre":
                     self.norm(sublayer.norm, x, source)
                 match sublayer:
                     case FeedForwardPlan():
-                        self._add(sublayer.down, self._hidden(sublayer, source))
+                        hidden = self._hidden(sublayer, source)
+                        self.tap(f"{self.name}.hidden", hidden, sublayer.up.outputs)
+                        self._add(sublayer.down, hidden)
                     case MixturePlan():
                         self._mixture(sublayer, source)
                     case LatentAttentionPlan():
@@ -165,31 +190,38 @@ class _StackWriter(_Writer):
                         self._cross_attention(sublayer, source, layer)
                 if block.norm_place == "post":
                     self.norm(sublayer.norm, x, x)
+                self.tap(f"{stack.name}.{layer}.output" if kind == "ffn" else f"{self.name}.residual", x, width)
                 self.taken = lasting  # the next sublayer uses the same columns
         self.norm(stack.output_norm, x, x)
-        return self.finish(x, stack.tokens.width)
+        self.tap(f"{stack.name}.output", x, width)
+        return self.finish(x, width)
 
     def _embed(self) -> None:
         stack, into_x = self.stack, {"target": self.x, "size": self.stack.tokens.width}
-        self.emit("look_up", table=f"{stack.tokens.name}.weight", by="token", scale=stack.embedding_scale, **into_x)
-        for table, by, offset in ((stack.segments, "segment", 0), (stack.positions, "position", stack.position_offset)):
-            if table:
-                self.emit("look_up", table=f"{table.name}.weight", by=by, offset=offset, add=True, **into_x)
+        tokens = {"table": f"{stack.tokens.name}.weight", "scale": stack.embedding_scale, "tap": f"{stack.name}.tokens"}
+        code = into_x | {"add": True, "tap": f"{stack.name}.positions"}
+        self.emit("look_up", by="token", **tokens, **into_x)
+        if stack.segments:
+            self.emit("look_up", by="segment", table=f"{stack.segments.name}.weight", add=True, **into_x)
+        if stack.positions:
+            table = f"{stack.positions.name}.weight"
+            self.emit("look_up", by="position", table=table, offset=stack.position_offset, **code)
         if stack.position_code == "sinusoidal":
-            self.emit("waves", frequencies=stack.frequencies, add=True, **into_x)
+            self.emit("waves", frequencies=stack.frequencies, **code)
         if rotary := stack.blocks[0].attentions["self"].rotary:
-            self.emit("waves", frequencies=stack.frequencies, scale=rotary.gain, target=self.angles, size=rotary.size)
+            angles = {"target": self.angles, "size": rotary.size, "angles_tap": f"{stack.name}.angles"}
+            self.emit("waves", frequencies=stack.frequencies, scale=rotary.gain, **angles)
         self.norm(stack.input_norm, self.x, self.x)
+        self.tap(f"{stack.name}.input", self.x, stack.tokens.width)
 
     def _add(self, layer: LinearPlan, source: int, **gate: Any) -> None:
         """The residual connection."""
         if self.residual_scale == 1 and not gate:
-            self.linear([layer], source, self.x, add=True)
+            self.linear([layer], source, self.x, add=True, tap=f"{self.name}.output")
             return
         self.linear([layer], source, self.normed)
-        self.emit(
-            "scale", source=self.normed, target=self.x, size=layer.outputs, scale=self.residual_scale, add=True, **gate
-        )
+        into_x = {"target": self.x, "size": layer.outputs, "add": True, "tap": f"{self.name}.output"}
+        self.emit("scale", source=self.normed, scale=self.residual_scale, **into_x, **gate)
 
     def _self_attention(self, attention: AttentionPlan, source: int) -> None:
         stack, slot = self.stack, Slot(attention.kv_heads, attention.head_size)
@@ -198,14 +230,22 @@ class _StackWriter(_Writer):
         self.norm(attention.query_norm, q, q, attention.heads)
         self.norm(attention.key_norm, k, k, slot.kv_heads)
         self._rotate(attention.rotary, q, slot.size, attention.heads + slot.kv_heads)
+        self.tap_keys_and_values(self.name, k, slot)
         number = self.store(slot, k, reuse=not stack.causal)  # an encoder needs a layer's keys only in that layer
         bias = {"bias": f"{stack.relative_bias.name}.weight", "buckets": stack.buckets} if stack.relative_bias else {}
-        self._add(attention.output, self._attend(attention, q, slot, slot=number, causal=stack.causal, **bias))
+        self._gather(attention, q, slot, slot=number, causal=stack.causal, stack_tap=stack.name, **bias)
 
     def _cross_attention(self, attention: AttentionPlan, source: int, layer: int) -> None:
         q, slot = self.project([attention.query], source), Slot(attention.kv_heads, attention.head_size)
         self.norm(attention.query_norm, q, q, attention.heads)
-        self._add(attention.output, self._attend(attention, q, slot, slot=layer, cross=True))
+        self._gather(attention, q, slot, slot=layer, cross=True)
+
+    def _gather(self, attention: AttentionPlan, q: int, cached: Slot, **fields: Any) -> None:
+        """From the queries to the stream."""
+        self.tap(f"{self.name}.q", q, cached.size, heads=attention.heads)
+        mixed = self._attend(attention, q, cached, **fields)
+        self.tap(f"{self.name}.mixed", mixed, cached.size, heads=attention.heads)
+        self._add(attention.output, mixed)
 
     def _latent_attention(self, attention: LatentAttentionPlan, source: int) -> None:
         heads, causal, first = attention.heads, self.stack.causal, attention.query_down or attention.query
@@ -216,15 +256,19 @@ class _StackWriter(_Writer):
             self.norm(attention.query_norm, q, q)
             q = self.project([attention.query], q)
         self._rotate(attention.rotary, q, attention.head_size, heads)
+        self.tap(f"{self.name}.q", q, attention.head_size, heads=heads)
         self.norm(attention.latent_norm, key, key)
+        self.tap(f"{self.name}.latent", key, slot.latent)
         self._rotate(attention.rotary, key, slot.size, 1)
         number = self.store(slot, key, reuse=not causal)
 
         kv_up = {"weight": f"{attention.kv_up.name}.weight", "heads": heads, "value_size": attention.value_size}
         absorbed, values = (self.reserve(heads * size + ALIGNMENT) for size in (slot.size, attention.value_size))
+        self.emit("tap_latent", tap=self.name, source=key, turned=attention.rotary.size, **kv_up)
         self.emit("absorb", source=q, target=absorbed, turned=attention.rotary.size, **kv_up)
-        mixed = self._attend(attention, absorbed, slot, slot=number, causal=causal)
+        mixed = self._attend(attention, absorbed, slot, slot=number, causal=causal, stack_tap=self.stack.name)
         self.emit("expand", source=mixed, target=values, **kv_up)
+        self.tap(f"{self.name}.mixed", values, attention.value_size, heads=heads)
         self._add(attention.output, values)
 
     def _rotate(self, rotary: RotaryPlan | None, target: int, size: int, heads: int) -> None:
@@ -234,9 +278,8 @@ class _StackWriter(_Writer):
 
     def _attend(self, attention: AnyAttentionPlan, q: int, cached: Slot, **fields: Any) -> int:
         mixed = self.reserve(attention.heads * (cached.latent or cached.size))
-        self.emit(
-            "attend", source=q, target=mixed, scale=attention.scale, heads=attention.heads, **cached._asdict(), **fields
-        )
+        fields |= cached._asdict() | {"scale": attention.scale, "heads": attention.heads, "tap": self.name}
+        self.emit("attend", source=q, target=mixed, **fields)
         return mixed
 
     def _hidden(self, ffn: FeedForwardPlan, source: int) -> int:
@@ -255,7 +298,9 @@ class _StackWriter(_Writer):
         logits = self.project([mixture.router, *filter(None, [mixture.shared_gate])], source, exact=True)
         choices = {"choices": self.reserve(3 * routing.active), "active": routing.active}
         bias = mixture.balancing_bias.name if mixture.balancing_bias else None
-        self.emit("route", source=logits, experts=len(experts), bias=bias, **routing._asdict() | choices)
+        self.tap(f"{self.name}.router", logits, len(experts))
+        how = routing._asdict() | choices | {"tap": f"{self.name}.routing"}
+        self.emit("route", source=logits, experts=len(experts), bias=bias, **how)
         self.emit("group", experts=len(experts), **choices)
 
         vector, hidden = 0, _aligned(width)  # the columns of the experts' array
@@ -271,7 +316,8 @@ class _StackWriter(_Writer):
         if mixture.shared:
             gate = {"gated": True, "gate": logits + len(experts)} if mixture.shared_gate else {}
             self._add(mixture.shared.down, self._hidden(mixture.shared, source), **gate)
-        self.emit("combine", source=vector, target=self.x, size=width, scale=self.residual_scale, **choices)
+        into_x = {"target": self.x, "size": width, "tap": f"{self.name}.output"}
+        self.emit("combine", source=vector, scale=self.residual_scale, **into_x, **choices)
 
 
 def _widening(ffn: FeedForwardPlan) -> list[LinearPlan]:
@@ -282,11 +328,13 @@ def _write_memory(decoder: StackPlan) -> Part:
     """The encoder's output -> every decoder layer's cross-attention keys and values, in the cache."""
     writer, attentions = _Writer(decoder.tokens.width), [block.attentions["cross"] for block in decoder.blocks]
     keys = writer.reserve(max(one.cached for one in attentions))
-    for attention in attentions:
+    for layer, attention in enumerate(attentions):
         assert isinstance(attention, AttentionPlan)
         writer.linear([attention.key, attention.value], writer.x, keys)
         writer.norm(attention.key_norm, keys, keys, attention.kv_heads)
-        writer.store(Slot(attention.kv_heads, attention.head_size), keys)
+        slot = Slot(attention.kv_heads, attention.head_size)
+        writer.tap_keys_and_values(f"{decoder.name}.{layer}.cross", keys, slot)
+        writer.store(slot, keys)
     return writer.finish(writer.x, 0)
 
 

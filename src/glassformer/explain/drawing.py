@@ -10,11 +10,13 @@ from glassformer.explain import page_data
 from glassformer.explain.captions import CAPTIONS, languages_for
 from glassformer.explain.grid import Grid
 from glassformer.explain.lens import Lens
+from glassformer.explain.listing import LIMITS
+from glassformer.explain.page_model import CannotRunInPage, carry, check_runs_in_page, most_tokens
 from glassformer.explain.patching import Patching
 from glassformer.explain.query_token import asking_stack, attentions, choose_focus, find_tokens, views_of
 from glassformer.explain.selection import Selection, select
-from glassformer.explain.trace import Trace
-from glassformer.page.document import document
+from glassformer.explain.trace import Origin, Trace
+from glassformer.page.document import Parts, document
 from glassformer.text.printable import printable
 
 MOST_PAGE_BYTES = 50 * 10**6
@@ -43,17 +45,21 @@ def draw(
     compare: Trace | None = None,
     language: str | None = None,
     words: bool = True,
+    live: bool = False,
 ) -> None:
     """Write a page (.html) or a figure (.svg, .png), which shows "lines" or a "heat" map.
 
     The other options choose what is shown first, as for `glassformer explain`. `compare` goes beside it.
     A figure's `language` is "en" or "zh", or that of the text. It shows whole `words`, or else tokens.
+    A `live` page holds the model itself, which must be small, and takes any text.
     A lens or a patching result is drawn as a table of colours, and takes only a language.
     """
     suffix = check_format(path := Path(path).expanduser())
     check_choice("The figure", figure, ("lines", "heat"))
     if language is not None:
         check_choice("The language", language, CAPTIONS)
+    if live and (suffix != ".html" or isinstance(trace, Lens | Patching)):
+        raise GlassformerError("Only the page of a trace can be live. Name a file that ends in .html.")
     if isinstance(trace, Lens | Patching):
         if not words or any(option is not None for option in (word, position, to, layer, head, attention, compare)):
             raise GlassformerError("A lens or a patching result is drawn whole. Give it no option but the language.")
@@ -69,7 +75,7 @@ def draw(
     if suffix == ".html":
         if language is not None or not words:
             raise GlassformerError("A page's reader chooses its language, and words or tokens. Leave those out.")
-        content = _page(panels, MOST_PAGE_BYTES).encode()
+        content = (_live_page(panels) if live else _page(panels, MOST_PAGE_BYTES)).encode()
     else:
         from glassformer.explain.figures import render  # matplotlib takes a while to import
 
@@ -125,5 +131,42 @@ def _page(panels: list[tuple[Trace, Selection]], most_bytes: int) -> str:
             "(in Python, trace's keep): '*.weights' keeps only the attention, '*.0.*' only layer 0."
         )
     content = [page_data.saved(*panel, names) for panel, names in zip(panels, taps, strict=True)]
-    text = printable(" ".join(next(iter(panels[0][0].texts.values())).split())[:40])
-    return document("explorer", content, f"{text} · {content[0]['scene']['model']} · Glassformer")
+    return document("explorer", content, _title(panels[0][0]))
+
+
+def _live_page(panels: list[tuple[Trace, Selection]]) -> str:
+    """It holds no trace. It works that out again, and opens with the same choices."""
+    origins: dict[str, Origin] = {}
+    runs = []
+    for trace, _ in panels:
+        name = page_data.short_name(trace.origin.name)
+        name += " (2)" * (origins.get(name, trace.origin).network is not trace.origin.network)
+        origins[name] = trace.origin
+        runs.append((name, _text_to_run_again(trace)))
+    chosen, parts = panels[0][1], Parts()
+    start = dict(zip(("model", "text", "otherModel", "otherText"), sum(runs, ()), strict=False))
+    start |= page_data.describe_choices(chosen) | {"attention": chosen.focus.view}
+    models = carry(origins, parts) | {"start": start}
+    return document("explorer", title=_title(panels[0][0]), models=models, parts=parts)
+
+
+def _text_to_run_again(trace: Trace) -> str:
+    checkpoint, text = trace.origin.checkpoint, next(iter(trace.texts.values()))
+    check_runs_in_page(trace.origin.name, checkpoint)
+    ids, *written = (tokens.ids for tokens in trace.tokens.values())
+    is_as_typed = checkpoint.tokenizers.source.ids(text) == ids + checkpoint.closing_tokens
+    if trace.edited or trace.writer != "model" or not is_as_typed:
+        raise CannotRunInPage("A live page runs a plain text, and this trace has edits, a target or its own tokens.")
+    for amount, limit, unit in (
+        (len(text), LIMITS["characters"], "characters"),
+        (len(ids), most_tokens(trace.plan), "tokens"),
+        *((len(own), min(LIMITS["written"], most_tokens(trace.plan)), "written tokens") for own in written),
+    ):
+        if amount > limit:
+            raise CannotRunInPage(f"The text has {amount:,} {unit}, and a live page takes {limit:,}.")
+    return text
+
+
+def _title(trace: Trace) -> str:
+    text = printable(" ".join(next(iter(trace.texts.values())).split())[:40])
+    return f"{text} · {page_data.short_name(trace.origin.name)} · Glassformer"

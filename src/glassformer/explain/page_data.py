@@ -15,8 +15,8 @@ from glassformer.explain.answers import TEMPERATURES, TOP_PS, logits_at, read_an
 from glassformer.explain.query_token import Focus, asking_stack, attentions, choose_focus, focus_at, views_of
 from glassformer.explain.ranking import plain_patterns, score_surprise
 from glassformer.explain.selection import Selection, select
-from glassformer.explain.trace import Trace
-from glassformer.plan import MixturePlan, StackName
+from glassformer.explain.trace import Origin, Trace
+from glassformer.plan import MixturePlan, Plan, StackName
 from glassformer.tasks.prediction import candidates
 from glassformer.text.printable import printable
 from glassformer.text.tokenizer import Tokens
@@ -41,21 +41,45 @@ def describe(trace: Trace, chosen: Selection) -> Plain:
         sides["written"] = written_side(trace)
     focuses = [choose_focus(trace, None, None, view) for view in views_of(plan)]
     starts = [chosen if one.view == chosen.focus.view else select(trace, one) for one in focuses if one.layers(trace)]
-    first, modules = next(iter(trace.tokens)), dict(trace.origin.network.named_modules())
-    return {
-        "model": short_name(trace.origin.name),
-        "spec": asdict(trace.spec) | {"kind": plan.kind, "outputs": plan.head.outputs},
+    first = next(iter(trace.tokens))
+    return describe_model(trace.origin, trace) | {
         "sides": sides,
         "attentions": [_attention(trace, start) for start in starts],
         "attention": chosen.focus.view,
-        "mixtures": [_mixture(trace, name, mixture, modules) for name, mixture in plan.mixtures.items()],
         "answer": asdict(read_answer(trace)),
         "writer": trace.writer,
-        "beams": checkpoint.generation.get("num_beams") or 1,
-        "edited": trace.edited,
         "unknown": unknown_in(checkpoint, trace.texts[first], trace.tokens[first]),
+    }
+
+
+def describe_model(origin: Origin, trace: Trace | None = None) -> Plain:
+    """What is the same for any text. With no trace, all taps count as kept, and none as edited."""
+    plan, modules = origin.network.plan, dict(origin.network.named_modules())
+    return {
+        "model": short_name(origin.name),
+        "spec": asdict(origin.network.spec) | {"kind": plan.kind, "outputs": plan.head.outputs},
+        "mixtures": [_mixture(trace, name, mixture, modules) for name, mixture in plan.mixtures.items()],
+        "beams": origin.checkpoint.generation.get("num_beams") or 1,
+        "edited": [] if trace is None else trace.edited,
         "temperatures": TEMPERATURES,
         "topPs": TOP_PS,
+    }
+
+
+def describe_attention(plan: Plan, view: str) -> Plain:
+    """Likewise."""
+    layers, stack, is_cross = attentions(plan, view), asking_stack(view), view == "cross"
+    return {
+        "name": view,
+        "stack": stack,
+        "kind": "cross" if is_cross else "self",
+        "queries": "written" if is_cross else stack,
+        "keys": "encoder" if is_cross else stack,
+        "causal": view == "decoder",
+        "layers": [*range(len(layers))],
+        "heads": layers[0].heads,
+        "group": layers[0].heads // layers[0].kv_heads,
+        "scales": [layer.scale for layer in layers],
     }
 
 
@@ -131,29 +155,22 @@ def readable_label(label: str) -> str:
 
 
 def _attention(trace: Trace, start: Selection) -> Plain:
-    focus, layers = start.focus, attentions(trace.plan, start.focus.view)
-    return {
-        "name": focus.view,
-        "stack": focus.stack,
-        "kind": focus.attention,
-        "queries": "written" if focus.attention == "cross" else focus.stack,
-        "keys": focus.key_stack,
+    focus = start.focus
+    return describe_attention(trace.plan, focus.view) | {
         "causal": focus.is_causal(trace),
         "layers": focus.layers(trace),
-        "heads": layers[0].heads,
-        "group": layers[0].heads // layers[0].kv_heads,
-        "scales": [layer.scale for layer in layers],
         "patterns": plain_patterns(trace, focus),
-        "start": {
-            "query": [focus.positions[0], focus.positions[-1] + 1],
-            "key": start.keys and [start.keys[0], start.keys[-1] + 1],
-            "layer": start.layer,
-            "head": start.head,
-        },
+        "start": describe_choices(start),
     }
 
 
-def _mixture(trace: Trace, name: str, plan: MixturePlan, modules: dict[str, nn.Module]) -> Plain:
+def describe_choices(chosen: Selection) -> Plain:
+    positions, keys = chosen.focus.positions, chosen.keys
+    query, key = [positions[0], positions[-1] + 1], keys and [keys[0], keys[-1] + 1]
+    return {"query": query, "key": key, "layer": chosen.layer, "head": chosen.head}
+
+
+def _mixture(trace: Trace | None, name: str, plan: MixturePlan, modules: dict[str, nn.Module]) -> Plain:
     """As the module stands, for the user may have changed it, or put another in its place."""
     stack, layer = name.split(".")
     module = modules.get(f"{stack}.blocks.{layer}.ffn")
@@ -161,7 +178,7 @@ def _mixture(trace: Trace, name: str, plan: MixturePlan, modules: dict[str, nn.M
     return {
         "stack": stack,
         "layer": int(layer),
-        "kept": f"{name}.ffn.routing" in trace,
+        "kept": trace is None or f"{name}.ffn.routing" in trace,
         "experts": len(plan.experts),
         "shared": getattr(module, "shared", plan.shared) is not None,
         "biases": None if biases is None else biases.tolist(),

@@ -6,6 +6,7 @@ figures.py         what a lesson may say about its figure
 slips.py           mistakes that pass for Markdown; checking.py, those that only a model shows; source.py, their lines
 jobs.py            what a figure asks of a model
 live_training.py   a tiny decoder that trains while the learner watches
+publishing.py      the course as one file or a site, with its models
 course.py          all of it as the page reads it, with recorded/ for what is too large or slow to run
 """
 

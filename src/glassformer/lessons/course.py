@@ -1,12 +1,12 @@
 """The course as the page reads it. page/scripts/course/types.js states the same shapes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from functools import cache, partial
+from functools import cache
 
 from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
 from glassformer.errors import GlassformerError, check_choice
-from glassformer.explain.page_data import Plain
+from glassformer.explain.page_data import Plain, short_name
 from glassformer.lessons import recorded
 from glassformer.lessons.checking import NoSuchModel, check
 from glassformer.lessons.jobs import Ask, do, fixed_code
@@ -28,13 +28,31 @@ def describe(lessons: Lessons, results: Mapping[Ask, Plain]) -> Plain:
     }
 
 
-def offline(lessons: Lessons, engine: str = "auto") -> Plain:
+class Library:
+    """The models that figures may name: those given by `names`, the built-in ones, and any other that can be opened."""
+
+    def __init__(self, names: Sequence[str] = (), engine: str = "auto") -> None:
+        check_choice("engine", engine, ENGINES)
+        self.engine, self.named = engine, open_models(names, "auto", engine)
+        self.opened = dict(self.named)
+
+    def open(self, name: str) -> Model:
+        if name not in self.opened:
+            self.opened[name] = open_named(name, self.engine)
+        return self.opened[name]
+
+    def is_own(self, name: str) -> bool:
+        """Then a recording under that name is of another model."""
+        return name in self.named and self.named[name].checkpoint.folder.parent != BUILTIN_FOLDER
+
+
+def offline(lessons: Lessons, library: Library | None = None) -> Plain:
     """With a recording for every figure. Those that the package lacks are made now."""
-    check_choice("engine", engine, ENGINES)
-    opened, results = cache(partial(open_named, engine=engine)), dict(recordings())
+    models = library or Library()
+    results = {ask: result for ask, result in recordings().items() if not models.is_own(ask.model)}
 
     def result_of(ask: Ask) -> Plain:
-        results[ask] = results.get(ask) or do(opened(ask.model), ask)
+        results[ask] = results.get(ask) or do(models.open(ask.model), ask)
         return results[ask]
 
     check(lessons, result_of)
@@ -50,6 +68,17 @@ def recordings() -> Mapping[Ask, Plain]:
 def asks_of(lessons: Lessons) -> list[Ask]:
     pages = (page for some in lessons.values() for lesson in some for page in lesson.pages)
     return list(dict.fromkeys(ask for page in pages if page.figure for ask in page.figure.asks()))
+
+
+def open_models(names: Sequence[str], device: str, engine: str = "auto") -> dict[str, Model]:
+    """These and the built-in ones, by the names that the page shows."""
+    models: dict[str, Model] = {}
+    for place in [*names, *(str(BUILTIN_FOLDER / one) for one in BUILTIN_NAMES)]:
+        model = load(place, engine=engine, device=device)
+        if all(model.checkpoint.folder != other.checkpoint.folder for other in models.values()):
+            name = short_name(model.name)
+            models[f"{name} ({len(models) + 1})" if name in models else name] = model
+    return models
 
 
 def open_named(name: str, engine: str = "auto") -> Model:

@@ -2,35 +2,60 @@
 
 import html
 import json
-import posixpath
-import re
 from base64 import b64encode
+from collections.abc import Mapping
 from hashlib import sha256
 from importlib.resources import files
 from string import Template
 from typing import Any
 
+from glassformer.page.linking import link
+
 _FOLDER = files("glassformer.page")
-_IMPORT = re.compile(r'from "(\.[\w./-]+)";')
+_PART = '<script type="application/json" id="{}">{}</script>\n'
 
 
-def document(entry: str, content: Any = None, title: str = "Glassformer") -> str:
-    """`entry` is "explorer", with its traces as `content`, or "course" for the lessons."""
-    # Each module becomes a data: URL. Those have no folder, so the modules find one another through an import map.
-    modules = {
-        f"page/{name}": "data:text/javascript;base64," + _base64(source.encode())
-        for name, source in _modules(f"{entry}/main.js").items()
-    }
-    scripts = {"imports": json.dumps({"imports": modules}), "start": f'import "page/{entry}/main.js";'}
-    styles = sorted((_FOLDER / "styles").iterdir(), key=lambda file: file.name)
-    allowed = " ".join(f"'sha256-{_base64(sha256(script.encode()).digest())}'" for script in scripts.values())
+class Parts(dict[str, str]):
+    """What is large, and read only when it is needed: pieces of JSON, by name. A name changes with its content."""
+
+    def add(self, content: Any) -> str:
+        text = _inside_a_script(content)
+        self[name := sha256(text.encode()).hexdigest()[:16]] = text
+        return name
+
+
+def document(
+    entry: str,
+    content: Any = None,
+    title: str = "Glassformer",
+    *,
+    models: Any = None,
+    parts: Mapping[str, str] | None = None,
+    folder: str = "",
+) -> str:
+    """`entry` is "explorer", with its traces as `content`, or "course" for the lessons.
+
+    `models` run in the page. The parts that they name come at the document's end, or else lie in a `folder` beside it.
+    """
+    script, styles = link(f"{entry}/main.js"), sorted((_FOLDER / "styles").iterdir(), key=lambda file: file.name)
+    digest = b64encode(sha256(script.encode()).digest()).decode()
+    rules = [
+        "default-src 'none'",
+        f"script-src 'sha256-{digest}'" + " 'wasm-unsafe-eval'" * bool(models) + " 'self'" * bool(folder),
+        "style-src 'unsafe-inline'",
+        "img-src data:",
+        *(["worker-src blob:"] if models else ["connect-src 'self'"] if content is None else []),
+    ]
     return Template((_FOLDER / "index.html").read_text(encoding="utf-8")).substitute(
-        scripts,
+        entry=entry,
         title=html.escape(title),
-        policy=f"default-src 'none'; script-src data: {allowed}; style-src 'unsafe-inline'; img-src data:"
-        + "; connect-src 'self'" * (content is None),
+        policy="; ".join(rules),
         styles="\n".join(file.read_text(encoding="utf-8") for file in styles if file.name.endswith(".css")),
-        content=to_json(content).replace("<", "\\u003c"),  # or a text could close the script element
+        content=_inside_a_script(content),
+        models=_inside_a_script(models),
+        script=script,
+        folder=folder,
+        parts="".join(_PART.format(*one) for one in (parts or {}).items()),
     )
 
 
@@ -38,17 +63,5 @@ def to_json(content: Any) -> str:
     return json.dumps(content, separators=(",", ":"))
 
 
-def _modules(entry: str) -> dict[str, str]:
-    """The sources of a module and of all that it imports, with those imports named as in the import map."""
-    sources, needed = {}, [entry]
-    for name in needed:
-        sources[name] = (_FOLDER / "scripts" / name).read_text(encoding="utf-8")
-        for relative in _IMPORT.findall(sources[name]):
-            other = posixpath.normpath(f"{name}/../{relative}")
-            sources[name] = sources[name].replace(f'from "{relative}";', f'from "page/{other}";')
-            needed += [other] * (other not in needed)
-    return sources
-
-
-def _base64(content: bytes) -> str:
-    return b64encode(content).decode()
+def _inside_a_script(content: Any) -> str:
+    return to_json(content).replace("<", "\\u003c")  # or a text could close the script element

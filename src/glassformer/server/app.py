@@ -1,7 +1,7 @@
 """The routes. Each calls a function of `explain/` on a run, and sends back what the page's types.js states."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from torch import Tensor
 
 from glassformer.decoding.sampling import choose
-from glassformer.decoding.settings import Settings, read_settings
+from glassformer.decoding.settings import Settings
 from glassformer.errors import GlassformerError, check_count
 from glassformer.explain import page_data
 from glassformer.explain.answers import logits_at, read_answer, read_step
 from glassformer.explain.attribution import FEWEST_ORDERS, attribute
 from glassformer.explain.effects import edit_effect, head_effects, word_effects
+from glassformer.explain.examples import example_word
+from glassformer.explain.listing import listed
 from glassformer.explain.query_token import attentions, choose_focus, views_of
 from glassformer.explain.ranking import rank_for
 from glassformer.explain.selection import select
@@ -26,7 +28,6 @@ from glassformer.explain.trace import Trace
 from glassformer.lessons.markdown import Lessons
 from glassformer.model import Model
 from glassformer.page.document import document
-from glassformer.server.examples import example_word, examples_for
 from glassformer.server.guard import Guard
 from glassformer.server.lessons import add_lessons
 from glassformer.server.limits import LIMITS, Refusal, check_limit, check_work
@@ -62,22 +63,12 @@ def create_app(models: dict[str, Model], lessons: Lessons, token: str | None) ->
     _guard(app, Guard(token))
     app.get("/")(lambda: HTMLResponse(explorer))
     app.get("/lessons")(lambda: HTMLResponse(course))
-    listing = {"models": [_about(name, model) for name, model in models.items()], "limits": LIMITS}
-    app.post("/api/models")(lambda: listing)
+    served = [listed(name, model.checkpoint, most_tokens(model)) for name, model in models.items()]
+    app.post("/api/models")(lambda: {"models": served, "limits": LIMITS})
     _add_looking(app, runs)
     _add_changing(app, runs)
     add_lessons(app, runs, lessons)
     return app
-
-
-def _about(name: str, model: Model) -> dict[str, Any]:
-    ends = (
-        read_settings(model.checkpoint.generation, model.plan.head.outputs, {}).end_tokens
-        if model.plan.head.kind == "next-token"
-        else ()
-    )
-    examples = [asdict(one) for one in examples_for(model)]
-    return {"name": name, "kind": model.kind, "tokens": most_tokens(model), "ends": ends, "examples": examples}
 
 
 def _guard(app: FastAPI, guard: Guard) -> None:
@@ -107,7 +98,7 @@ def _add_looking(app: FastAPI, runs: Runs) -> None:
     @app.post("/api/scene")
     def describe(run: OfRun) -> Any:
         trace = runs.trace(run)
-        word = example_word(runs.model(run), trace)
+        word = example_word(trace)
         with runs.turn():
             return page_data.describe(trace, select(trace, choose_focus(trace, word, None, None))) | {
                 "model": run.model

@@ -3,17 +3,14 @@
 from bisect import bisect
 
 from glassformer.errors import GlassformerError
+from glassformer.explain import listing
 from glassformer.explain.cost import cost_of_run
 from glassformer.lessons.live_training import FEWEST_CHARACTERS, MOST_CHARACTERS
 from glassformer.plan import Plan
 
-LIMITS = {
+LIMITS = listing.LIMITS | {
     "body": 64_000,  # bytes
-    "characters": 5_000,
-    "tokens": 512,  # in each stack
-    "written": 128,  # new tokens
     "work": 10**12,  # multiplications, where the model runs many times
-    "selection": 32,  # tokens that ask as one word
     "practice": MOST_CHARACTERS,  # that the lesson's tiny decoder learns
     "leastPractice": FEWEST_CHARACTERS,
     "queue": 32,  # requests that wait for the model

@@ -8,11 +8,9 @@ from dataclasses import replace
 
 from pydantic import BaseModel, NonNegativeInt
 
-from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
 from glassformer.explain.edits import Edits, for_batch_of_one
-from glassformer.explain.page_data import short_name
 from glassformer.explain.trace import Trace, record
-from glassformer.model import Model, load
+from glassformer.model import Model
 from glassformer.server.limits import LIMITS, Refusal, check_limit
 from glassformer.server.turns import Queue
 from glassformer.tasks.generation import Writer
@@ -28,17 +26,6 @@ class Run(BaseModel, frozen=True):
     model: str
     text: str
     written: tuple[NonNegativeInt, ...] | None = None  # the tokens that the reader chose. An encoder-decoder writes on
-
-
-def open_models(names: Sequence[str], device: str, engine: str = "auto") -> dict[str, Model]:
-    """By the names that the page shows."""
-    models: dict[str, Model] = {}
-    for place in [*names, *(str(BUILTIN_FOLDER / one) for one in BUILTIN_NAMES)]:
-        model = load(place, engine=engine, device=device)
-        if all(model.checkpoint.folder != other.checkpoint.folder for other in models.values()):
-            name = short_name(model.name)
-            models[f"{name} ({len(models) + 1})" if name in models else name] = model
-    return models
 
 
 class Runs:

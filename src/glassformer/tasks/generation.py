@@ -62,7 +62,7 @@ class Writer:
         self._owes_notice = options.get("max_tokens") is None  # of a limit that the user did not set
         self._tokenizer = checkpoint.tokenizers.target
         self._continues = checkpoint.plan.kind == "decoder" and not chat
-        self._chats, self.settings = chat, _with_endings(self.settings, checkpoint, chat)
+        self._chats, self.settings = chat, with_endings(self.settings, checkpoint, chat)
         if not self.settings.temperature and (options.get("top_k") or options.get("top_p")):
             log.warning("top_k and top_p have no effect without a temperature.")
 
@@ -154,7 +154,7 @@ class Writer:
         return len(new) == job.max_tokens and (bool(self.settings.forced_last) or not job.ends_itself(new))
 
 
-def _with_endings(settings: Settings, checkpoint: Checkpoint, chat: bool) -> Settings:
+def with_endings(settings: Settings, checkpoint: Checkpoint, chat: bool) -> Settings:
     """Writing also ends at whatever closes a text or a turn, which a checkpoint's settings often leave out."""
     tokenizers, stop = checkpoint.tokenizers, settings.stop
     ends: list[int | None] = [*settings.end_tokens, *checkpoint.closing_tokens[:1]]

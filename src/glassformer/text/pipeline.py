@@ -109,6 +109,10 @@ class PipelineTokenizer(Tokenizer):
         # A token's leading space shows only after another token.
         return str(decode([name]) if first else decode(["a", name])[1:]).encode()
 
+    @property
+    def tidying(self) -> list[tuple[str, str]]:
+        return [(_SPACE_BY_CHINESE.pattern, "")] * self._word_pieces + super().tidying
+
     def _polish(self, text: str, finished: bool) -> str:
         if self._word_pieces:  # WordPiece sets every Chinese character off with spaces
             text = _SPACE_BY_CHINESE.sub("", text)

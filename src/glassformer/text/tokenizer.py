@@ -106,6 +106,11 @@ class Tokenizer(ABC):
         pieces = [self.spell(token, first=index == 0 and not continues) for index, token in enumerate(plain)]
         return self._polish(b"".join(pieces).decode("utf-8", "ignore"), finished)
 
+    @property
+    def tidying(self) -> list[tuple[str, str]]:
+        """All that `_polish` does to a finished text, as patterns and what takes their place."""
+        return [(re.sub(r"[.?]", r"[\g<0>]", loose), loose.strip()) for loose in _LOOSE_SPACES if self.tidy_spaces]
+
     def _polish(self, text: str, finished: bool) -> str:
         if not self.tidy_spaces:
             return text

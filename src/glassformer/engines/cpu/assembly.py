@@ -28,7 +28,7 @@ from glassformer.engines.cpu.packing import Matrix, Packer
 from glassformer.engines.cpu.products.formats import Format, Rounded
 from glassformer.engines.cpu.recipes import Recipe, exact_format
 from glassformer.engines.interface import Floats
-from glassformer.engines.program import Instruction, Part, Program, Slot
+from glassformer.engines.program import Instruction, Part, Program, Slot, untapped
 
 _TASKS = {"matmul": Tasks.PANELS, "store": Tasks.HEADS, "attend": Tasks.HEADS, "group": Tasks.ONE}  # or else ROWS
 
@@ -42,7 +42,8 @@ class Assembled(NamedTuple):
 
 
 def assemble(program: Program, part: str, weights: Arrays, recipe: Recipe) -> Assembled:
-    assembler, instructions = _Assembler(weights, recipe, program.parts[part]), program.parts[part].instructions
+    assembler = _Assembler(weights, recipe, program.parts[part])
+    instructions = untapped(program.parts[part].instructions)
     for step, after in zip(instructions, [*instructions[1:], {"op": None}], strict=True):
         if step["op"] == "matmul":
             assembler.linear(step, after if after["op"] == "activate" else None)

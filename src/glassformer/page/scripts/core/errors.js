@@ -1,6 +1,6 @@
 /** @import {Strings} from "./strings-en.js" */
 import { NotKept } from "./context.js";
-import { Refusal } from "./live.js";
+import { Refusal } from "./refusal.js";
 
 /**
  * What went wrong, in the reader's language.
@@ -20,5 +20,5 @@ export function errorWords(t, error) {
  * @param {unknown} error
  */
 export function mayPass(error) {
-  return error instanceof Refusal && ["queue", "unreachable"].includes(String(error.code));
+  return error instanceof Refusal && ["queue", "unreachable", "missingPart"].includes(String(error.code));
 }

@@ -1,18 +1,11 @@
+// Asking models: those of the server or, where the page came with some, its own.
+
 /** @import {Listing, Run, Source} from "./types.js" */
+import { askWorker, carried } from "./in-page.js";
+import { checkLimit, Refusal } from "./refusal.js";
 
 const MOST_REMEMBERED = 120; // replies
 const LARGE = 100_000; // bytes. Of larger replies, such as a long text's table of weights, only the latest is kept
-
-/** The server said no, or did not answer. */
-export class Refusal extends Error {
-  /** @param {{code: string | null, message?: string, limit?: number, amount?: number}} facts */
-  constructor({ code, message, limit = 0, amount = 0 }) {
-    super(message);
-    this.code = code;
-    this.limit = limit;
-    this.amount = amount;
-  }
-}
 
 /**
  * The server would turn a very long text away unread, and could not tell its length.
@@ -20,8 +13,7 @@ export class Refusal extends Error {
  * @param {Listing} listing
  */
 export function checkLength(text, listing, code = "characters") {
-  const [amount, limit] = [[...text].length, listing.limits[code]];
-  if (amount > limit) throw new Refusal({ code, limit, amount });
+  checkLimit(code, [...text].length, listing.limits[code]);
 }
 
 /**
@@ -30,7 +22,12 @@ export function checkLength(text, listing, code = "characters") {
  * @param {AbortSignal} [signal]
  * @returns {Promise<any>}
  */
-export async function ask(route, body = {}, signal) {
+export function ask(route, body = {}, signal) {
+  return (carried ? askWorker : askServer)(route, body, signal);
+}
+
+/** @type {(route: string, body: object, signal?: AbortSignal) => Promise<any>} */
+async function askServer(route, body, signal) {
   const token = encodeURIComponent(new URLSearchParams(location.search).get("token") ?? "");
   const unreachable = () => Promise.reject(new Refusal({ code: "unreachable" }));
   const response = await fetch(`api/${route}`, {
@@ -85,7 +82,7 @@ async function askToRemember(key, route, body) {
   }
 }
 
-/** Hangs up on the replies that are still to come, so that the server does not work them out. */
+/** Hangs up on the replies that are still to come, so that they are not worked out. */
 export function abandon() {
   for (const [key, request] of awaited) {
     request.abort();
@@ -95,7 +92,7 @@ export function abandon() {
 }
 
 /**
- * A trace that stays on the server, and is fetched a head or a vector at a time.
+ * A trace that stays on the server or in the worker, and is fetched a head or a vector at a time.
  * @param {Run} run
  * @param {Listing} listing
  * @returns {Source}

@@ -1,12 +1,13 @@
 /** @import {Packed, Range, Tensor} from "./types.js" */
 
 /**
- * Each number comes as the top three bytes of an fp32.
- * @param {Packed} packed
+ * From Python, each number comes as the top three bytes of an fp32.
+ * @param {Packed | Tensor} packed
  * @returns {Tensor}
  */
-export function unpack({ shape, data }) {
-  const bytes = atob(data);
+export function unpack(packed) {
+  if ("values" in packed) return packed;
+  const [{ shape }, bytes] = [packed, atob(packed.data)];
   const bits = new Uint32Array(bytes.length / 3);
   for (let at = 0; at < bits.length; at++) {
     const byte = 3 * at;

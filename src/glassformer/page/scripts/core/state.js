@@ -27,6 +27,7 @@ export const USUAL = {
   otherModel: "",
   otherText: "",
   otherQuery: /** @type {Range | null} */ (null),
+  explorer: false, // in a document that holds the course too
   lesson: "",
   page: 0,
   present: false,

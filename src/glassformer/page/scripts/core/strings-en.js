@@ -266,6 +266,8 @@ export const en = {
   /** @type {OfCount} */
   headTitle: (outputs) => `The output layer gives ${counted(outputs, "score")}, which become probabilities`,
 
+  loadingModel: "Loading the model…",
+  stop: "Stop",
   needsServer: "Changing the model needs the model, and this saved page holds only its numbers. Run:",
   switchOff: "Switch off",
   /** @type {(from: string, to: string, head: string) => string} */
@@ -323,10 +325,15 @@ export const en = {
     body: (_) => "The text is too long. Shorten it.",
     empty: (_) => "The text is empty. Type a few words.",
     queue: (_) => "The server is busy with others. Try again in a moment.",
-    model: (_) => "This server has no such model. Choose another.",
+    model: (_) => "There is no such model here. Choose another.",
     token: (_) => "This page needs the whole link that the server printed, with its token.",
     request: (_) => "The choices in this link do not fit the model.",
     unreachable: (_) => "The server does not answer. Is “glassformer serve” still running?",
+    stopped: (_) => "Stopped.",
+    noBlank: (_) => "There is no blank to fill. Write [MASK] where a character or a word is missing.",
+    notFinite: (_) => "The model’s numbers have grown past any limit, so it has no answer.",
+    cutShort: (_) => "This file is not whole. Download or copy it again.",
+    missingPart: (_) => "A file of this site could not be read. Check the connection, or copy the whole folder again.",
     failed: (_) => "The server failed. Its terminal says why.",
   },
 };

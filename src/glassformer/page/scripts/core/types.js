@@ -102,7 +102,7 @@
  */
 
 /**
- * @typedef {object} Source One trace, in the page or on the server. What it lacks is null.
+ * @typedef {object} Source One trace, saved, on the server or in the worker. What it lacks is null.
  * @property {() => Promise<Scene>} scene
  * @property {(name: string, ...index: (number | null)[]) => Promise<Tensor | null>} tensor
  * @property {(attention: Attention) => Promise<Tensor>} thumbnails
@@ -110,7 +110,7 @@
  * @property {(position: number) => Promise<Step | null>} step
  */
 
-/** @typedef {{name: string, kind: string, tokens: number, ends: number[], examples: {text: string}[]}} Served */
+/** @typedef {{name: string, kind: string, tokens: number, ends: number[], examples: {text: string, word: string | null}[]}} Served */
 /** @typedef {{models: Served[], limits: Record<string, number>}} Listing */
 /** @typedef {{model: string, text: string, written: number[] | null}} Run */
 

@@ -19,14 +19,19 @@ export function answersFigure(setting, { texts, panels }) {
   const parts = panels.map((panel, at) => {
     const { title, model, job, among } = panel;
     const [box, fill] = slowBox(setting);
+    const live = isLive(setting, model, job);
     /** @param {string} text */
     const show = (text) =>
-      fill(async () => reply(setting, panel, text, await resultOf(setting, { model, job, text, among })));
-    const own = panel.texts.length > 0 && textChooser(setting, `text-${at}`, panel.texts, isLive(setting, model), show);
-    return { model, show, isShared: !own, element: card(title, null, own, box, credit(setting, model)) };
+      fill(async () =>
+        live || texts.includes(text) || panel.texts.includes(text)
+          ? reply(setting, panel, text, await resultOf(setting, { model, job, text, among }))
+          : [h("p.note", {}, setting.c.onlyExamples)],
+      );
+    const own = panel.texts.length > 0 && textChooser(setting, `text-${at}`, panel.texts, live, show);
+    return { live, show, isShared: !own, element: card(title, null, own, box, credit(setting, model, job)) };
   });
   const sharing = parts.filter(({ isShared }) => isShared);
-  const canType = sharing.every(({ model }) => isLive(setting, model));
+  const canType = sharing.some(({ live }) => live);
   return [
     sharing.length > 0 &&
       textChooser(setting, "text", texts, canType, (text) => {

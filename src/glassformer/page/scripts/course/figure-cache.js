@@ -60,7 +60,7 @@ export function cacheFigure(setting, { models }) {
       null,
       h("div.kept-numbers", { "aria-hidden": true }, pieces),
       h("p", { "data-cached": cached }, c.keeps(cached, whole, layers)),
-      credit(setting, model),
+      credit(setting, model, "cache"),
     );
   }
   fill(() =>

@@ -3,8 +3,10 @@
 import { h, range, redraw } from "../core/dom.js";
 import { draft, setDraft } from "../core/drafts.js";
 import { errorWords } from "../core/errors.js";
-import { ask, checkLength, Refusal } from "../core/live.js";
+import { ask, checkLength } from "../core/live.js";
 import { fixed, pick, unpack } from "../core/numbers.js";
+import { inFull } from "../core/parts.js";
+import { Refusal } from "../core/refusal.js";
 import { card, menu, scrubber } from "../widgets/basic.js";
 import { labelled, paint } from "../widgets/heat.js";
 import { curves } from "./chart.js";
@@ -88,11 +90,17 @@ export function learnFigure({ t, c, course, language, listing }) {
     [start.disabled, stop.disabled] = [false, true];
   }
   function showRecorded() {
-    status.textContent = listing ? c.recordedRun : c.recordedRunOffline;
-    jump(course.learning[language], 0);
+    status.textContent = listing?.limits.practice ? c.recordedRun : c.recordedRunOffline;
+    view.ariaBusy = "true";
+    inFull(course.learning[language])
+      .then(
+        (run) => jump(run, 0),
+        (error) => message.append(errorWords(t, error)),
+      )
+      .finally(() => (view.ariaBusy = "false"));
   }
   showRecorded();
-  if (!listing) return [status, timeline, view];
+  if (!listing?.limits.practice) return [status, timeline, view];
 
   const attributes = { id: "practice", rows: 1, "aria-label": c.paste, placeholder: c.paste };
   const box = /** @type {HTMLTextAreaElement} */ (
@@ -110,7 +118,7 @@ export function learnFigure({ t, c, course, language, listing }) {
     });
   const [start, stop] = /** @type {HTMLButtonElement[]} */ ([
     h("button.primary", { id: "train", onclick: train }, c.train),
-    h("button.plain", { id: "stop", disabled: true, onclick: () => (wantsStop = true) }, c.stop),
+    h("button.plain", { id: "stop", disabled: true, onclick: () => (wantsStop = true) }, t.stop),
   ]);
   const earlier = sessionStorage.getItem(TICKET);
   if (earlier) follow(async () => earlier);

@@ -1,34 +1,42 @@
-// What the figures of a model's output share: the model runs live if it is served, and is recorded otherwise.
+// What the figures of a model's output share: the model runs live if it is served or in the page, and is recorded otherwise.
 
 /** @import {Ask, Setting} from "./types.js" */
 /** @import {Child} from "../core/dom.js" */
 import { h, redraw } from "../core/dom.js";
 import { draft, setDraft, takeDraft } from "../core/drafts.js";
-import { askOnce, checkLength, Refusal } from "../core/live.js";
+import { carried } from "../core/in-page.js";
+import { askOnce, checkLength } from "../core/live.js";
+import { inFull } from "../core/parts.js";
+import { Refusal } from "../core/refusal.js";
 import { failure, textBox } from "../widgets/basic.js";
 
-/**
- * @param {Setting} setting
- * @param {string} model
- */
-export function isLive({ listing }, model) {
-  return Boolean(listing?.models.some(({ name }) => name === model));
+// The worker lacks these jobs. The first two take no text.
+const ONLY_ON_A_SERVER = ["code", "cache", "chat", "search"];
+
+/** @type {(setting: Setting, model: string, job?: string) => boolean} */
+export function isLive({ listing }, model, job = "") {
+  return Boolean(listing?.models.some(({ name }) => name === model)) && !(carried && ONLY_ON_A_SERVER.includes(job));
 }
 
 /**
- * @param {Setting} setting
- * @param {Ask} ask
- * @returns {Promise<any>}
+ * What is shown from a recording. In the page, a model is not loaded for a text that has one.
+ * @type {(setting: Setting, ask: Ask) => Promise<any> | null}
  */
-export async function resultOf(setting, ask) {
-  if (setting.listing && isLive(setting, ask.model)) {
-    checkLength(ask.text, setting.listing);
-    return askOnce("figure", ask);
-  }
+export function recordingOf(setting, ask) {
+  if (!carried && isLive(setting, ask.model)) return null;
   const key = (/** @type {Ask} */ { model, job, text, among }) => JSON.stringify([model, job, text, among ?? []]);
   const found = setting.course.recordings.find((one) => key(one.ask) === key(ask));
-  if (!found) throw new Refusal({ code: null, message: setting.c.notRecorded(ask.model) });
-  return found.result;
+  return found ? inFull(found.result).then((result) => (found.result = result)) : null;
+}
+
+/** @type {(setting: Setting, ask: Ask) => Promise<any>} */
+export async function resultOf(setting, ask) {
+  const recording = recordingOf(setting, ask);
+  if (recording) return recording;
+  if (!setting.listing || !isLive(setting, ask.model, ask.job))
+    throw new Refusal({ code: null, message: setting.c.notRecorded(ask.model) });
+  checkLength(ask.text, setting.listing);
+  return askOnce("figure", ask);
 }
 
 /**
@@ -89,10 +97,9 @@ export function textChooser({ t }, id, texts, canType, choose) {
 
 /**
  * Says whose output a figure shows.
- * @param {Setting} setting
- * @param {string} model
+ * @type {(setting: Setting, model: string, job?: string) => HTMLElement}
  */
-export function credit(setting, model) {
-  const live = isLive(setting, model);
+export function credit(setting, model, job) {
+  const live = isLive(setting, model, job);
   return h("p.note.credit", { "data-live": String(live) }, live ? setting.c.live(model) : setting.c.recorded(model));
 }

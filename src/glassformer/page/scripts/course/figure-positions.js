@@ -4,7 +4,7 @@ import { h, svg } from "../core/dom.js";
 import { fixed, row, unpack } from "../core/numbers.js";
 import { card, checkbox, scrubber, vector } from "../widgets/basic.js";
 import { paintSigned } from "../widgets/heat.js";
-import { credit, resultOf, slowBox, textChooser } from "./figure-models.js";
+import { credit, isLive, resultOf, slowBox, textChooser } from "./figure-models.js";
 
 const DIALS = 6;
 
@@ -35,8 +35,8 @@ export function orderFigure(setting, { model, pairs }) {
     ];
   }
   const names = pairs.map((both) => both.join(" / "));
-  const chooser = textChooser(setting, "pair", names, false, (name) => {
-    pair = pairs[names.indexOf(name)];
+  const chooser = textChooser(setting, "pair", names, isLive(setting, model), (name) => {
+    pair = pairs[names.indexOf(name)] ?? typedPair(name);
     fill(draw);
   });
   const toggle = checkbox("code", c.useCode, isOn, (checked) => {
@@ -44,6 +44,17 @@ export function orderFigure(setting, { model, pairs }) {
     fill(draw);
   });
   return [h("div.selection", {}, chooser, toggle), box, credit(setting, model)];
+}
+
+/**
+ * Two texts with a slash between them, or one text and its words backwards.
+ * @param {string} typed
+ * @returns {[string, string]}
+ */
+function typedPair(typed) {
+  const [first, ...rest] = typed.split(/[/／]/).map((text) => text.trim());
+  const backwards = first.match(/\[MASK\]|(?:(?!\p{Script=Han})[\p{L}\p{N}'’])+|./gsu)?.reverse() ?? [];
+  return [first, rest.length ? rest.join("/") : backwards.join("")];
 }
 
 /**
@@ -63,7 +74,7 @@ export function codesFigure(setting, { models }) {
         c.codes[scheme],
         c.codeNotes[scheme],
         (scheme === "rotary" ? dials : map)(unpack(table), position),
-        at > 0 && credit(setting, models[at - 1]),
+        at > 0 && credit(setting, models[at - 1], "code"),
       ),
     );
     return [h("div.columns", {}, cards)];

@@ -20,7 +20,7 @@ import { arcs } from "../widgets/arcs.js";
 import { card, unknownWarning } from "../widgets/basic.js";
 import { lines, MOST_ROWS } from "../widgets/lines.js";
 import { headPicker, keyPicker, queryPicker, shownWords } from "../widgets/pickers.js";
-import { credit, isLive, resultOf, slowBox, textChooser } from "./figure-models.js";
+import { credit, isLive, recordingOf, resultOf, slowBox, textChooser } from "./figure-models.js";
 
 /**
  * @typedef {object} Traced
@@ -36,6 +36,7 @@ import { credit, isLive, resultOf, slowBox, textChooser } from "./figure-models.
  */
 
 const MOST_ARCS = 12;
+const NEED_THE_MODEL = ["steps", "mask", "experts", "compare"]; // to write on, to switch off, or for a second text
 
 /** @satisfies {Record<string, [string, (context: Context, part: number | null) => Promise<Child[]>]>} The job that records it, and the view. */
 const VIEWS = {
@@ -46,7 +47,7 @@ const VIEWS = {
   heads: ["weights", headsView],
   arithmetic: ["trace", arithmeticView],
   experts: ["routing", expertsView],
-  compare: ["weights", (context) => compareView({ ...context, live: null })],
+  compare: ["weights", (context) => compareView(context)],
 };
 
 /**
@@ -59,8 +60,11 @@ export function tracedFigure(setting, { show, model, texts, attention, word, to,
   const [box, fill] = slowBox(setting);
   const served = isLive(setting, model) ? listing : null;
   /** @type {(text: string, written: number[] | null) => Promise<Source>} */
-  const open = async (text, written) =>
-    served ? liveSource({ model, text, written }, served) : savedSource(await resultOf(setting, { model, job, text }));
+  async function open(text, written) {
+    const recording = !(served && NEED_THE_MODEL.includes(show)) && recordingOf(setting, { model, job, text });
+    if (served && !recording) return liveSource({ model, text, written }, served);
+    return savedSource(await (recording || resultOf(setting, { model, job, text })));
+  }
 
   /** @param {State} given */
   async function draw(given) {
@@ -76,7 +80,7 @@ export function tracedFigure(setting, { show, model, texts, attention, word, to,
         t,
         state,
         source,
-        other: show === "compare" ? await open(texts[1], null) : null,
+        other: show === "compare" && !served ? await open(texts[1], null) : null,
         live: served && { run: { model, text, written }, listing: served },
         // A control, or a reply, that belongs to an earlier text must not act on this one.
         update: (changes) => now.text === text && go(changed(now, changes)),
@@ -94,10 +98,12 @@ export function tracedFigure(setting, { show, model, texts, attention, word, to,
     fill(() => draw(state));
   }
   /** @param {string} text */
-  const begin = (text) => go({ ...USUAL, special: false, text, attention, layer, head });
-  const hasChooser = show !== "compare" && show !== "arcs";
+  const begin = (text) =>
+    go({ ...USUAL, special: false, text, otherText: now.otherText || (texts[1] ?? ""), attention, layer, head });
+  const hasChooser = show !== "arcs" && (show !== "compare" || Boolean(served));
+  const examples = show === "compare" ? texts.slice(0, 1) : texts;
   if (!hasChooser) begin(texts[0]);
-  return [hasChooser && textChooser(setting, "text", texts, Boolean(served), begin), box, credit(setting, model)];
+  return [hasChooser && textChooser(setting, "text", examples, Boolean(served), begin), box, credit(setting, model)];
 }
 
 /** @param {Context} context */

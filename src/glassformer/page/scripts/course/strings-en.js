@@ -25,6 +25,7 @@ export const courseEn = {
   live: (model) => `The model “${model}” is running live.`,
   /** @type {OfWord} */
   recorded: (model) => `Recorded output of the model “${model}”.`,
+  onlyExamples: "This model is too large to run here, so only the examples were recorded.",
   /** @type {OfWord} */
   notRecorded: (model) => `This figure has no recording. Run: glassformer serve -m ${model}`,
 
@@ -117,7 +118,6 @@ export const courseEn = {
 
   paste: "Paste a text to learn",
   train: "Train",
-  stop: "Stop",
   recordedRun: "A recorded run on the text of this course. Press Train to make your own.",
   recordedRunOffline: "A recorded run on the text of this course. To train your own, run “glassformer serve”.",
   training: "Training on your text, for a minute…",

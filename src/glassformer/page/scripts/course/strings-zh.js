@@ -22,6 +22,7 @@ export const courseZh = {
 
   live: (model) => `模型 ${model} 正在实时运行。`,
   recorded: (model) => `这是模型 ${model} 事先录下的输出。`,
+  onlyExamples: "这个模型太大，不能在这里运行，只录下了几个例句的结果。",
   notRecorded: (model) => `这张图没有录制结果。请运行：glassformer serve -m ${model}`,
 
   tokenTitle: (token, id) => `“${token}”是第 ${id} 号词元`,
@@ -97,7 +98,6 @@ export const courseZh = {
 
   paste: "粘贴一段文字给它学",
   train: "训练",
-  stop: "停止",
   recordedRun: "这是用本课程的文字录下的一次训练。点“训练”可以自己来一次。",
   recordedRunOffline: "这是用本课程的文字录下的一次训练。想自己训练，请运行“glassformer serve”。",
   training: "正在学习你的文字，大约一分钟…",

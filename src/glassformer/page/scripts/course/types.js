@@ -19,7 +19,7 @@
  * @typedef {object} Course
  * @property {Record<string, Lesson[]>} lessons By language, as are `practice` and `learning`.
  * @property {Record<string, string>} practice
- * @property {Record<string, Snapshot[]>} learning
+ * @property {Record<string, Snapshot[] | string>} learning Here and in a result, a string names a part.
  * @property {{ask: Ask, result: any}[]} recordings
  * @property {Record<string, Experiment>} experiments
  * @property {Code} fixedCode
@@ -31,7 +31,7 @@
  * @property {CourseStrings} c
  * @property {string} language
  * @property {Course} course
- * @property {Listing | null} listing Null in a saved course.
+ * @property {Listing | null} listing Null in a course that has only recordings.
  */
 
 /** @typedef {[number, number]} Point */

@@ -8,6 +8,7 @@
 import { h } from "../core/dom.js";
 import { askOnce } from "../core/live.js";
 import { fixed } from "../core/numbers.js";
+import { Refusal } from "../core/refusal.js";
 import { isAmong, NEW_ATTENTION, switched } from "../core/state.js";
 import { tokenLabel } from "../core/words.js";
 import { shortAnswer, withSpans } from "../widgets/answers.js";
@@ -40,7 +41,12 @@ export async function effectsCard(context, run, scene) {
       t.rankEffects[kind],
     ),
   );
-  const found = chosen && (await kinds[chosen](context, run, scene).catch((error) => refusal(t, error)));
+  /** @param {unknown} error */
+  function failed(error) {
+    if (error instanceof Refusal && error.code === "stopped") update({ effects: "" }); // or a redraw would start it again
+    return refusal(t, error);
+  }
+  const found = chosen && (await kinds[chosen](context, run, scene).catch(failed));
   return card(
     t.effectsTitle,
     found && switchedOff(state) ? t.withNothingOff : null,

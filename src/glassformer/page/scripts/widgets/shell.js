@@ -5,10 +5,12 @@
 /** @import {Strings} from "../core/strings-en.js" */
 import { h } from "../core/dom.js";
 import { draft, setDraft, takeDraft } from "../core/drafts.js";
+import { carried } from "../core/in-page.js";
 import { NEW_MODEL, NEW_TEXT } from "../core/state.js";
 import { en } from "../core/strings-en.js";
 import { zh } from "../core/strings-zh.js";
 import { menu, textBox } from "./basic.js";
+import { showProgress } from "./progress.js";
 
 /**
  * Gives the document the reader's language and theme. Returns the language's strings.
@@ -19,17 +21,20 @@ export function dress({ language, theme }) {
   const root = document.documentElement;
   if (root.lang !== t.code) root.lang = t.code; // setting it again would lay all text out anew
   if (root.dataset.theme !== theme) root.dataset.theme = theme;
+  showProgress(t);
   return t;
 }
 
 /**
- * To the server's other page, with the token, the language and the theme.
- * @param {string} path
+ * To the course or the explorer, with the language, the theme and a server's token.
+ * @param {"lessons" | "explorer"} page
  * @param {string} name
  * @param {State} state
  */
-export function pageLink(path, name, { language, theme }) {
-  const href = `${path}${location.search}#${new URLSearchParams({ language, theme })}`;
+export function pageLink(page, name, { language, theme }) {
+  const path = carried ? "" : `${page === "lessons" ? page : "./"}${location.search}`;
+  const choices = { language, theme, ...(carried && page === "explorer" && { explorer: "true" }) };
+  const href = `${path}#${new URLSearchParams(choices)}`;
   return h("a.link", { id: "other-page", href }, name);
 }
 

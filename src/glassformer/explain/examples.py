@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.hub import BUILTIN_FOLDER
 from glassformer.explain.trace import Trace
-from glassformer.model import Model
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ _ENGLISH = {
 }
 
 
-def examples_for(model: Model) -> list[Example]:
+def examples_for(checkpoint: Checkpoint) -> list[Example]:
     """Those whose every character the model knows. A model with a token for each of 苹果 gets Chinese first."""
-    checkpoint, head = model.checkpoint, str(model.plan.head.kind)
+    head = str(checkpoint.plan.head.kind)
     if checkpoint.folder.parent == BUILTIN_FOLDER:
         return _BUILT_IN[checkpoint.folder.name]
     tokenizer = checkpoint.tokenizers.source
     chinese, english = _CHINESE[head], _ENGLISH[head]
-    if model.kind == "encoder-decoder":
+    if checkpoint.plan.kind == "encoder-decoder":
         task = "translate English to German: " * (checkpoint.family.name == "T5")
         chinese, english = [Example("我爱北京")], [Example(f"{task}I love Beijing.")]
     examples = chinese + english if len(tokenizer.bare_ids(["苹果"])[0]) <= 2 else english + chinese
@@ -52,8 +52,8 @@ def examples_for(model: Model) -> list[Example]:
     return (known or examples)[:4]
 
 
-def example_word(model: Model, trace: Trace) -> str | None:
+def example_word(trace: Trace) -> str | None:
     """The word to select if the text is an example. A translation may turn out not to have it."""
     texts = list(trace.texts.values())
-    word = next((one.word for one in examples_for(model) if one.text == texts[0]), None)
+    word = next((one.word for one in examples_for(trace.origin.checkpoint) if one.text == texts[0]), None)
     return word if word and any(word in text for text in texts) else None

@@ -1,0 +1,63 @@
+// From a run, as the page names it, to the values at the taps. server/runs.py does the same.
+
+/** @import {Run} from "../core/types.js" */
+/** @import {Edit} from "../engine/taps.js" */
+/** @import {Model} from "./model.js" */
+/** @import {Progress, Tokens, Trace} from "./types.js" */
+import { checkLimit, Refusal } from "../core/refusal.js";
+import { Rows } from "../engine/rows.js";
+import { Taps } from "../engine/taps.js";
+import { locate } from "./spelling.js";
+import { sideOf } from "./words.js";
+import { withoutEnd, write } from "./writing.js";
+
+/** @type {(model: Model, run: Pick<Run, "text" | "written">, progress: Progress, edits?: Map<string, Edit>) => Trace} */
+export function record(model, run, progress, edits) {
+  const [read, taps] = [Object.entries(reading(model, run, progress, edits)), new Taps(edits, true)];
+  const ids = Object.fromEntries(read.map(([stack, tokens]) => [stack, tokens.ids]));
+  const sides = Object.fromEntries(read.map(([stack, tokens]) => [stack, sideOf(model.card.vocabulary, tokens)]));
+  model.run(ids, taps);
+  return { model, sides, ids, taps: taps.recorded, writer: run.written?.length && read[1] ? "steered" : "model" };
+}
+
+/** @type {(model: Model, run: Pick<Run, "text" | "written">, progress: Progress, edits?: Map<string, Edit>) => Record<string, Tokens>} */
+function reading(model, run, progress, edits) {
+  const { vocabulary, head, limits, scene, writing, served } = model.card;
+  let written = run.written ?? [];
+  checkLimit("written", written.length, limits.written);
+  if (written.length && (head.kind !== "next-token" || Math.max(...written) >= scene.spec.outputs))
+    throw new Refusal({ code: "request" });
+  if (model.stacks.length === 1) {
+    const tokens = model.split(run.text, written.length);
+    return { [model.firstStack]: written.length ? locate(vocabulary, [...tokens.ids, ...written]) : tokens };
+  }
+
+  const [encoder, start] = [model.split(run.text), Number(writing.start)];
+  const most = Math.min(writing.max_tokens, limits.written, served.tokens - 1) - written.length;
+  if (most > 0 && withoutEnd(model, written).length === written.length) {
+    const least = (writing.min_tokens ?? writing.min_length - 1) - written.length;
+    const ids = { encoder: encoder.ids, decoder: [start, ...written] };
+    written = [...written, ...write(model, ids, { most, least }, progress, edits)];
+  }
+  const { text, ids, offsets } = locate(vocabulary, withoutEnd(model, written));
+  checkLimit("tokens", ids.length + 1, served.tokens);
+  return { encoder, decoder: { text, ids: [start, ...ids], offsets: [[0, 0], ...offsets] } };
+}
+
+/** @type {(trace: Trace, name: string) => import("../core/types.js").Tensor} */
+export function tapOf({ taps }, name) {
+  const tensor = taps.get(name);
+  if (!tensor) throw new Refusal({ code: "request" });
+  return tensor;
+}
+
+/**
+ * The head is costly, so it runs only where it is asked.
+ * @type {(trace: Trace, positions: number[]) => Float32Array[]}
+ */
+export function logitsAt(trace, positions) {
+  const { model } = trace;
+  const output = Rows.of(tapOf(trace, `${model.lastStack}.output`));
+  if (positions.some((at) => at >= output.count)) throw new Refusal({ code: "request" });
+  return model.outcomes(output, model.card.head.pooling ? model.answerPositions(trace.ids) : positions);
+}
