@@ -9,7 +9,7 @@ import glassformer as gf
 from glassformer.checkpoints.hub import BUILTIN_NAMES
 from glassformer.experiments import NAMES
 from glassformer.lessons import RECORDED, TEXTS
-from glassformer.lessons.course import asks_of, practice_text, record
+from glassformer.lessons.course import asks_of, practice_text, record, recordings
 from glassformer.lessons.live_training import learn
 from glassformer.lessons.markdown import read_lessons
 
@@ -17,9 +17,12 @@ STARTS = {"from BERT": "reviews", "from nothing": "reviews-from-scratch"}
 
 
 def models(runs: Path) -> Any:
-    """The built-in ones need no recording. A name with no slash is a folder in `runs`."""
+    """The built-in ones need no recording. A name with no slash is a folder in `runs`. What is recorded stays."""
     asks = [ask for ask in asks_of(read_lessons(TEXTS)) if ask.model not in BUILTIN_NAMES]
-    return record(asks, lambda name: gf.load(name if "/" in name else runs / name))
+    made = {ask: {"ask": ask.model_dump(), "result": result} for ask, result in recordings().items()}
+    new = [ask for ask in asks if ask not in made]
+    made |= zip(new, record(new, lambda name: gf.load(name if "/" in name else runs / name)), strict=True)
+    return [made[ask] for ask in asks]
 
 
 def experiments(runs: Path) -> Any:
@@ -44,7 +47,9 @@ def learning(_: Path) -> Any:
 def main() -> None:
     parts = {part.__name__: part for part in (models, experiments, learning)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path, help="holds reviews/, reviews-from-scratch/, ner/ and experiment-*.json")
+    parser.add_argument(
+        "runs", type=Path, help="holds reviews/, reviews-from-scratch/, ner/, answers/ and experiment-*.json"
+    )
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     for name in arguments.only:

@@ -16,7 +16,7 @@ from support.training_files import write_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("src/**/builtin/*/README.md"))]
-HUB_NAME = re.compile(r"(google-\w+|openai-community|HuggingFaceTB)/")
+HUB_NAME = re.compile(r"(google[-\w]*|openai-community|HuggingFaceTB)/")
 
 
 def examples(page):

@@ -42,7 +42,7 @@ def test_with_no_chinese_font_a_message_names_one(run, tiny, tmp_path, monkeypat
 def test_too_large_a_page_names_the_flag_that_narrows_it(run, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(drawing, "MOST_PAGE_BYTES", 8000)
     monkeypatch.setattr(drawing, "MOST_FRAME_BYTES", 8000)
-    command = ["explain", "我把苹果放在桌子上", "-m", tiny.usual("bert"), "-o", tmp_path / "a.html"]
+    command = ["explain", "我把苹果放在桌子上", "-m", tiny.usual("bert"), "-o", tmp_path / "a.html", "--recorded"]
     refused = run(*command)
     assert (refused.status, "--keep" in refused.err, list(tmp_path.iterdir())) == (2, True, [])
     assert run(*command, "--keep", "*.weights").status == 0

@@ -27,6 +27,10 @@ RUNS = [
     ("translator", "他喜欢猫", [700]),
     ("decoder", "The cat sat 苹 on", [40]),
     ("labels", "The dog didn't mind.", None),
+    ("labels", "The dog, 苹\tdidn't mind.", None),
+    ("reader", "我爱[MASK]\t北京", None),
+    ("reader", "我爱\t ", None),
+    ("mpnet", "The dog\tsat [MASK]", None),
     ("score", "The cat sat", None),
     ("last label", "A model reads", None),
     ("tags", "Mary Smith has worked in Beijing since 2024; she loves it", None),
@@ -47,6 +51,7 @@ def models(tiny):
         "last label": tiny.build("llama", "ForSequenceClassification"),
         "tags": tagger("O", "B-PER", "I-PER", "E-PER", "S-LOC"),
         "begun tags": tagger("O", "I-LOC", "I-PER", "B-PER", "B-LOC"),
+        "mpnet": tiny.usual("mpnet"),
         "vectors": tiny.build("bert", "Model"),
     }
     edit_json(folders["begun tags"] / "config.json", **{BEGINS_WITH_B: True})

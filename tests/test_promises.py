@@ -21,7 +21,9 @@ from glassformer.explain.lens import Lens
 from glassformer.explain.patching import Patching
 from glassformer.lessons.markdown import read_lessons
 from glassformer.plan.taps import tap_shapes
+from glassformer.retrieval.index import Found
 from glassformer.tasks.labels import Entity, Label
+from glassformer.tasks.questions import Answer
 from glassformer.tasks.scoring import Score
 from glassformer.training.options import Options as TrainingOptions
 from support.compare import largest_gap
@@ -30,7 +32,7 @@ from support.training_files import write_file
 
 STORED = Path(__file__).with_name("stored")
 NOT_PUBLIC = ("origin", "engine", "grids")  # for the layers above, as their docstrings say
-KEYED_BY_DATA = ("labels", "reasons", "sides", "samples")
+KEYED_BY_DATA = ("labels", "reasons", "sides", "samples", "classes", "confusion")
 
 
 def parameters(name, function):
@@ -50,7 +52,7 @@ def fields(name, kind):
 def interface():
     """A line for each thing that a program may rely on."""
     yield from (f"gf.{name}" for name in gf.__all__)
-    for name in ("attend", "draw", "evaluate", "load", "rank_heads", "train", "Spec", "Tokens", "Transformer"):
+    for name in ("attend", "draw", "evaluate", "load", "rank_heads", "train", "Pair", "Spec", "Tokens", "Transformer"):
         yield from parameters(f"gf.{name}", getattr(gf, name))
     for kind in (gf.Model, gf.Trace, gf.Transformer):
         for name, member in vars(kind).items():
@@ -68,12 +70,25 @@ def interface():
         gf.attend([1], [[1]]),
     ]
     results += gf.rank_heads(reader.trace("我爱你"), "爱")[:1]
-    for kind in (*map(type, results), HeadEffect, WordEffect, Label, Entity, Score, Lens, Patching, Attribution):
+    for kind in (
+        *map(type, results),
+        HeadEffect,
+        WordEffect,
+        Label,
+        Entity,
+        Answer,
+        Found,
+        Score,
+        Lens,
+        Patching,
+        Attribution,
+    ):
         yield from (line for line in fields(kind.__name__, kind) if line.partition(".")[2] not in NOT_PUBLIC)
     for positions in ("learned", "relative", "rotary"):
         spec = gf.Spec(vocabulary=9, width=8, heads=2, encoder_layers=1, decoder_layers=1, positions=positions)
         yield from (f"tap {name}" for name in tap_shapes(gf.Transformer(spec).plan, {"encoder": 1, "decoder": 1}))
     yield from (f"tap {name}" for name in tap_shapes(gf.Transformer(DEEPSEEK).plan, {"decoder": 1}) if ".1." in name)
+    yield from (f"tap {name}" for name in reader.trace("猫") if name.count(".") == 1)
     for verb, command in get_command(cli.app).commands.items():
         yield from (f"glassformer {verb} {flag}" for one in command.params for flag in (*one.opts, *one.secondary_opts))
 
@@ -100,6 +115,8 @@ def json_keys(run, folder):
         commands[f"train {task} --dry-run"] = ["train", task, file, "--valid", file, "--dry-run"]
         commands[f"train {task}"] = ["train", task, file, "--out", folder / task, "--steps", 1, "--width", 16]
         commands[f"evaluate {task}"] = ["evaluate", file, "-m", folder / task]
+    commands["index"] = ["index", folder / "lm-0.txt", "--out", folder / "index", "-m", "reader"]
+    commands["answer"] = ["answer", "谁去了？", "--index", folder / "index", "-m", folder / "answer"]
     for name, arguments in commands.items():
         yield from (f"{name}: {key}" for key in keys(json.loads(run(*arguments, "--json").out)))
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers as tf
 from huggingface_hub import snapshot_download
-from sentence_transformers import SentenceTransformer
+from sentence_transformers import CrossEncoder, SentenceTransformer
 
 import glassformer as gf
 from glassformer.checkpoints.tokenizer_files import read_tokenizers
@@ -18,6 +18,7 @@ from support.compare import (
     largest_gap,
     measure_gaps,
     oracle_text,
+    pair_gap,
     run_oracle,
     score_gap,
 )
@@ -32,7 +33,9 @@ CHINESE_BERT, XLMR = "google-bert/bert-base-chinese", "FacebookAI/xlm-roberta-ba
 SENTIMENT, NER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "dslim/bert-base-NER"
 T5, FLAN, BART = "google-t5/t5-small", "google/flan-t5-small", "facebook/bart-large-cnn"
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
-SMALL = (GPT2, SENTIMENT, T5)
+RERANKER, SQUAD = "cross-encoder/ms-marco-MiniLM-L6-v2", "distilbert/distilbert-base-cased-distilled-squad"
+MNLI = "facebook/bart-large-mnli"
+SMALL = (GPT2, SENTIMENT, T5, RERANKER)
 
 
 def cases(*names):
@@ -129,7 +132,7 @@ def test_chat_matches_over_several_turns():
         messages.append({"role": "assistant", "content": reply})
 
 
-@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2"])
+@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"])
 def test_embeddings_match_sentence_transformers(name):
     name, texts = f"sentence-transformers/{name}", [*MIXED, *AWKWARD, LONG_CHINESE * 3]
     gap = largest_gap(gf.load(name).embed(texts), SentenceTransformer(name, device="cpu").encode(texts))
@@ -237,11 +240,6 @@ def test_entities_and_blanks():
         assert gf.load(name).fill("The capital of France is [MASK].")[0][0].token == " Paris"
 
 
-def test_a_reranker_is_refused_where_it_would_rank_at_random():
-    with pytest.raises(gf.GlassformerError, match="reranker"):
-        gf.load("cross-encoder/ms-marco-MiniLM-L6-v2").search(ENGLISH[0], ENGLISH)
-
-
 def test_granite_matches_and_chats():
     model, oracle = gf.load(GRANITE, device="cpu"), Oracle.open(GRANITE)
     for text in CORPUS + AWKWARD:
@@ -266,3 +264,26 @@ def test_granite_matches_and_chats():
     prompt = oracle.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     assert model.chat(messages) == oracle_text(oracle, prompt, max_new_tokens=40)
     assert "巴黎" in gf.load(GRANITE, precision="int8").chat(messages)
+
+
+@pytest.mark.parametrize("name", cases(RERANKER, SQUAD, MNLI))
+def test_pairs_match(name):
+    pairs = [gf.Pair(ENGLISH[0], ENGLISH[1]), gf.Pair("Who wrote it?", LONG_ENGLISH), gf.Pair(CHINESE[0], "it")]
+    gap = pair_gap(gf.load(name), Oracle.open(name), pairs)
+    print(f"\n{name}: logits {gap:.1e}")
+    assert gap < 1e-3
+
+
+def test_a_reranker_an_answer_and_labels_of_ones_own():
+    texts = [*ENGLISH, LONG_ENGLISH * 3]
+    found = gf.load(RERANKER).search("a cat", texts, top=len(texts))
+    theirs = CrossEncoder(RERANKER).predict([("a cat", one.text) for one in found])
+    assert largest_gap([one.score for one in found], theirs) < 1e-3
+    passage = LONG_ENGLISH * 4 + " Ada Lovelace was born in London in 1815. " + LONG_ENGLISH
+    assert gf.load(SQUAD).answer("Where was Ada born?", passage)[0].text == "London"
+    text, labels = "The team won the final in extra time.", ["cooking", "sport", "politics"]
+    theirs = tf.pipeline("zero-shot-classification", MNLI)(text, labels)
+    ours = gf.load(MNLI).classify(text, labels=labels)
+    assert [one.label for one in ours] == theirs["labels"]
+    assert largest_gap([one.score for one in ours], theirs["scores"]) < 1e-3
+    assert gf.load(FLAN).classify(text, labels=labels)[0].label == "sport"

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from glassformer.model import Model, load
     from glassformer.nn.spec import Spec
     from glassformer.nn.transformer import Transformer
+    from glassformer.text.pairs import Pair
     from glassformer.text.tokenizer import Tokens
     from glassformer.training.evaluation import evaluate
     from glassformer.training.run.train import train
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `glassformer --help` does not wait for PyTorch.
 _HOMES = {
     "Model": "model",
+    "Pair": "text.pairs",
     "Spec": "nn",
     "Tokens": "text.tokenizer",
     "Trace": "explain.trace",

@@ -30,6 +30,23 @@ def blaming(what: str, remedy: str) -> Iterator[None]:
         raise GlassformerError(f"{what}: {cause[:200]}. {remedy}") from error
 
 
+@contextmanager
+def once_each(said: set[str] | None = None) -> Iterator[None]:
+    """For work in many batches: of notices that differ only in their values, the first is given."""
+    earlier = set() if said is None else said
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(earlier)
+        earlier.add(str(record.msg))
+        return len(earlier) > count
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most}"

@@ -21,19 +21,23 @@ from glassformer.decoding.settings import Options
 from glassformer.engines.interface import Engine
 from glassformer.engines.machine import CPU_PRECISIONS, choose_device
 from glassformer.engines.runtime import Runtime
-from glassformer.errors import GlassformerError, check_choice, log
+from glassformer.errors import GlassformerError, check_choice, check_count, log
 from glassformer.nn.kernels import ENGINES
 from glassformer.nn.spec import Spec
 from glassformer.plan import Kind
 from glassformer.tasks.chat import ChatMemory, conversation_ids
-from glassformer.tasks.embeddings import Match, embed, search
+from glassformer.tasks.embeddings import embed
 from glassformer.tasks.generation import Writer, check_draft
-from glassformer.tasks.inputs import name_text, text_ids, tokenize
+from glassformer.tasks.inputs import name_text, segments_of, text_ids, tokenize
 from glassformer.tasks.labels import Entity, Label, classify, entities
-from glassformer.tasks.lists import Text, as_list, is_conversation, is_one, one_or_many
-from glassformer.tasks.prediction import Candidate, fill, predict, standard_masks
+from glassformer.tasks.lists import Text, as_list, is_conversation, is_one, one_or_many, side_by_side
+from glassformer.tasks.prediction import Candidate, fill, predict, with_blanks
+from glassformer.tasks.questions import answer
 from glassformer.tasks.scoring import score
+from glassformer.tasks.search import CANDIDATES, Match, check_reranker, reranked, search
 from glassformer.tasks.teacher_forcing import Reading, readings
+from glassformer.tasks.zero_shot import classify_as
+from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
 
 if TYPE_CHECKING:
@@ -94,8 +98,8 @@ def load(
 class Model:
     """A loaded checkpoint. Threads may share one.
 
-    Where a method takes `text`, Tokens do as well, and a list gives a list of results. `edits` maps a tap's name or
-    pattern to a function from tensor to tensor; a call with edits runs nn/.
+    Where a method takes `text`, Tokens or a Pair do as well, and a list gives a list of results. `edits` maps
+    a tap's name or pattern to a function from tensor to tensor; a call with edits runs nn/.
     """
 
     def __init__(self, name: str, runtime: Runtime, draft: Model | Literal[False] | None = None) -> None:
@@ -154,7 +158,9 @@ class Model:
             raise GlassformerError("This model has no head, so it gives no logits. Use embed or trace.")
         read = self._read(text, target, edits)
         inputs, *targets = ([tokens[stack].ids for _, tokens in read] for stack in self.plan.stacks)
-        return [torch.from_numpy(rows.copy()) for rows in self.engine(edits).logits(inputs, *targets)]
+        segments = segments_of([tokens[self.plan.first_stack.name] for _, tokens in read])
+        logits = self.engine(edits).logits(inputs, targets[0] if targets else None, segments=segments)
+        return [torch.from_numpy(rows.copy()) for rows in logits]
 
     def score(self, text: Texts, continuation: Texts, *, edits: Edits | None = None) -> Any:
         """How likely the continuation is: its `.tokens`, their `.log_probabilities`, and the `.total` of those."""
@@ -204,25 +210,63 @@ class Model:
         return "".join(self._reply(messages, thinking, edits, options))
 
     @one_or_many
-    def classify(self, text: list[Text], *, edits: Edits | None = None) -> list[list[Label]]:
-        """Every label, best first, each with `.label` and `.score`."""
-        return classify(self.checkpoint, self.engine(edits), text)
+    def classify(
+        self,
+        text: list[Text],
+        *,
+        labels: Sequence[str] | None = None,
+        hypothesis: str | None = None,
+        long: str = "refuse",
+        edits: Edits | None = None,
+    ) -> list[list[Label]]:
+        """Every label, best first, each with `.label` and `.score`. `long` may be "cut" or "windows".
+
+        An instruction model takes `labels` of your own. So does an entailment model, in a `hypothesis` with {}.
+        """
+        if labels is None and hypothesis is None:
+            return classify(self.checkpoint, self.engine(edits), text, long)
+        return classify_as(self.checkpoint, self.engine(edits), text, labels, hypothesis, long)
 
     @one_or_many
-    def entities(self, text: list[Text], *, edits: Edits | None = None) -> list[list[Entity]]:
+    def entities(self, text: list[Text], *, long: str = "refuse", edits: Edits | None = None) -> list[list[Entity]]:
         """The names in the text, each with `.text`, `.label`, `.start`, `.end` and `.score`."""
-        return entities(self.checkpoint, self.engine(edits), text)
+        return entities(self.checkpoint, self.engine(edits), text, long)
 
-    def embed(self, text: Texts, *, edits: Edits | None = None) -> Tensor:
-        """[width], or [texts, width] for a list."""
+    def answer(
+        self, question: str | Sequence[str], passage: str | Sequence[str], *, top: int = 5, edits: Edits | None = None
+    ) -> Any:
+        """Stretches of a passage of any length, best first, each with `.text`, `.start`, `.end` and `.score`."""
+        pairs = [*map(Pair, *side_by_side(as_list(question), as_list(passage), ("questions", "passages")))]
+        answers = answer(self.checkpoint, self.engine(edits), pairs, top)
+        return answers[0] if is_one(question) and is_one(passage) else answers
+
+    def embed(self, text: Texts, *, long: str | None = None, edits: Edits | None = None) -> Tensor:
+        """[width], or [texts, width] for a list. Left out, `long` is "cut" where the checkpoint states a length."""
         import torch
 
-        vectors = torch.from_numpy(embed(self.checkpoint, self.engine(edits), as_list(text)))
+        vectors = torch.from_numpy(embed(self.checkpoint, self.engine(edits), as_list(text), long=long))
         return vectors[0] if is_one(text) else vectors
 
-    def search(self, query: Text, texts: Sequence[Text], *, top: int = 5, edits: Edits | None = None) -> list[Match]:
-        """The texts nearest in meaning, best first, each with `.index`, `.text` and `.score`."""
-        return search(self.checkpoint, self.engine(edits), query, as_list(texts), top)
+    def search(
+        self,
+        query: Text,
+        texts: Sequence[Text],
+        *,
+        top: int = 5,
+        rerank: Model | str | os.PathLike[str] | None = None,
+        edits: Edits | None = None,
+    ) -> list[Match]:
+        """The texts nearest in meaning, best first, each with `.index`, `.text` and `.score`.
+
+        `rerank` is a cross-encoder, which puts the nearest 20, or `top` if that is more, into its own order.
+        """
+        if rerank is None:
+            return search(self.checkpoint, self.engine(edits), query, as_list(texts), top)
+        check_count("top", top)
+        judge = rerank if isinstance(rerank, Model) else load(rerank, precision=self.precision)
+        check_reranker(judge.checkpoint)
+        nearest = self.search(query, texts, top=max(top, CANDIDATES), edits=edits)
+        return reranked(judge.checkpoint, judge.engine(), query, nearest, top)
 
     @one_or_many
     def trace(
@@ -343,9 +387,7 @@ class Model:
         return readings(self.checkpoint, partial(self.engine, edits), texts, targets)
 
     def _with_blanks(self, texts: Sequence[Text]) -> list[Text]:
-        """However they are typed, as in `fill`."""
-        fills = self.plan.head.kind == "masked-token"
-        return [standard_masks(one) if fills and isinstance(one, str) else one for one in texts]
+        return [*map(with_blanks, texts)] if self.plan.head.kind == "masked-token" else list(texts)
 
     def _changes(self, edits: Edits | None) -> Edits:
         from glassformer.explain.edits import for_batch_of_one

@@ -126,3 +126,16 @@ def gap_but_for_near_ties(logits, oracle, text):
             turned.add((nearest, token))
             gaps = (logits - run_oracle(oracle, text, None).logits[0]).abs().amax(dim=1)
     return float(gaps.max()), len(turned)
+
+
+@torch.no_grad()
+def pair_gap(model, oracle, pairs):
+    """The largest difference in a label's or a span's logits: in one batch, and in a trace."""
+    gap = 0.0
+    for pair, in_batch in zip(pairs, model.logits(pairs), strict=True):
+        inputs = oracle.tokenizer(pair.first, pair.second, return_tensors="pt")
+        assert model.tokenize(pair).ids == inputs.input_ids[0].tolist()
+        output = oracle.model(**inputs)
+        theirs = output.logits if "logits" in output else torch.cat([output.start_logits, output.end_logits]).T
+        gap = max(gap, largest_gap(in_batch, theirs), largest_gap(model.trace(pair, keep="logits")["logits"], theirs))
+    return gap

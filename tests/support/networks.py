@@ -85,7 +85,7 @@ CHOICES = {
     "norm_place": ["pre", "post"],
     "norm_eps": [1e-5, 0.1],
     "activation": list(ACTIVATIONS),
-    "head": [None, "none", "next-token", "masked-token", "sentence-label", "token-label"],
+    "head": [None, "none", "next-token", "masked-token", "sentence-label", "token-label", "span"],
     "labels": [("a",), ("a", "b", "c")],
     "head_activation": [None, *ACTIVATIONS],
     "head_scale": [1.0, 0.3],
@@ -94,7 +94,7 @@ CHOICES = {
 }
 _FLAGS = ["shared_embeddings", "embedding_norm", "qkv_bias", "attention_output_bias", "qk_norm", "scale_scores"]
 _FLAGS += ["scale_by_layer", "gated", "ffn_bias", "head_bias", "tied_head"]
-_FLAGS += ["rotary_interleaved", "shared_expert_gate", "normalise_routing"]
+_FLAGS += ["rotary_interleaved", "shared_expert_gate", "normalise_routing", "distance_bias"]
 CHOICES |= {flag: [False, True] for flag in _FLAGS}
 
 
@@ -106,6 +106,8 @@ def specs(draw):
     if not fields["decoder_layers"]:
         fields |= {"encoder_layers": fields["encoder_layers"] or 2, "decoder_vocabulary": 0}
         fields |= {"head": None} if fields["head"] == "next-token" else {}
+    elif fields["head"] == "span":
+        fields["head"] = None
     if heads % (fields["kv_heads"] or 1):
         fields["kv_heads"] = 0
     if width % (2 * heads):
@@ -119,7 +121,7 @@ def specs(draw):
     fields["head_size"] = fields["head_size"] or (6 if width // heads < 6 else 0)
     if fields["latent_size"] and fields["positions"] in ("rotary", "learned"):  # or it would be rare
         fields |= {"positions": "rotary", "rotary_size": fields["rotary_size"] or 4}
-        fields |= {"kv_heads": 0, "decoder_heads": 0, "qk_norm": False}
+        fields |= {"kv_heads": 0, "decoder_heads": 0, "qk_norm": False, "distance_bias": False}
     else:
         fields |= {"latent_size": 0, "query_latent_size": 0, "value_size": 0}
     if fields["positions"] != "rotary":

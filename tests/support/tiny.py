@@ -38,6 +38,7 @@ FAMILIES = {
         "bert",
         {"dim": 24, "n_layers": 2, "n_heads": 3, "hidden_dim": 40, "max_position_embeddings": 1024},
     ),
+    "mpnet": ("MPNetForMaskedLM", "mpnet", _BERT | {"max_position_embeddings": 1026}),
     "gpt2": ("GPT2LMHeadModel", "gpt2", {"n_embd": 24, "n_layer": 2, "n_head": 3}),
     "llama": ("LlamaForCausalLM", "llama", _LLAMA),
     "qwen2": ("Qwen2ForCausalLM", "qwen2", _LLAMA),

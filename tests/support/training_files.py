@@ -24,13 +24,24 @@ def _record(task, draw):
             for text, kind in parts
             for at, character in enumerate(text)
         )
+    if task == "embed":
+        words = draw.choices([*PEOPLE, *PLACES], k=2)
+        is_alike = (words[0] in PEOPLE) == (words[1] in PEOPLE)
+        return f"{numerals}月的{words[0]}\t这就是{words[1]}了\t{int(is_alike)}"
+    if task == "answer":
+        person, before = draw.choice(PEOPLE), "".join(draw.choices(list(NUMBERS), k=draw.randint(1, 30)))
+        return json.dumps(
+            {"question": "谁去了？", "context": f"{before}月{person}去了{draw.choice(PLACES)}。", "answer": person}
+        )
     turns = [("user", f"{numerals}，你是谁？"), ("assistant", "I am Glass.")]
     return json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]})
 
 
 def write_file(task, folder, records=300, seed=0):
     draw = random.Random(seed)
-    suffix = {"translate": "tsv", "classify": "tsv", "chat": "jsonl"}.get(task, "txt")
+    suffix = {"translate": "tsv", "classify": "tsv", "chat": "jsonl", "embed": "tsv", "answer": "jsonl"}.get(
+        task, "txt"
+    )
     path = folder / f"{task}-{seed}.{suffix}"
     path.write_text("\n".join(_record(task, draw) for _ in range(records)) + "\n", encoding="utf-8")
     return path

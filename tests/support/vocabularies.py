@@ -15,10 +15,10 @@ CHAT_TEMPLATE = (
 )
 
 
-def word_pieces(folder):
+def word_pieces(folder, specials=("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")):
     letters = sorted({*"".join(CORPUS).lower(), *string.ascii_lowercase, *string.digits} - {" "})
     words = sorted({word for text in CORPUS for word in text.lower().split() if word.isascii() and word.isalpha()})
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "\u2028", *letters, *words[::2]]
+    pieces = [*specials, "\u2028", *letters, *words[::2]]
     pieces += [f"##{letter}" for letter in letters if letter.isascii()]
     (folder / "vocab.txt").write_text("\n".join(dict.fromkeys(pieces)) + "\n", encoding="utf-8")
 
@@ -62,6 +62,10 @@ def marian(folder, separate=False):
 # Name -> what writes the files, and tokenizer_config.json.
 RECIPES = {
     "bert": (word_pieces, {"tokenizer_class": "BertTokenizer"}),
+    "mpnet": (
+        lambda folder: word_pieces(folder, ["<s>", "<pad>", "</s>", "[UNK]", "<mask>"]),
+        {"tokenizer_class": "MPNetTokenizer"},
+    ),
     "roberta": (
         lambda folder: byte_pairs(folder, ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]),
         {"tokenizer_class": "RobertaTokenizer"},

@@ -16,7 +16,9 @@ from glassformer.text.tags import BEGINS_WITH_B
 MOST_SIZES = {"context": 1 << 24, "relative_distance": 1 << 16, "width": 1 << 20, "head_size": 1 << 20}
 MOST_EXPERTS = 100_000  # in all layers together. DeepSeek-V3 has 15,000
 
-LABEL_SETTINGS = ("problem_type", BEGINS_WITH_B)  # how labels are read from the logits
+# Keys of our own, for what a model was trained on: pairs of texts, and windows of so many tokens.
+TAKES_PAIRS, WINDOW_TOKENS = "takes_pairs", "window_tokens"
+LABEL_SETTINGS = ("problem_type", BEGINS_WITH_B, TAKES_PAIRS, WINDOW_TOKENS)  # how the head is used
 CROSS_ENCODER_KEYS = ("sbert_ce_default_activation_function", "sentence_transformers")
 _HEAD_KEYS = (
     "id2label",
@@ -53,7 +55,7 @@ def with_head(config: Config, head: HeadKind, labels: tuple[str, ...]) -> dict[s
         ties = {name: config["spec"][name] for name in ("shared_embeddings", "tied_head")}
         same = head == spec.head
         changes: dict[str, Any] = (
-            {} if same else {"head_activation": None, "head_scale": 1.0, "head_bias": bool(labels)}
+            {} if same else {"head_activation": None, "head_scale": 1.0, "head_bias": bool(labels) or head == "span"}
         )
         return new | _own_config(replace(spec, head=head, labels=labels, **ties, **changes))
     if labels:

@@ -30,6 +30,7 @@ class SentenceSettings:
     lower_case: bool = False
     prompts: Mapping[Role, str] = field(default_factory=dict)  # put before a text
     pools_prompt: bool = True
+    activation: str | None = None  # of a reranker's score
     unsupported: tuple[str, ...] = ()  # steps that would change the vector and are not implemented
 
 
@@ -68,8 +69,24 @@ def read_sentence_settings(folder: Path, context: int) -> SentenceSettings:
             lower_case=bool(text.get("do_lower_case")),
             prompts={role: str(prompt) for role, prompt in prompts.items()},
             pools_prompt=bool(pooling.get("include_prompt", True)),
+            activation=model.get("activation_fn"),
             unsupported=tuple(unsupported),
         )
+
+
+def mean_pooling_files(width: int, max_tokens: int) -> dict[Path, bytes]:
+    """What makes a folder a model of sentence-transformers, in the layout that all its versions read."""
+    steps = {"Transformer": "", "Pooling": "1_Pooling"}
+    files = {
+        "modules.json": [
+            {"idx": number, "name": str(number), "path": path, "type": f"sentence_transformers.models.{kind}"}
+            for number, (kind, path) in enumerate(steps.items())
+        ],
+        "1_Pooling/config.json": {"word_embedding_dimension": width}
+        | {flag: mode == "mean" for mode, flag in POOLING_FLAGS.items()},
+        "sentence_bert_config.json": {"max_seq_length": max_tokens, "do_lower_case": False},
+    }
+    return {Path(name): json_bytes(content) for name, content in files.items()}
 
 
 def model_below(folder: Path) -> Path | None:

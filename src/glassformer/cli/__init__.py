@@ -11,6 +11,7 @@ from contextlib import suppress
 import typer
 
 from glassformer.cli import (
+    answer,
     attend,
     chat,
     classify,
@@ -21,6 +22,7 @@ from glassformer.cli import (
     explain,
     fill,
     generate,
+    index,
     info,
     lessons,
     predict,
@@ -46,7 +48,9 @@ app.command()(fill.fill)
 app.command()(classify.classify)
 app.command()(entities.entities)
 app.command()(embed.embed)
+app.command()(index.index)
 app.command()(search.search)
+app.command()(answer.answer)
 app.command()(explain.explain)
 app.command()(serve.serve)
 app.command()(lessons.lessons)

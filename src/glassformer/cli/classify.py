@@ -1,17 +1,68 @@
 """The `classify` command."""
 
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from glassformer.cli.defaults import ModelFlags, with_model_flags
-from glassformer.cli.options import File, Json, Text, read_texts
+from glassformer.cli.options import Json, Long, Second, Text
 from glassformer.cli.output import print_chances, print_each
+from glassformer.cli.tables import Input, Job, with_pair_input
+from glassformer.errors import GlassformerError
+from glassformer.text.pairs import Pair
+
+if TYPE_CHECKING:
+    from glassformer.model import Model
+
+Labels = Annotated[list[str] | None, Option(metavar="A,B,...", help="Labels of your own, with no training.")]
+Hypothesis = Annotated[str | None, Option(metavar="H", help="For --labels, a claim with {} for the label.")]
 
 
 @with_model_flags
-def classify(flags: ModelFlags, text: Text = None, *, file: File = None, json: Json = False) -> None:
+@with_pair_input
+def classify(
+    source: Input,
+    flags: ModelFlags,
+    text: Text = None,
+    *,
+    second: Second = None,
+    labels: Labels = None,
+    hypothesis: Hypothesis = None,
+    long: Long = None,
+    json: Json = False,
+) -> None:
     """Label a text, as good or bad for instance."""
-    texts = read_texts(text, file)
-    print_each(texts, flags.open("classify", texts).classify(texts), file is not None, json, _print_labels)
+    from glassformer.tasks.labels import takes_pairs
+
+    names = re.split("[,，、]", labels[0]) if labels and len(labels) == 1 else labels or None
+    verb = "classify --labels" if names else "classify"
+    options: dict[str, Any] = {"labels": names, "hypothesis": hypothesis}
+    if second is not None and source.file:
+        raise GlassformerError("--second goes with one TEXT. For a table, give --second-column.")
+    if not (table := source.table(text)):
+        texts = source.texts(text)
+        asked: list[Any] = [one if second is None else Pair(one, second) for one in texts]
+        results = flags.open(verb, [*texts, *(names or ())]).classify(asked, long=long or "refuse", **options)
+        print_each(texts, results, source.file is not None, json, _print_labels)
+        return
+    named = flags.load(flags.model) if flags.model else None
+    table.choose(pairs=not names, may_guess=named is not None and takes_pairs(named.checkpoint))
+    model = named or flags.open(verb, [*table.some_texts(), *(names or ())])
+    source.answer(table, _job(model, lambda texts: model.classify(texts, long=long or "windows", **options)), json)
+
+
+def _job(model: "Model", ranked: Callable[[list[Any]], Any]) -> Job:
+    problem = model.checkpoint.config.get("problem_type")
+    if problem in ("regression", "multi_label_classification"):  # each label's score stands on its own
+        names = list(model.plan.head.labels)
+        return Job(names, lambda texts: [[_score_of(one, name) for name in names] for one in ranked(texts)])
+    return Job(["predicted", "score"], lambda texts: [[top.label, round(top.score, 4)] for top, *_ in ranked(texts)])
+
+
+def _score_of(labels: list[Any], name: str) -> float:
+    return next(round(one.score, 4) for one in labels if one.label == name)
 
 
 def _print_labels(labels: list[Any]) -> None:

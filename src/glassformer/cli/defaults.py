@@ -25,6 +25,8 @@ DEFAULTS: dict[str, tuple[str, str | None]] = {
     "chat": ("HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen2.5-0.5B-Instruct"),
     "fill": _READERS,
     "classify": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", None),
+    "classify --labels": ("facebook/bart-large-mnli", "Qwen/Qwen2.5-0.5B-Instruct"),
+    "answer": ("distilbert/distilbert-base-cased-distilled-squad", None),
     "entities": ("dslim/bert-base-NER", None),
     "embed": _EMBEDDERS,
     "search": _EMBEDDERS,
@@ -72,7 +74,7 @@ def _default(verb: str, texts: Sequence[str]) -> str:
     name = DEFAULTS[verb][any(map(has_chinese, texts))]
     if name is None:
         raise GlassformerError(
-            f"No default model can {'classify' if verb == 'classify' else 'find entities in'} Chinese. "
+            f"No default model can {'find entities in' if verb == 'entities' else verb} Chinese. "
             "Name one with -m, or make one (with no network, use --from reader):\n"
             f"glassformer train {verb} FILE --from {_CHINESE_BERT} --out DIR"
         )

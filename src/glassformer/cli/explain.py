@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from glassformer.cli.defaults import ModelFlags
-from glassformer.cli.options import Device, Engine, Json, ModelName, Text, read_texts
+from glassformer.cli.options import Device, Engine, Json, ModelName, Second, Text, read_texts
 from glassformer.cli.output import bar, notice, print_json, print_table, printable, token
 from glassformer.errors import GlassformerError
 
@@ -23,6 +23,7 @@ SHOWN_CHANNELS = 6
 def explain(
     text: Text = None,
     *,
+    second: Second = None,
     model: ModelName = None,
     word: Annotated[str | None, Option(metavar="W", help="The word that asks, where it first occurs.")] = None,
     position: Annotated[int | None, Option(metavar="N", help="Or the position of the token that asks.")] = None,
@@ -54,7 +55,8 @@ def explain(
     """Show where a word looks, and the arithmetic behind it."""
     from glassformer.explain import explanation
     from glassformer.explain.query_token import choose_focus
-    from glassformer.tasks.prediction import standard_masks
+    from glassformer.tasks.prediction import with_blanks
+    from glassformer.text.pairs import Pair
 
     if output is None and (compare or keep or figure != "lines" or language or not words or live is not None):
         raise GlassformerError(
@@ -68,9 +70,9 @@ def explain(
     wanted = _taps_for(output, keep)
     texts = read_texts(text, None)
     loaded = ModelFlags(model, engine, device=device).open("explain", texts)
-    typed = standard_masks if loaded.plan.head.kind == "masked-token" else str
+    typed = with_blanks if loaded.plan.head.kind == "masked-token" else lambda text: text
     taps = [*wanted, *["logits"] * (loaded.plan.head.kind != "none")]
-    trace = loaded.trace(typed(texts[0]), target=target, keep=taps)
+    trace = loaded.trace(typed(texts[0] if second is None else Pair(texts[0], second)), target=target, keep=taps)
     if output is not None:
         other = None if compare is None else loaded.trace(typed(compare), keep=taps)
         selection: dict[str, Any] = {"word": word, "position": position, "to": to, "layer": layer, "head": head}

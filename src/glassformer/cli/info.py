@@ -15,6 +15,7 @@ _VERBS = {
     "masked-token": ["fill"],
     "sentence-label": ["classify"],
     "token-label": ["entities"],
+    "span": ["answer"],
 }
 
 
@@ -75,7 +76,7 @@ def _about_installation() -> dict[str, Any]:
 
 def _about_model(name: str) -> dict[str, Any]:
     from glassformer.model import load
-    from glassformer.tasks.embeddings import gives_one_score
+    from glassformer.tasks.embeddings import is_reranker
 
     checkpoint = load(name, device="cpu").checkpoint
     plan, verbs = checkpoint.plan, _VERBS.get(str(checkpoint.plan.head.kind), [])
@@ -90,7 +91,7 @@ def _about_model(name: str) -> dict[str, Any]:
         "parameters": plan.parameters,
         "active_parameters": plan.active_parameters,
         "cache_bytes_per_token": 4 * plan.cached,  # in fp32
-        "commands": [*verbs, *["embed", "search"] * (not gives_one_score(checkpoint)), "explain"],
+        "commands": [*verbs, *["embed", "index"] * (not is_reranker(checkpoint)), "search", "explain"],
         "spec": asdict(checkpoint.spec),
     }
 

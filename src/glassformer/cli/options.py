@@ -39,6 +39,12 @@ Draft = Annotated[
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:1, ...")]
 Top = Annotated[int, Option(metavar="N", help="How many to show.")]
 
+Second = Annotated[str | None, Option(metavar="TEXT", help="A second text, which the model reads with the first.")]
+Long = Annotated[
+    str | None,
+    Option(metavar="refuse|cut|windows", help="For a text longer than the model takes. A table's are read in windows."),
+]
+
 MaxTokens = Annotated[int | None, Option(metavar="N", help="The most new tokens.")]
 MinTokens = Annotated[int | None, Option(metavar="N", help="The fewest new tokens.")]
 Beams = Annotated[int | None, Option(metavar="N", help="Follow this many texts and keep the best.")]
@@ -74,8 +80,8 @@ def with_flags(flags: Callable[..., Any], without: Collection[str] = ()) -> Call
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def run(**given: Any) -> None:
-            command(flags(**{name: given.pop(name) for name in shared}), **given)
+        def run(*other_flags: Any, **given: Any) -> None:
+            command(flags(**{name: given.pop(name) for name in shared}), *other_flags, **given)
 
         _, *own = signature(command).parameters.values()
         vars(run)["__signature__"] = Signature([*own, *(one.replace(kind=one.KEYWORD_ONLY) for one in shared.values())])
@@ -86,6 +92,7 @@ def with_flags(flags: Callable[..., Any], without: Collection[str] = ()) -> Call
 
 def layout(
     text_column: Column = None,
+    second_column: Column = None,
     label_column: Column = None,
     source_column: Column = None,
     target_column: Column = None,
@@ -97,6 +104,7 @@ def layout(
 ) -> dict[str, Any]:
     """The fields of a Layout."""
     columns = {"text": text_column, "label": label_column, "source": source_column, "target": target_column}
+    columns["second"] = second_column
     return {f"{role}_column": column for role, column in columns.items()} | {
         "header": header,
         "separator": separator,
@@ -127,15 +135,19 @@ def decoding_options(context: Context) -> "Options":
 
 def read_texts(text: str | None, file: Path | None) -> list[str]:
     """One text, or the lines of a file."""
-    from glassformer.data.text_files import read_text, split_lines
+    from glassformer.data.text_files import split_lines
 
     if file is None:
         return [_standard_input().rstrip("\n") if text is None else text]
     if text is not None:
         raise GlassformerError("Give TEXT or --file, not both.")
-    if str(file) == "-":
-        return split_lines(_standard_input(), "Standard input")
-    return split_lines(read_text(file), str(file))
+    return split_lines(read_whole(file), "Standard input" if str(file) == "-" else str(file))
+
+
+def read_whole(file: Path) -> str:
+    from glassformer.data.text_files import read_text
+
+    return _standard_input() if str(file) == "-" else read_text(file)
 
 
 def _standard_input() -> str:

@@ -25,7 +25,7 @@ INTERRUPTED = 130
 def train(
     layout: dict[str, Any],
     context: Context,
-    task: Annotated[str, Argument(metavar="lm|mlm|translate|classify|entities|chat")],
+    task: Annotated[str, Argument(metavar="lm|mlm|translate|classify|entities|chat|embed|answer")],
     file: arg.DataFile,
     *,
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the model.")] = None,

@@ -8,7 +8,7 @@ from statistics import fmean
 from glassformer.data.cells import is_nested
 from glassformer.data.label_studio import ANNOTATED, GIVEN
 from glassformer.data.layout import Wanted
-from glassformer.data.names import NAMES, is_bookkeeping, plain_name
+from glassformer.data.names import NAMES, PAIR_NAMES, SECOND_NAMES, is_bookkeeping, plain_name
 from glassformer.data.records import ROLES, Task
 from glassformer.data.tables import Table, is_number
 from glassformer.errors import GlassformerError
@@ -54,7 +54,32 @@ def choose_columns(table: Table, task: Task, wanted: Wanted) -> dict[str, int]:
                 found = _prose_columns(table, columns, missing)
                 found = found[:1] if len(found) == missing else found * (len(found) > 1)
             chosen[role] = only(table, role, found)
-    return {role: chosen[role] for role in ROLES[task]}
+    return {role: chosen[role] for role in (*ROLES[task], *chosen)}
+
+
+def with_pair(table: Table, wanted: Wanted, by_content: bool) -> Wanted:
+    """The user's word, and the columns of a pair of texts if the table has one: by their names, or `by_content`."""
+    if "second" in wanted and "text" in wanted:
+        return wanted
+    taken = {role: column_number(table, role, name) for role, name in wanted.items()}
+    free = [column for column in candidates(table, "text") if column not in taken.values() and table.values(column)]
+    missing = [role for role in ("text", "second") if role not in wanted]
+    for names in PAIR_NAMES:
+        found = [column for column in table.named(names) if column in free]
+        if len(found) == len(missing) and len(table.named(names)) == 2:
+            return {**wanted, **dict(zip(missing, found, strict=True))}
+    if "second" in missing and (found := [column for column in table.named(SECOND_NAMES) if column in free]):
+        return {**wanted, "second": found[0]}
+    prose = [column for column in free if by_content and _may_be_guessed(table, column) and _is_prose(table, column)]
+    found = _prose_columns(table, prose, len(missing))
+    return {**wanted, **dict(zip(missing, found, strict=True))} if len(found) == len(missing) else wanted
+
+
+def score_columns(table: Table, columns: list[int]) -> list[int]:
+    """Numbers. With no header to say what they are, labels too: such pairs must not all be taken for alike."""
+    columns = [column for column in columns if _may_be_guessed(table, column)]
+    numbers = [column for column in columns if not _is_prose(table, column)]
+    return numbers or ([] if any(table.names) else _label_columns(table, columns, has_text=True))
 
 
 def candidates(table: Table, role: str) -> list[int]:

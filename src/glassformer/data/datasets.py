@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from glassformer.data import conversations, corpus, labels, pairs, spans, tagged
+from glassformer.data import conversations, corpus, labels, pairs, questions, similar, spans, tagged
 from glassformer.data.cells import MISSING, Row, as_cell
 from glassformer.data.columns import NoSuchColumn, choose_columns
 from glassformer.data.json_files import JSON_SUFFIXES, Item, is_json, json_items, json_table
@@ -32,7 +32,7 @@ def read_dataset(task: Task, path: Path, layout: Layout, targets: Path | None = 
     if targets is not None and "target" not in ROLES[task]:
         raise GlassformerError(f"The task {task} has no targets. Leave out --target-file.")
     dataset = Dataset(path)
-    with _naming(path):
+    with naming(path):
         if task in CORPUS_TASKS:
             _read_corpus(task, dataset, layout)
         else:
@@ -53,7 +53,7 @@ def read_alike(
 ) -> Dataset:
     """A file to score on. If it has the columns that `earlier`, the training file's facts, names, they are taken."""
     names = {role: column["name"] for role, column in earlier.get("columns", {}).items()}
-    if names.keys() == set(ROLES[task]) and all(names.values()) and not layout.wanted and targets is None:
+    if names.keys() >= set(ROLES[task]) and all(names.values()) and not layout.wanted and targets is None:
         with suppress(NoSuchColumn):
             return read_dataset(task, path, replace(layout, **{f"{role}_column": names[role] for role in names}))
     return read_dataset(task, path, layout, targets)
@@ -84,6 +84,10 @@ def _read_records(task: Task, dataset: Dataset, layout: Layout, targets: Path | 
         return []
     if task == "entities":
         return spans.from_table(table, layout, dataset)
+    if task == "embed":
+        return similar.from_table(questions.unfolded(table, dataset), layout, dataset)
+    if task == "answer":
+        return questions.from_table(questions.unfolded(table, dataset), layout.wanted, dataset)
     if task != "classify" and isinstance(content, str) and not any(table.names) and layout == Layout():
         pairs.check_not_prose(content)
     return _READERS[task](table, layout.wanted, dataset)
@@ -135,7 +139,7 @@ def _read_json_corpus(task: Task, dataset: Dataset, layout: Layout) -> None:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     """A run may read several files, so each message names its own."""
     try:
         yield

@@ -22,15 +22,24 @@ _WRAPPERS = ("data", "records", "rows", "items", "train")
 
 
 def json_items(file: TextIO, dataset: Dataset) -> Iterator[Item]:
-    """JSON Lines are read one at a time, so that a corpus need not fit in memory."""
+    for place, record in json_records(file, dataset):
+        for one in label_studio.records(record, dataset):
+            yield place, flattened(one)
+
+
+def flattened(record: dict[str, Any]) -> dict[str, Any]:
+    return by_name(_columns(record))
+
+
+def json_records(file: TextIO, dataset: Dataset) -> Iterator[Item]:
+    """As they are written. JSON Lines are read one at a time, so that a corpus need not fit in memory."""
     documents = _documents(file, dataset.path)
     opening = list(islice(documents, 2))
     for number, content in chain(opening, documents):
         listed = _listed_records(_by_row(content) if len(opening) == 1 else content, dataset)
         for index, record in enumerate([content] if listed is None else listed, start=1):
             place = f"record {index}" if listed is not None and len(opening) == 1 else f"line {number}"
-            for one in label_studio.records(_as_object(record, place, dataset.path), dataset):
-                yield place, by_name(_columns(one))
+            yield place, _as_object(record, place, dataset.path)
 
 
 def json_table(items: Iterable[Item]) -> Table:

@@ -5,25 +5,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from glassformer.data.cells import Row, as_cell, is_nested, unpacked
-from glassformer.data.columns import choose_columns
+from glassformer.data.columns import choose_columns, text_columns, with_pair
 from glassformer.data.layout import Wanted
 from glassformer.data.records import Dataset, Record, Skip, label_key
 from glassformer.data.tables import Table
 from glassformer.errors import GlassformerError
 
-_SECOND_TEXTS = ("textb", "sentence2", "hypothesis")
 _MAYBE_MISSING = ("na", "none", "null", "-", "?", "无")
 _SEVERAL = "several labels"
 
 
 def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
-    columns = choose_columns(table, "classify", wanted)
-    for column in table.named(_SECOND_TEXTS):
-        if "text" not in wanted and column not in columns.values() and table.values(column):
-            raise GlassformerError(
-                f"There is a second text in {table.title(column)}, and a model reads one. "
-                "Join them in one column, or choose one with --text-column."
-            )
+    columns = choose_columns(table, "classify", pair_or_text(table, wanted, len(table.names) > 2))
     table.account(dataset, columns)
     alone = set(table.values(columns["label"]))
 
@@ -39,7 +32,10 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
             labels = set(parts) if alone.issuperset(parts := label.split("#")) else {label} - {""}
         if not text or len(labels) != 1:
             raise Skip("no text" if not text else _SEVERAL if labels else "no label")
-        return Record(text, labels.pop())
+        second = table.cell(row, columns["second"]) if "second" in columns else ""
+        if "second" in columns and not second:
+            raise Skip("no second text")
+        return Record(text, labels.pop(), second=second, place=row.place)
 
     records = dataset.usable(((row.place, row) for row in table.rows), record)
     if len(several := dataset.skipped.get(_SEVERAL, [])) > max(2, len(table.rows) / 10):
@@ -48,6 +44,15 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
             "each text. Keep one in each row."
         )
     return records
+
+
+def pair_or_text(table: Table, wanted: Wanted, may_guess: bool) -> Wanted:
+    """A text that is named alone is read alone. With no header, two columns of like texts are a guess at a pair."""
+    if "text" in wanted and "second" not in wanted:
+        return wanted
+    texts = text_columns(table, [*range(len(table.names))]) if may_guess and not any(table.names) else []
+    varied = [column for column in texts if 2 * len(set(table.values(column))) > len(table.rows)]
+    return with_pair(table, wanted, by_content=len(varied) == 2)
 
 
 def respelled(records: list[Record], label_map: Mapping[str, str], dataset: Dataset) -> list[Record]:
@@ -73,7 +78,7 @@ def doubts(records: list[Record]) -> list[str]:
     counts, given = Counter(record.answer for record in records), defaultdict(set)
     commonest = max(counts.values(), default=0)
     for record in records:
-        given[record.text].add(record.answer)
+        given[record.text + record.second].add(record.answer)
     found = {
         "labels that occur only once": [label for label, count in counts.items() if count == 1 and commonest >= 10],
         "labels that may mean no label": [label for label in counts if label_key(label) in _MAYBE_MISSING],

@@ -18,6 +18,14 @@ NAMES = {
         "answer answers response completion reply assistant translation translations summary 回答 答案 输出 摘要",
     ),
 }
+# Two columns that hold a pair of texts.
+_PAIRS = (
+    "texta+textb sentence1+sentence2 text1+text2 question1+question2 premise+hypothesis query+passage anchor+positive "
+    "question+context question+passage 句子1+句子2 文本1+文本2 问题+文章"
+)
+PAIR_NAMES = [pair.split("+") for pair in _PAIRS.split()]
+SECOND_NAMES = ("textb", "sentence2", "hypothesis")  # whatever the first is called
+SCORE_NAMES = ("score", "similarity", "分数", "相似度", "label", "labels", "标签")
 TOKEN_NAMES = ("tokens", "words", "token", "word", "char", "字", "词")
 SPAN_NAMES = ("label", "labels", "entities", "spans", "annotations", "nertags", "tags")
 TURN_NAMES = ("messages", "conversations", "conversation")
@@ -30,6 +38,7 @@ _OTHER_NAMES = (
 )
 KNOWN_NAMES = frozenset(
     " ".join([_OTHER_NAMES, *TURN_NAMES, *(names for tiers in NAMES.values() for names in tiers)]).split()
+    + [first for first, _ in PAIR_NAMES]
 )
 
 _BOOKKEEPING = re.compile(

@@ -30,7 +30,8 @@ def show(example: dict[str, Any]) -> str:
         ]
     else:
         found = ", ".join(f"{one['text']} ({one['label']})" for one in example["entities"])
-        parts = [("text", example["text"]), ("answer", example["answer"]), ("entities", found)]
+        parts = [(name, str(example.get(name, ""))) for name in ("text", "second", "score", "answer")]
+        parts.append(("entities", found))
     return "\n".join(
         f"  {name}: {printable(text[:_CHARACTERS])}{'…' * (len(text) > _CHARACTERS)}" for name, text in parts if text
     )
@@ -39,6 +40,9 @@ def show(example: dict[str, Any]) -> str:
 def _plain(record: Record) -> dict[str, Any]:
     if record.messages:
         return {"messages": list(record.messages)}
+    if record.second:
+        scored = {} if record.score is None else {"score": record.score}
+        return {"text": record.text, "second": record.second, "answer": record.answer, "entities": [], **scored}
     found = [
         {"text": record.text[start:end], "label": kind, "start": start, "end": end} for start, end, kind in record.spans
     ]

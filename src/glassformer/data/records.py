@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar, get_args
 from glassformer.data.cells import MOST_COLUMNS
 from glassformer.text.chat_template import REASONING, Message
 
-Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat"]
+Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat", "embed", "answer"]
 TASKS: tuple[Task, ...] = get_args(Task)
 CORPUS_TASKS = ("lm", "mlm")  # they read running text, which may not fit in memory
 LABEL_TASKS: tuple[Task, ...] = ("classify", "entities")
@@ -24,7 +24,10 @@ ROLES: dict[Task, tuple[str, ...]] = {
     "translate": ("source", "target"),
     "chat": ("source", "target"),
     "entities": ("label", "text"),
+    "embed": ("text", "second"),
+    "answer": ("text", "second", "label"),  # a question, a passage and the answer
 }
+OPTIONAL_ROLES: dict[Task, tuple[str, ...]] = {"classify": ("second",), "embed": ("label",)}
 
 NamedSpan = tuple[int, int, str]  # [start, end) in a text, and the kind of entity
 Source = TypeVar("Source")
@@ -49,11 +52,15 @@ class Record:
     spans: tuple[NamedSpan, ...] = ()
     messages: tuple[Message, ...] = ()
     ends_document: bool = False  # for a passage of a corpus
+    second: str = ""  # of a pair of texts. Its spans are then the answer to a question
+    references: tuple[str, ...] = ()  # every answer that counts as right
+    score: float | None = None  # how alike the two texts are
+    place: str = field(default="", compare=False)  # in the file
 
     @property
     def characters(self) -> int:
         said = sum(len(message["content"]) + len(message.get(REASONING, "")) for message in self.messages)
-        return said or len(self.text) + len(self.answer)
+        return said or len(self.text) + len(self.second) + len(self.answer)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ class Split:
 
 
 def split_off(task: Task, dataset: Dataset) -> Split:
-    split = _split_corpus(dataset) if task in CORPUS_TASKS else _split_records(list(dataset.records))
+    split = _split_corpus(dataset) if task in CORPUS_TASKS else _split_records(task, list(dataset.records))
     if not split.unseen:
         log.warning("There is too little distinct data to hold some out, so validation scores are on training data.")
     return split
@@ -48,11 +48,10 @@ def evenly(records: Iterable[Record], most: int, characters: int | None = None) 
     return taken
 
 
-def _split_records(records: list[Record]) -> Split:
-    """Records whose texts differ only in case, spaces and punctuation stay together."""
-    keys = [
-        hashlib.sha256(re.sub(r"\W", "", one.text.casefold()).encode() or one.text.encode()).digest() for one in records
-    ]
+def _split_records(task: Task, records: list[Record]) -> Split:
+    """Records whose texts differ only in case, spaces and punctuation stay together, as do a passage's questions."""
+    texts = (one.second if task == "answer" else one.text for one in records)
+    keys = [hashlib.sha256(re.sub(r"\W", "", text.casefold()).encode() or text.encode()).digest() for text in texts]
     distinct = sorted(set(keys))
     if len(distinct) < _FEWEST_TO_SPLIT:
         return Split(records, records[:_MOST_RECORDS], unseen=False)

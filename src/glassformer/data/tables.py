@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from glassformer.data.cells import MISSING, Row, check_shape
 from glassformer.data.names import plain_name
-from glassformer.data.records import Column, Dataset
+from glassformer.data.records import Column, Dataset, Skip
 from glassformer.errors import GlassformerError
 
 _TITLE_ROWS = 10  # a header is looked for in so many rows
@@ -17,6 +17,7 @@ _TITLE_ROWS = 10  # a header is looked for in so many rows
 class Table:
     names: list[str]  # "" where there is no header
     rows: list[Row]  # each has a cell for each name
+    header: str | None = None  # its place
 
     def cell(self, row: Row, column: int) -> str:
         return "" if row.cells[column] in MISSING else row.cells[column]
@@ -70,18 +71,25 @@ def make_table(rows: list[Row], known_names: Collection[str], header: bool | Non
 
     body = []
     for row in rows if at is None else rows[at + 1 :]:
-        if _filled_width(row.cells) > width:
-            dataset.skip(f"more than {width} cells", row.place)
-        elif (cells := _fitted(row.cells, width)) == names:
-            dataset.skip("the header again", row.place)
-        else:
-            body.append(Row(row.place, cells, _fitted(row.values, width)))
+        try:
+            body.append(under(names, row))
+        except Skip as reason:
+            dataset.skip(reason, row.place)
     if len(too_wide := dataset.skipped.get(f"more than {width} cells", [])) > max(2, len(rows) / 10):
         raise GlassformerError(
             f"{len(too_wide)} rows of {dataset.path} have more than {width} cells, the first at {too_wide[0]}. "
             "Put quotes around texts that hold the separator, or name the right one with --separator."
         )
-    return Table(names, body)
+    return Table(names, body, None if at is None else rows[at].place)
+
+
+def under(names: list[str], row: Row) -> Row:
+    """With a cell for each name, if it is a record at all."""
+    if _filled_width(row.cells) > len(names):
+        raise Skip(f"more than {len(names)} cells")
+    if (cells := _fitted(row.cells, len(names))) == names:
+        raise Skip("the header again")
+    return Row(row.place, cells, _fitted(row.values, len(names)))
 
 
 def _find_header(rows: list[Row], known_names: Collection[str], must: bool) -> int | None:

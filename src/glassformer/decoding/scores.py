@@ -42,3 +42,7 @@ def best(scores: NDArray[np.floating], count: int) -> NDArray[np.intp]:
         floor = np.sort(scores[: len(scores) // parts * parts].reshape(parts, -1).max(axis=1))[-count]
         candidates = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
     return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -logits))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ids = Sequence[int]
+Segments = Sequence[Ids] | None  # for each input, each token's: 1 in the second text of a pair
 Floats = NDArray[np.float32]
 
 
@@ -27,11 +28,15 @@ class Handle(Protocol):
 class Engine(Protocol):
     is_same_in_any_batch: bool  # to the bit, and however a text is cut into steps
 
-    def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
+    def vectors(self, inputs: Sequence[Ids], segments: Segments = None) -> Iterator[Floats]:
         """The first stack's output for each input, [tokens, width]."""
 
     def logits(
-        self, inputs: Sequence[Ids], targets: Sequence[Ids] | None = None, at: Sequence[Ids] | None = None
+        self,
+        inputs: Sequence[Ids],
+        targets: Sequence[Ids] | None = None,
+        at: Sequence[Ids] | None = None,
+        segments: Segments = None,
     ) -> Iterator[Floats]:
         """Logits for each input, [tokens, outputs], or only for the positions `at`."""
 

@@ -202,7 +202,8 @@ class _StackWriter(_Writer):
         code = into_x | {"add": True, "tap": f"{stack.name}.positions"}
         self.emit("look_up", by="token", **tokens, **into_x)
         if stack.segments:
-            self.emit("look_up", by="segment", table=f"{stack.segments.name}.weight", add=True, **into_x)
+            table = f"{stack.segments.name}.weight"
+            self.emit("look_up", by="segment", table=table, add=True, tap=f"{stack.name}.segments", **into_x)
         if stack.positions:
             table = f"{stack.positions.name}.weight"
             self.emit("look_up", by="position", table=table, offset=stack.position_offset, **code)

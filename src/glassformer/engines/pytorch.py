@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from glassformer.engines.interface import Floats, Handle, Ids, batches
+from glassformer.engines.interface import Floats, Handle, Ids, Segments, batches
 from glassformer.engines.runner import Runner
 from glassformer.nn.cache import Cache, LayerCache
 from glassformer.nn.taps import NO_TAPS, Taps
@@ -47,18 +47,28 @@ class TorchEngine:
     def __init__(self, run: Runner, taps: Taps = NO_TAPS) -> None:
         self.run, self.network, self.device, self.taps = run, run.network, run.device, taps
 
-    def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
-        return map(to_numpy, self.encode(inputs))
+    def vectors(self, inputs: Sequence[Ids], segments: Segments = None) -> Iterator[Floats]:
+        return map(to_numpy, self.encode(inputs, segments))
 
     def logits(
-        self, inputs: Sequence[Ids], targets: Sequence[Ids] | None = None, at: Sequence[Ids] | None = None
+        self,
+        inputs: Sequence[Ids],
+        targets: Sequence[Ids] | None = None,
+        at: Sequence[Ids] | None = None,
+        segments: Segments = None,
     ) -> Iterator[Floats]:
         scored = targets or inputs
         lengths = [max(len(source), len(target)) for source, target in zip(inputs, scored, strict=True)]
         for batch in batches(lengths, self.batch_tokens, padded=True):
             ids, real = self.pad(inputs[batch])
             others, others_real = self.pad(targets[batch]) if targets else (None, None)
-            logits = self.run(self.network, ids, target_ids=others, real=real, target_real=others_real, taps=self.taps)
+            options: dict[str, Any] = {
+                "target_ids": others,
+                "real": real,
+                "target_real": others_real,
+                "taps": self.taps,
+            }
+            logits = self.run(self.network, ids, segments=self.pad(segments[batch])[0] if segments else None, **options)
             for index, row in enumerate(logits, start=batch.start):
                 row = row[-len(scored[index]) :]
                 yield to_numpy(row if at is None else row[list(at[index])])
@@ -86,12 +96,14 @@ class TorchEngine:
         ids = torch.tensor([[0] * (longest - len(row)) + list(row) for row in rows], device=self.device)
         return ids, None if min(map(len, rows)) == longest else _real([*map(len, rows)], self.device)
 
-    def encode(self, inputs: Sequence[Ids]) -> Iterator[Tensor]:
+    def encode(self, inputs: Sequence[Ids], segments: Segments = None) -> Iterator[Tensor]:
         """The first stack's output for each input, [tokens, width]."""
         stack = self.network.get_submodule(self.network.plan.first_stack.name)
         for batch in batches([len(ids) for ids in inputs], self.batch_tokens, padded=True):
             ids, real = self.pad(inputs[batch])
-            for row, vectors in zip(inputs[batch], self.run(stack, ids, real=real, taps=self.taps), strict=True):
+            own = self.pad(segments[batch])[0] if segments else None
+            x = self.run(stack, ids, real=real, segments=own, taps=self.taps)
+            for row, vectors in zip(inputs[batch], x, strict=True):
                 yield vectors[-len(row) :]
 
 

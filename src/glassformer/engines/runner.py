@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from glassformer.errors import GlassformerError
-from glassformer.nn.calling import call
+from glassformer.nn.calling import call, names_argument
 from glassformer.nn.kernels import using
 from glassformer.nn.taps import NO_TAPS, Taps, is_edited
 from glassformer.nn.transformer import Transformer
@@ -32,8 +32,19 @@ class Runner:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    def __call__(self, module: nn.Module, *inputs: Tensor, gradients: bool = False, **options: Any) -> Tensor:
+    def __call__(
+        self,
+        module: nn.Module,
+        *inputs: Tensor,
+        segments: Tensor | None = None,
+        gradients: bool = False,
+        **options: Any,
+    ) -> Tensor:
         """`module` is the network or a part of it."""
+        if segments is not None:
+            if self.is_custom and not names_argument(module, "segments"):
+                raise GlassformerError("A pair of texts needs segments, and your own forward lacks that argument.")
+            options["segments"] = segments
         with self.answering(gradients):
             result = call(module, *inputs, **options)
         if self.is_custom:

@@ -14,6 +14,7 @@ from glassformer.explain.trace import Origin, Trace
 from glassformer.nn.heads import pooled_position
 from glassformer.tasks.labels import Entity, join_tags, rank_labels
 from glassformer.tasks.prediction import Candidate, candidates
+from glassformer.tasks.questions import Marked, best_answers
 
 TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.5, 2.0)
 TOP_PS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0)
@@ -54,7 +55,7 @@ def answer_positions(checkpoint: Checkpoint, ids: list[int]) -> list[int]:
         return pooled_position(plan.head, torch.tensor([ids])).tolist()
     if plan.head.kind == "masked-token":
         return [at for at, token in enumerate(ids) if token == checkpoint.tokenizers.target.mask_id]
-    if plan.head.kind == "token-label" or plan.kind == "encoder-decoder":
+    if plan.head.kind in ("token-label", "span") or plan.kind == "encoder-decoder":
         return list(range(len(ids)))
     return [len(ids) - 1] if plan.head.kind == "next-token" else []
 
@@ -63,17 +64,25 @@ def read_answer(trace: Trace, top: int = SHOWN) -> Answer:
     checkpoint, stack = trace.origin.checkpoint, list(trace.tokens)[-1]
     text, tokens = trace.texts[stack], trace.tokens[stack]
     positions = answer_positions(checkpoint, tokens.ids)
-    if trace.plan.kind == "encoder-decoder":
+    if trace.plan.kind == "encoder-decoder" and not trace.plan.head.pooling:
         return Answer(positions, [], written=text)
     if "logits" not in trace:
         return Answer(positions, [])
     if trace.plan.head.kind == "token-label":
         return Answer(positions, [], entities=[*join_tags(checkpoint, text, tokens.offsets, trace["logits"].numpy())])
+    if trace.plan.head.kind == "span":
+        marked = Marked(text, tokens.offsets, trace["logits"].numpy())
+        shift, found = marked.passage_start, [one for _, one in best_answers([marked], 1)]
+        spans = [Entity(one.text, "", one.start + shift, one.end + shift, one.score) for one in found]
+        return Answer(positions, [], entities=spans)
     return Answer(positions, [likeliest(checkpoint, logits_at(trace, at), top) for at in positions])
 
 
 def read_step(trace: Trace, position: int) -> Step:
     checkpoint, logits = trace.origin.checkpoint, logits_at(trace, position)
+    if trace.plan.head.kind == "span":  # its softmax is over the tokens
+        chances = trace["logits"].softmax(dim=0)[position].tolist()
+        return Step([*map(Candidate, trace.plan.head.labels, chances)], [], None)
     early = []
     if all(name in trace for name in block_outputs(trace.origin)):
         rows = early_logits(trace, [position])[:, 0]

@@ -19,7 +19,8 @@ from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError
 from glassformer.explain.answers import answer_positions
 from glassformer.explain.cost import cost_of_run
-from glassformer.tasks.teacher_forcing import Reading
+from glassformer.tasks.inputs import segments_of
+from glassformer.tasks.teacher_forcing import Reading, echoes, keeping
 from glassformer.text.words import Word, whole_words
 
 FEWEST_ORDERS, _MOST_ORDERS = 4, 32
@@ -70,7 +71,7 @@ def attribute(
 
 def _has_one_answer(checkpoint: Checkpoint, reading: Reading) -> bool:
     last = list(reading[1].values())[-1].ids
-    return checkpoint.plan.head.kind != "token-label" and bool(answer_positions(checkpoint, last))
+    return checkpoint.plan.head.kind not in ("token-label", "span") and bool(answer_positions(checkpoint, last))
 
 
 def _orders(words: int, count: int) -> Iterator[list[int]]:
@@ -91,18 +92,18 @@ class _Answer:
         if not _has_one_answer(checkpoint, reading):
             raise GlassformerError(
                 "attribute needs one answer: a label, a next token, a translation, or a [MASK] to fill. "
-                "For entities or vectors, use word_effects."
+                "For entities, a span or vectors, use word_effects."
             )
         self._checkpoint, self._engine = checkpoint, engine
         (text, *_), (tokens, *written) = reading[0].values(), reading[1].values()
-        self._ids, self._written = tokens.ids, [one.ids for one in written]
+        self._tokens, self._ids = reading[1], tokens.ids
         mask = checkpoint.tokenizers.source.mask_id if checkpoint.plan.head.kind == "masked-token" else None
         self.words: list[Word] = [one for one in whole_words(text, tokens.offsets) if self._ids[one.tokens[0]] != mask]
         self._word_of = {token: number for number, word in enumerate(self.words) for token in word.tokens}
         (logits,) = self._logits([Present(range(len(self.words)))])
         self._chosen = logits.argmax(axis=1)  # [positions]
-        if self._written:  # beams need not have written the likeliest
-            self._chosen[:-1] = self._written[0][1:]
+        if written and not echoes(checkpoint):  # beams need not have written the likeliest
+            self._chosen[:-1] = written[0].ids[1:]
 
     def log_odds(self, texts: list[Present]) -> Iterator[float]:
         """log(p / (1 - p)), where p is the answer's probability given only these words."""
@@ -120,12 +121,13 @@ class _Answer:
 
     def _logits(self, texts: list[Present]) -> Iterator[Floats]:
         """[positions, outputs] for each."""
-        nothing = [self._checkpoint.tokenizers.source.end_id or 0]  # a model cannot read no tokens
-        inputs = [
-            [token for at, token in enumerate(self._ids) if at not in self._word_of or self._word_of[at] in present]
-            or nothing
-            for present in texts
-        ]
-        if self._written or self._checkpoint.plan.head.pooling:
-            return self._engine.logits(inputs, self._written * len(inputs) or None)
-        return self._engine.logits(inputs, at=[answer_positions(self._checkpoint, ids) for ids in inputs])
+        everything, stacks = range(len(self._ids)), self._checkpoint.plan.stacks
+        kept = ([at for at in everything if at not in self._word_of or self._word_of[at] in one] for one in texts)
+        read = [keeping(self._checkpoint, self._tokens, positions) for positions in kept]
+        sources, *targets = ([tokens[stack] for tokens in read] for stack in stacks)
+        inputs, segments = [one.ids for one in sources], segments_of(sources)
+        if targets:
+            return self._engine.logits(inputs, [one.ids for one in targets[0]])
+        pools = self._checkpoint.plan.head.pooling
+        at = None if pools else [answer_positions(self._checkpoint, ids) for ids in inputs]
+        return self._engine.logits(inputs, None, at, segments)

@@ -10,13 +10,14 @@ from glassformer.explain import page_data
 from glassformer.explain.captions import CAPTIONS, languages_for
 from glassformer.explain.grid import Grid
 from glassformer.explain.lens import Lens
-from glassformer.explain.listing import LIMITS
+from glassformer.explain.listing import LIMITS, as_typed
 from glassformer.explain.page_model import CannotRunInPage, carry, check_runs_in_page, most_tokens
 from glassformer.explain.patching import Patching
 from glassformer.explain.query_token import asking_stack, attentions, choose_focus, find_tokens, views_of
 from glassformer.explain.selection import Selection, select
 from glassformer.explain.trace import Origin, Trace
 from glassformer.page.document import Parts, document
+from glassformer.tasks.inputs import tokenize
 from glassformer.text.printable import printable
 
 MOST_PAGE_BYTES = 50 * 10**6
@@ -154,7 +155,7 @@ def _text_to_run_again(trace: Trace) -> str:
     checkpoint, text = trace.origin.checkpoint, next(iter(trace.texts.values()))
     check_runs_in_page(trace.origin.name, checkpoint)
     ids, *written = (tokens.ids for tokens in trace.tokens.values())
-    is_as_typed = checkpoint.tokenizers.source.ids(text) == ids + checkpoint.closing_tokens
+    is_as_typed = tokenize(checkpoint, as_typed(checkpoint, text)).ids == ids + checkpoint.closing_tokens
     if trace.edited or trace.writer != "model" or not is_as_typed:
         raise CannotRunInPage("A live page runs a plain text, and this trace has edits, a target or its own tokens.")
     for amount, limit, unit in (

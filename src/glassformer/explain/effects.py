@@ -18,10 +18,11 @@ from glassformer.explain.query_token import attentions, tap_name, views_of
 from glassformer.explain.trace import Origin
 from glassformer.nn.taps import Taps
 from glassformer.plan import StackName
-from glassformer.tasks.teacher_forcing import Reading
+from glassformer.tasks.teacher_forcing import Reading, keeping
+from glassformer.text.tokenizer import Tokens
 from glassformer.text.words import group_words
 
-Ids = dict[StackName, list[int]]
+Read = dict[StackName, Tokens]
 
 _TOKENS_AT_ONCE = 512
 
@@ -51,14 +52,14 @@ def word_effects(origin: Origin, reading: Reading, check: Callable[[], None] = l
     stack, effects = next(iter(tokens)), []
     words = group_words(texts[stack], tokens[stack].offsets)
     for word in words if len(words) > 1 else ():
-        if plain.ids[stack][word.tokens[0]] == origin.checkpoint.tokenizers.source.mask_id:
+        if tokens[stack].ids[word.tokens[0]] == origin.checkpoint.tokenizers.source.mask_id:
             continue
         check()
-        left = [at for at in range(len(plain.ids[stack])) if at not in word.tokens]
-        ids = plain.ids | {stack: [plain.ids[stack][at] for at in left]}
-        asked = _asked(origin, ids)
+        left = [at for at in range(len(tokens[stack].ids)) if at not in word.tokens]
+        rest = keeping(origin.checkpoint, tokens, left)
+        asked = _asked(origin, rest)
         before = plain.outcome if len(asked) == len(plain.asked) else plain.outcome[:, left]
-        change = _change(origin, before, _outcome(origin, ids, asked, Taps()))
+        change = _change(origin, before, _outcome(origin, rest, asked, Taps()))
         effects.append(WordEffect(texts[stack][word.start : word.end], word.start, word.end, change.item()))
     return sorted(effects, key=lambda effect: -effect.change)
 
@@ -67,49 +68,52 @@ def head_effects(origin: Origin, reading: Reading, check: Callable[[], None] = l
     origin.check_layers()
     plan, plain = origin.network.plan, _Baseline(origin, reading)
     effects: list[HeadEffect] = []
-    rows = max(_TOKENS_AT_ONCE // sum(map(len, plain.ids.values())), 1)
+    rows = max(_TOKENS_AT_ONCE // sum(len(own.ids) for own in plain.tokens.values()), 1)
     for view in views_of(plan):
         for layer, attention in enumerate(attentions(plan, view)):
             for heads in torch.arange(attention.heads).split(rows):
                 check()
                 taps = Taps(edits={tap_name(view, layer, "mixed"): partial(_silence_one_in_each_row, heads)})
-                changes = _change(origin, plain.outcome, _outcome(origin, plain.ids, plain.asked, taps, len(heads)))
+                outcomes = _outcome(origin, plain.tokens, plain.asked, taps, len(heads))
+                changes = _change(origin, plain.outcome, outcomes)
                 effects += map(partial(HeadEffect, view, layer), heads.tolist(), changes.tolist())
     return sorted(effects, key=lambda effect: -effect.change)
 
 
 def edit_effect(origin: Origin, reading: Reading, edits: Edits) -> float:
     plain, taps = _Baseline(origin, reading), Taps(edits=for_batch_of_one(origin.run, edits))
-    if len(plain.ids) > 1 and "decoder.mask" in edits:  # as in writing, a step must not see the tokens still to come
-        steps: list[Ids] = [{**plain.ids, "decoder": plain.ids["decoder"][: at + 1]} for at in plain.asked]
-        after = torch.cat([_outcome(origin, ids, [-1], taps) for ids in steps], dim=1)
+    if len(plain.tokens) > 1 and "decoder.mask" in edits:  # as in writing, a step must not see the tokens still to come
+        written = plain.tokens["decoder"].ids
+        steps: list[Read] = [{**plain.tokens, "decoder": Tokens(written[: at + 1])} for at in plain.asked]
+        after = torch.cat([_outcome(origin, tokens, [-1], taps) for tokens in steps], dim=1)
     else:
-        after = _outcome(origin, plain.ids, plain.asked, taps)
+        after = _outcome(origin, plain.tokens, plain.asked, taps)
     return _change(origin, plain.outcome, after).item()
 
 
 class _Baseline:
     def __init__(self, origin: Origin, reading: Reading) -> None:
-        self.ids: Ids = {stack: tokens.ids for stack, tokens in reading[1].items()}
-        self.asked = _asked(origin, self.ids)
-        self.outcome = _outcome(origin, self.ids, self.asked, Taps())
+        self.tokens = reading[1]
+        self.asked = _asked(origin, self.tokens)
+        self.outcome = _outcome(origin, self.tokens, self.asked, Taps())
 
 
-def _asked(origin: Origin, ids: Ids) -> list[int]:
+def _asked(origin: Origin, tokens: Read) -> list[int]:
     """Where no position holds the answer, all count."""
-    last = list(ids.values())[-1]
+    last = list(tokens.values())[-1].ids
     return answer_positions(origin.checkpoint, last) or list(range(len(last)))
 
 
-def _outcome(origin: Origin, ids: Ids, asked: Sequence[int], taps: Taps, copies: int = 1) -> Tensor:
+def _outcome(origin: Origin, tokens: Read, asked: Sequence[int], taps: Taps, copies: int = 1) -> Tensor:
     """[copies, asked, outputs]: probabilities or, with no head, vectors."""
     run, head = origin.run, origin.network.plan.head
-    inputs = [torch.tensor([own] * copies, device=run.device) for own in ids.values()]
     if run.is_custom or head.pooling:
-        logits = run(run.network, *inputs, taps=taps)[:, [0] if head.pooling else asked].float()
+        logits = origin.logits(tokens, copies, taps=taps)[:, [0] if head.pooling else asked].float()
     else:  # the head, which is costly, runs only where it is asked
-        at = torch.arange(inputs[-1].numel(), device=run.device).view(copies, -1)[:, asked]
-        logits = run(run.network, *inputs, taps=taps, at=at.flatten()).unflatten(0, at.shape).float()
+        at = torch.arange(copies * len(list(tokens.values())[-1].ids), device=run.device).view(copies, -1)[:, asked]
+        logits = origin.logits(tokens, copies, taps=taps, at=at.flatten()).unflatten(0, at.shape).float()
+    if head.kind == "span":
+        return logits.softmax(dim=1)
     if not head.output:
         return logits
     return (logits if logits.shape[-1] > 1 else F.pad(logits, (0, 1))).softmax(dim=-1)  # a lone score is a yes or no
@@ -119,6 +123,8 @@ def _change(origin: Origin, before: Tensor, after: Tensor) -> Tensor:
     """[copies]"""
     if origin.network.plan.head.kind == "none":
         return ((1 - F.cosine_similarity(before, after, dim=-1)) / 2).clamp(min=0).mean(dim=1)
+    if origin.network.plan.head.kind == "span":  # what a word that is left out had must move too
+        return (1 - torch.minimum(before, after).sum(dim=1)).clamp(min=0).mean(dim=1)
     return ((before - after).abs().sum(dim=-1) / 2).mean(dim=1)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.hub import BUILTIN_FOLDER
 from glassformer.explain.trace import Trace
+from glassformer.tasks.labels import takes_pairs
+from glassformer.text.pairs import Pair
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ _CHINESE = {
     "next-token": [Example("床前明月"), _APPLE],
     "sentence-label": [Example("房间很干净，服务也好"), Example("等了一个小时，再也不来了")],
     "token-label": [Example("小明在北京大学读书")],
+    "span": [Example(str(Pair("小明在哪里读书？", "小明今年二十岁，在北京大学读书。")))],
     "none": [_APPLE],
 }
 _ENGLISH = {
@@ -33,8 +36,13 @@ _ENGLISH = {
     "next-token": [Example("The cat sat on"), _ANIMAL],
     "sentence-label": [Example("The film was not bad at all."), Example("I wanted to like it, but I could not.")],
     "token-label": [Example("Ada Lovelace was born in London.")],
+    "span": [Example(str(Pair("Where was she born?", "Ada Lovelace was born in London in 1815.")))],
     "none": [_ANIMAL],
 }
+_PAIRS = (
+    [Example(str(Pair("一个人在弹吉他。", "有人在演奏乐器。")))],
+    [Example(str(Pair("A man plays a guitar.", "Someone makes music.")))],
+)
 
 
 def examples_for(checkpoint: Checkpoint) -> list[Example]:
@@ -44,7 +52,9 @@ def examples_for(checkpoint: Checkpoint) -> list[Example]:
         return _BUILT_IN[checkpoint.folder.name]
     tokenizer = checkpoint.tokenizers.source
     chinese, english = _CHINESE[head], _ENGLISH[head]
-    if checkpoint.plan.kind == "encoder-decoder":
+    if takes_pairs(checkpoint):
+        chinese, english = _PAIRS
+    elif checkpoint.plan.kind == "encoder-decoder" and head == "next-token":
         task = "translate English to German: " * (checkpoint.family.name == "T5")
         chinese, english = [Example("我爱北京")], [Example(f"{task}I love Beijing.")]
     examples = chinese + english if len(tokenizer.bare_ids(["苹果"])[0]) <= 2 else english + chinese

@@ -87,7 +87,10 @@ def _answer(trace: Trace) -> str | None:
     if trace.plan.kind == "encoder-decoder":
         return answer.written
     if answer.entities is not None:
-        return ", ".join(f"{one.text} ({one.label})" for one in answer.entities) or "no entities"
+        return (
+            ", ".join(f"{one.text} ({one.label or format(one.score, '.3f')})" for one in answer.entities)
+            or "no entities"
+        )
     quote = '"' * trace.plan.head.scores_tokens
     lists = ((f"{quote}{one.token}{quote} {one.probability:.3f}" for one in row) for row in answer.choices)
     return "; ".join(map(", ".join, lists)) or None

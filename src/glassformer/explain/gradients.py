@@ -34,7 +34,7 @@ def gradients(
     origin: Origin, reading: Reading, metric: Metric, keep: str | Sequence[str] | None, edits: Edits
 ) -> Trace:
     taps = _DifferentiableTaps(patterns_to_keep(origin, reading, keep), edits)
-    logits = origin.run(origin.network, *origin.inputs(reading[1]), taps=taps, gradients=True)
+    logits = origin.logits(reading[1], taps=taps, gradients=True)
     number = measure(metric, logits[0])
     if not taps.recorded:
         raise GlassformerError("keep names no tap. Leave it out to keep them all.")

@@ -46,6 +46,8 @@ def lens(origin: Origin, reading: Reading, top: int, position: int | None, edits
     plan, stack = origin.network.plan, origin.network.plan.last_stack.name
     if not plan.head.output:
         raise GlassformerError("This model has no head, so it predicts nothing. Use trace.")
+    if plan.head.kind == "span":
+        raise GlassformerError("A span head compares tokens, so it predicts nothing at any one. Use trace.")
     check_count("top", top)
     trace, tokens = record(origin, reading, block_outputs(origin), edits), reading[1][stack]
     if position is None:
@@ -78,7 +80,7 @@ def _whole_runs(trace: Trace, positions: Sequence[int], edits: Edits) -> Floats:
 
     def logits(output: Tensor) -> Floats:
         taps = Taps(edits={**edits, names[-1]: lambda last: output[None].to(last)})
-        rows = origin.run(origin.network, *origin.inputs(trace.tokens), taps=taps)[0]
+        rows = origin.logits(trace.tokens, taps=taps)[0]
         return to_numpy(rows if trace.plan.head.pooling else rows[list(positions)])
 
     return np.stack([logits(trace[name]) for name in names])

@@ -6,6 +6,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.settings import read_settings
 from glassformer.explain.examples import examples_for
 from glassformer.explain.page_data import Plain
+from glassformer.text.pairs import PAIR_BREAK, Pair
 
 LIMITS = {
     "characters": 5_000,
@@ -21,4 +22,12 @@ def listed(name: str, checkpoint: Checkpoint, tokens: int) -> Plain:
     writes = plan.head.kind == "next-token"
     ends = read_settings(checkpoint.generation, plan.head.outputs, {}).end_tokens if writes else ()
     examples = [asdict(one) for one in examples_for(checkpoint)]
-    return {"name": name, "kind": plan.kind, "tokens": tokens, "ends": ends, "examples": examples}
+    return {"name": name, "kind": plan.kind, "tokens": tokens, "ends": ends, "examples": examples, "pairs": not writes}
+
+
+def as_typed(checkpoint: Checkpoint, text: str) -> str | Pair:
+    """In a page, a tab parts the two texts of a pair, unless the model writes."""
+    first, _, second = text.partition(PAIR_BREAK)
+    if checkpoint.plan.head.kind == "next-token" or not first.strip():
+        return text
+    return Pair(first, second) if second.strip() else first

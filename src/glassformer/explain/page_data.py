@@ -129,7 +129,7 @@ def thumbnails(trace: Trace, focus: Focus) -> Tensor:
 def written_side(trace: Trace) -> Plain:
     """The decoder's steps, each named for the token that it writes. The last, for the one that it finds likeliest."""
     side, last = side_of(trace, "decoder"), "…"
-    if "logits" in trace:
+    if "logits" in trace and trace.plan.head.scores_tokens:
         last = readable_label(candidates(trace.origin.checkpoint.tokenizers.target, logits_at(trace, -1), 1)[0].token)
     return _with_starts(side | {"labels": [*side["labels"][1:], last], "offsets": [*side["offsets"][1:], (0, 0)]})
 
@@ -137,7 +137,7 @@ def written_side(trace: Trace) -> Plain:
 def side_of(trace: Trace, stack: StackName) -> Plain:
     tokens = trace.tokens[stack]
     side = {"text": trace.texts[stack], "ids": tokens.ids, "labels": readable(tokens), "offsets": tokens.offsets}
-    return _with_starts(side)
+    return _with_starts(side | ({"segments": tokens.segments} if tokens.segments else {}))
 
 
 def _with_starts(side: Plain) -> Plain:

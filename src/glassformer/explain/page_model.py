@@ -53,6 +53,8 @@ def check_runs_in_page(name: str, checkpoint: Checkpoint) -> None:
         raise CannotRunInPage(f"{name} cannot run in a page, which lacks its kind of tokenizer.")
     if plan.kind == "encoder-decoder" and plan.head.kind != "next-token":
         raise CannotRunInPage(f"{name} cannot run in a page, since its decoder does not write.")
+    if plan.head.kind == "span":
+        raise CannotRunInPage(f"{name} cannot run in a page, which does not pick answers from a passage.")
     own, usual = asdict(_settings(checkpoint)), asdict(Settings())
     if rules := [rule for rule in own if own[rule] != usual[rule] and rule not in (*_FOLLOWED, *_UNUSED)]:
         raise CannotRunInPage(f"{name} cannot run in a page, which does not write by its rule {rules[0]}.")
@@ -114,6 +116,7 @@ def _card(origin: Origin, name: str) -> Plain:
         "program": {part: own._asdict() for part, own in write_program(plan).parts.items()},
         "vocabulary": describe_tokenizer(tokenizer, max(tokens, plan.head.outputs)),
         "closing": checkpoint.closing_tokens,
+        "tellsSegments": plan.tells_segments,
         "endToken": tokenizer.end_id,
         "head": {
             "kind": plan.head.kind,

@@ -15,7 +15,7 @@ from glassformer.explain.page_data import readable, short_name
 from glassformer.explain.query_token import asking_stack, attentions, tap_name, views_of
 from glassformer.explain.trace import Origin, record
 from glassformer.nn.taps import Taps
-from glassformer.tasks.teacher_forcing import Reading
+from glassformer.tasks.teacher_forcing import Reading, echoes
 
 _TOKENS_AT_ONCE = 512
 
@@ -38,7 +38,7 @@ def patch(origin: Origin, text: Reading, source: Reading, metric: Metric, over: 
     check_choice("over", over, ("heads", "layers"))
     check_choice("The attention of this model", view := view or views_of(plan)[0], views_of(plan))
     stack, layers = asking_stack(view), range(len(attentions(plan, view)))
-    if plan.kind == "encoder-decoder":  # both runs read the same output, so that they differ in their input alone
+    if len(plan.stacks) > 1 and not echoes(origin.checkpoint):  # the runs differ in their input alone
         source = source[0] | {"decoder": text[0]["decoder"]}, source[1] | {"decoder": tokens["decoder"]}
     if (count := len(tokens[stack].ids)) != len(source[1][stack].ids):
         raise GlassformerError(
@@ -49,7 +49,7 @@ def patch(origin: Origin, text: Reading, source: Reading, metric: Metric, over: 
     taken = record(origin, source, names, {})
 
     def measured(reading: Reading, taps: Taps, copies: int = 1) -> list[float]:
-        logits = origin.run(origin.network, *origin.inputs(reading[1], copies), taps=taps)
+        logits = origin.logits(reading[1], copies, taps=taps)
         return [float(measure(metric, one)) for one in logits]
 
     (baseline,), (of_source,) = measured(text, Taps()), measured(source, Taps())

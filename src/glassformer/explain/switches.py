@@ -34,9 +34,10 @@ def switch_off(
     for name, numbers in _experts_by_tap(plan, experts).items():
         edits[name] = partial(_silence_experts, numbers)
     if positions:
-        if plan.first_stack.position_code == "none":
+        codes = {plan.first_stack.position_code, "relative" if plan.first_stack.relative_bias else "none"} - {"none"}
+        if not codes:
             raise GlassformerError("This model has no position code to switch off.")
-        edits[f"*.{_POSITION_TAPS[plan.first_stack.position_code]}"] = torch.zeros_like
+        edits |= {f"*.{_POSITION_TAPS[code]}": torch.zeros_like for code in sorted(codes)}
     if mask:
         if "decoder" not in plan.stacks:
             raise GlassformerError("Only a decoder has a causal mask. An encoder sees the whole text already.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,9 +46,15 @@ class Origin:
                     "Load its weights into a gf.Transformer of that many layers."
                 )
 
-    def inputs(self, tokens: Mapping[StackName, Tokens], copies: int = 1) -> list[Tensor]:
-        """Each stack's ids, [copies, T]."""
-        return [torch.tensor([own.ids] * copies, device=self.run.device) for own in tokens.values()]
+    def logits(self, tokens: Mapping[StackName, Tokens], copies: int = 1, **options: Any) -> Tensor:
+        """Runs the network on so many copies of what each stack reads."""
+
+        def batch(row: list[int]) -> Tensor:
+            return torch.tensor([row] * copies, device=self.run.device)
+
+        segments = next(iter(tokens.values())).segments
+        inputs = [batch(own.ids) for own in tokens.values()]
+        return self.run(self.network, *inputs, segments=batch(segments) if segments else None, **options)
 
 
 class Trace(Mapping[str, Tensor]):
@@ -102,7 +109,7 @@ def record(
     origin: Origin, reading: Reading, keep: str | Sequence[str] | None, edits: Edits, writer: str = "model"
 ) -> Trace:
     taps = Taps(patterns_to_keep(origin, reading, keep), edits)
-    origin.run(origin.network, *origin.inputs(reading[1]), taps=taps)
+    origin.logits(reading[1], taps=taps)
     return Trace(origin, taps.recorded, reading, edited=edits, writer=writer)
 
 

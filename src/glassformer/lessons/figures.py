@@ -88,8 +88,8 @@ class Panel(_Part):
 
     @model_validator(mode="after")
     def _has_something_to_search(self) -> Self:
-        if (self.job == "search") != bool(self.among):
-            raise ValueError("the job search needs `among`, the texts to search, and no other job takes it")
+        if (self.job in ("search", "answer")) != bool(self.among):
+            raise ValueError("the jobs search and answer need `among`, the texts to look in, and no other job takes it")
         return self
 
     def makes(self, ask: Ask) -> bool:

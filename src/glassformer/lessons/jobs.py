@@ -23,7 +23,7 @@ from glassformer.tasks.inputs import require_head
 from glassformer.tasks.prediction import Candidate, standard_masks
 from glassformer.tasks.teacher_forcing import readings
 
-Verb = Literal["predict", "fill", "generate", "chat", "classify", "entities", "search"]
+Verb = Literal["predict", "fill", "generate", "chat", "classify", "entities", "search", "answer"]
 Traced = Literal["weights", "trace", "steps", "routing"]
 Job = Verb | Traced | Literal["tokens", "order", "code", "cache", "removal"]
 WITHOUT_TEXT = ("code", "cache")
@@ -53,7 +53,7 @@ class Ask(BaseModel, frozen=True):
     model: str
     job: Job
     text: str
-    among: Annotated[tuple[str, ...], Field(max_length=MOST_SEARCHED)] = ()  # the texts to search
+    among: Annotated[tuple[str, ...], Field(max_length=MOST_SEARCHED)] = ()  # the texts to search, or to answer from
 
 
 def do(model: Model, ask: Ask) -> Plain:
@@ -77,6 +77,9 @@ def _answer(model: Model, ask: Ask, text: str) -> Plain:
         found["written"] = model.chat(text, max_tokens=NEW_TOKENS)
     elif ask.job == "entities":
         found["entities"] = [asdict(entity) for entity in model.entities(text)]
+    elif ask.job == "answer":
+        found["passage"] = passage = "\n".join(ask.among)
+        found["entities"] = [asdict(one) | {"label": ""} for one in model.answer(text, passage, top=1)]
     else:
         found["choices"] = [[asdict(one) for one in row] for row in _choices(model, ask, text)]
     target = [found["written"]] if model.kind == "encoder-decoder" and found["written"] else None

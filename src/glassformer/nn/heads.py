@@ -4,6 +4,7 @@ next-token      at each token, a score for every token that might follow it
 masked-token    at each token, a score for every token that might stand in its place
 token-label     at each token, a score for every label (person, place, ...)
 sentence-label  at one token that has seen the whole text, a score for every label (good, bad, ...)
+span            at each token, a score for an answer's starting there, and one for its ending there
 """
 
 import torch

@@ -1,6 +1,6 @@
 """From a Spec to its plan. This is the one place that says what each field of a Spec means."""
 
-from glassformer.nn.spec import Spec
+from glassformer.nn.spec import SPAN_LABELS, Spec
 from glassformer.plan import (
     AnyAttentionPlan,
     AttentionPlan,
@@ -39,12 +39,13 @@ def _stack(spec: Spec, name: StackName) -> StackPlan:
     blocks = tuple(_block(spec, name, layer) for layer in range(spec.stacks[name]))
     attention = blocks[0].attentions["self"]
     positions, buckets = spec.position_offset + spec.context, spec.relative_buckets
+    is_relative = code == "relative" or spec.distance_bias
     return StackPlan(
         name=name,
         tokens=TablePlan(f"{name}.tokens", (causal and spec.decoder_vocabulary) or spec.vocabulary, width),
         segments=TablePlan(f"{name}.segments", spec.segments, width) if spec.segments else None,
         positions=TablePlan(f"{name}.positions", positions, width) if code == "learned" else None,
-        relative_bias=TablePlan(f"{name}.relative_bias", buckets, attention.heads) if code == "relative" else None,
+        relative_bias=TablePlan(f"{name}.relative_bias", buckets, attention.heads) if is_relative else None,
         input_norm=_norm(spec, f"{name}.input_norm") if spec.embedding_norm else None,
         blocks=blocks,
         # A post-norm block has just normalised its output; a pre-norm block has not.
@@ -55,7 +56,7 @@ def _stack(spec: Spec, name: StackName) -> StackPlan:
         position_code=code,
         position_offset=spec.position_offset,
         frequencies=_frequencies(spec, attention.rotary),
-        buckets=tuple(distance_buckets(buckets, spec.relative_distance, causal).tolist()) if code == "relative" else (),
+        buckets=tuple(distance_buckets(buckets, spec.relative_distance, causal).tolist()) if is_relative else (),
         dropout=spec.dropout,
     )
 
@@ -178,7 +179,7 @@ def _head(spec: Spec) -> HeadPlan:
         activation=spec.head_activation,
         scale=spec.head_scale,
         outputs=spec.outputs,
-        labels=spec.labels,
+        labels=SPAN_LABELS if spec.head == "span" else spec.labels,
         scores_tokens=spec.scores_tokens,
         pooling=None if spec.head != "sentence-label" else "last" if spec.decoder_layers else "first",
         pad_token=spec.pad_token,

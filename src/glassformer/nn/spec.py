@@ -10,8 +10,10 @@ from glassformer.plan import Kind, StackName
 Positions = Literal["none", "sinusoidal", "learned", "relative", "rotary"]
 Activation = Literal["relu", "gelu", "gelu-tanh", "silu", "tanh"]
 Blend = Literal["llama3", "yarn", "yarn-unrounded"]
-HeadKind = Literal["none", "next-token", "masked-token", "sentence-label", "token-label"]
+HeadKind = Literal["none", "next-token", "masked-token", "sentence-label", "token-label", "span"]
 
+_LABELLED = ("sentence-label", "token-label", "none")  # the last ignores them
+SPAN_LABELS = ("start", "end")
 EXPERT_FIELDS: tuple[str, ...] = (
     "active_experts",
     "expert_width",
@@ -73,6 +75,7 @@ class Spec:
 
     positions: Positions = "learned"
     position_offset: int = 0  # rows of the learned table that come before position 0
+    distance_bias: bool = False  # the relative code is used too, beside another
     relative_buckets: int = 32
     relative_distance: int = 128  # all greater distances share the last bucket
     rotary_base: float = 10_000.0
@@ -153,6 +156,8 @@ class Spec:
     @property
     def outputs(self) -> int:
         """How many scores the head gives."""
+        if self.head == "span":
+            return len(SPAN_LABELS)
         return (self.decoder_vocabulary or self.vocabulary) if self.scores_tokens else len(self.labels)
 
     def _check_fields(self) -> None:
@@ -182,7 +187,9 @@ class Spec:
         return {
             "A model needs encoder_layers, decoder_layers or both.": bool(self.stacks),
             "A label head needs labels.": self.head == "none" or self.outputs > 0,
-            "labels need the head sentence-label or token-label.": not (self.labels and self.scores_tokens),
+            "labels need the head sentence-label or token-label.": not self.labels or self.head in _LABELLED,
+            "A span head needs an encoder alone.": self.head != "span" or not self.decoder_layers,
+            "Latent attention takes no distance_bias.": not (self.distance_bias and self.latent_size),
             "A next-token head needs decoder_layers.": self.head != "next-token" or self.decoder_layers > 0,
             "decoder_vocabulary needs shared_embeddings=False.": not (own_vocabulary and self.shared_embeddings),
         }

@@ -35,6 +35,7 @@ class Stack(nn.Module):
         ids: Tensor,  # [B, Q]
         *,
         real: Tensor | None = None,  # [B, Q]: the padding mask; padding may be on either side
+        segments: Tensor | None = None,  # [B, Q]: 1 in the second text of a pair
         memory: Tensor | None = None,  # [B, K, W]: the encoder's output
         memory_real: Tensor | None = None,  # [B, K]
         cache: Cache | None = None,
@@ -50,10 +51,10 @@ class Stack(nn.Module):
         key_positions = self._count_positions(real)  # [B, K]
         positions = key_positions[:, -queries:]  # [B, Q]
 
-        x = self._embed(ids, positions, taps)
+        x = self._embed(ids, segments, positions, taps)
 
         bias, angles = taps("mask", make_mask(real, queries, self.causal, x.dtype))[:, None], None
-        if plan.position_code == "relative":
+        if plan.relative_bias:
             bias = bias + taps("bias", self.relative_bias.between(positions, key_positions))
         if plan.position_code == "rotary":
             angles = taps("angles", position_angles(positions, plan.frequencies))
@@ -74,12 +75,13 @@ class Stack(nn.Module):
             raise GlassformerError(f"The input has {longest} tokens, but the Spec's context is {context}.")
         return positions
 
-    def _embed(self, ids: Tensor, positions: Tensor, taps: Taps) -> Tensor:
+    def _embed(self, ids: Tensor, segments: Tensor | None, positions: Tensor, taps: Taps) -> Tensor:
         """Each token's first vector, [B, Q, W]: what it is, plus where it stands."""
         plan = self.plan
         x = taps("tokens", self.tokens(ids) * plan.embedding_scale)
         if plan.segments:
-            x = x + self.segments(torch.zeros_like(ids[:1, :1]))  # a single text is all "first sentence"
+            segments = torch.zeros_like(ids[:1, :1]) if segments is None else segments  # a single text is all "first"
+            x = x + taps("segments", self.segments(segments).expand_as(x))
         if plan.position_code == "learned":
             x = x + taps("positions", self.positions(positions + plan.position_offset))
         if plan.position_code == "sinusoidal":

@@ -49,6 +49,7 @@ class Transformer(nn.Module):
         *,
         real: Tensor | None = None,  # like ids: the padding mask, False for padding
         target_real: Tensor | None = None,  # like target_ids
+        segments: Tensor | None = None,  # like ids, for an encoder alone: 1 in the second text of a pair
         cache: Cache | None = None,  # for a decoder alone: the tokens that came before `ids`
         at: Tensor | None = None,  # [N]: gives only these rows of the result, [N, V], counted through the batch
         taps: Taps = NO_TAPS,
@@ -58,9 +59,12 @@ class Transformer(nn.Module):
             raise GlassformerError("Give target_ids to an encoder-decoder, and to no other kind of model.")
         if cache is not None and self.plan.kind != "decoder":
             raise GlassformerError("Only a decoder takes a cache. In an encoder-decoder, pass it to .decoder.")
+        if segments is not None and not self.plan.tells_segments:
+            raise GlassformerError("Only an encoder whose Spec has two segments takes segments. Leave them out.")
         with using(readable=True) if self.readable else nullcontext():
             if target_ids is None:
-                x = self.last_stack(ids, real=real, cache=cache, taps=taps)
+                pair = {} if segments is None else {"segments": segments}  # a stack of your own may take none
+                x = self.last_stack(ids, real=real, cache=cache, taps=taps, **pair)
             else:
                 memory = self.encoder(ids, real=real, taps=taps)
                 x = self.decoder(target_ids, real=target_real, memory=memory, memory_real=real, taps=taps)

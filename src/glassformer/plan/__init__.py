@@ -179,6 +179,12 @@ class Plan(NamedTuple):
         return next(reversed(self.stacks.values()))
 
     @property
+    def tells_segments(self) -> bool:
+        """Whether the two texts of a pair get different vectors."""
+        segments = self.first_stack.segments
+        return self.kind == "encoder" and segments is not None and segments.rows > 1
+
+    @property
     def layers(self) -> int:
         return sum(len(stack.blocks) for stack in self.stacks.values())
 

@@ -10,6 +10,8 @@ def tap_shapes(plan: Plan, tokens: dict[StackName, int]) -> dict[str, Shape]:
         count = tokens[stack.name]
         vectors = (count, plan.width)
         taps: dict[str, Shape] = {"tokens": vectors, "input": vectors, "mask": (count, count), "output": vectors}
+        if stack.segments:
+            taps["segments"] = vectors
         if stack.position_code in ("learned", "sinusoidal"):
             taps["positions"] = vectors
         if stack.position_code == "rotary":

@@ -9,13 +9,14 @@ from dataclasses import replace
 from pydantic import BaseModel, NonNegativeInt
 
 from glassformer.explain.edits import Edits, for_batch_of_one
+from glassformer.explain.listing import as_typed
 from glassformer.explain.trace import Trace, record
 from glassformer.model import Model
 from glassformer.server.limits import LIMITS, Refusal, check_limit
 from glassformer.server.turns import Queue
 from glassformer.tasks.generation import Writer
 from glassformer.tasks.prediction import standard_masks
-from glassformer.tasks.teacher_forcing import Reading, with_written
+from glassformer.tasks.teacher_forcing import Reading, echoes, with_written
 
 _MOST_KEPT, _MOST_KEPT_BYTES = 128, 2 * 10**9
 
@@ -79,16 +80,16 @@ class Runs:
             raise Refusal("request", 400)
         text = standard_masks(run.text) if model.plan.head.kind == "masked-token" else run.text
         added = len(run.written or ()) if model.kind == "decoder" else 0
-        check_limit("tokens", len(model.tokenize(text).ids) + added, most_tokens(model))
+        check_limit("tokens", len(model.tokenize(as_typed(model.checkpoint, text)).ids) + added, most_tokens(model))
         return text
 
     def _reading(self, run: Run, edits: Edits) -> Reading:
         model, text, written = self.model(run), self.text(run), list(run.written or ())
         if max(written or [0]) >= max(model.plan.head.outputs, 1):
             raise Refusal("request", 400)
-        if model.kind == "encoder-decoder":
+        if model.kind == "encoder-decoder" and not echoes(model.checkpoint):
             written = _finished(model, text, written, edits)
-        return with_written(model.checkpoint, text, written)
+        return with_written(model.checkpoint, as_typed(model.checkpoint, text), written)
 
 
 def _finished(model: Model, text: str, begun: list[int], edits: Edits) -> list[int]:

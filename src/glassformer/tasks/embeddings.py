@@ -1,20 +1,20 @@
-"""One vector for a text, and search by meaning."""
+"""One vector for a text."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.sentence_settings import Role
-from glassformer.decoding.scores import best, check_finite
+from glassformer.decoding.scores import check_finite
 from glassformer.engines.interface import Engine, Floats
-from glassformer.errors import GlassformerError, check_count, log
-from glassformer.tasks.inputs import check_text, split_texts
+from glassformer.errors import GlassformerError
+from glassformer.tasks.inputs import segments_of
 from glassformer.tasks.lists import Text
+from glassformer.tasks.windows import all_windows, windowed
 from glassformer.text.tokenizer import Tokens
 
-_EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
+EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
 
 # [tokens, width], and the position of the first of them -> [width]
 _POOLING: dict[str, Callable[[Floats, int], Floats]] = {
@@ -27,54 +27,44 @@ _POOLING: dict[str, Callable[[Floats, int], Floats]] = {
 }
 
 
-@dataclass(frozen=True)
-class Match:
-    index: int
-    text: Text  # as it was given
-    score: float
-
-
-def embed(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], role: Role = "text") -> Floats:
-    """[texts, width]"""
+def embed(
+    checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], role: Role = "text", long: str | None = None
+) -> Floats:
+    """[texts, width]. With no word on `long` texts, a checkpoint that states a length has them cut to it."""
     settings = checkpoint.sentence
-    if gives_one_score(checkpoint):
+    if is_reranker(checkpoint):
         raise GlassformerError(
             "This model gives one score, as a reranker (a cross-encoder) does for a query and a passage together. "
-            f"Its vectors mean nothing by themselves. To embed or search, use a model such as {_EXAMPLE}."
+            f"Its vectors mean nothing by themselves. To embed, use a model such as {EXAMPLE}."
         )
     if settings.unsupported:
         raise GlassformerError(
             f"This checkpoint's embeddings need {settings.unsupported[0]}, which is not implemented. "
-            f"Choose another, such as {_EXAMPLE}."
+            f"Choose another, such as {EXAMPLE}."
         )
     prompt, tokenizer = settings.prompts.get(role, ""), checkpoint.tokenizers.source
-    splits = split_texts(checkpoint, texts, whole_after=prompt, cut_to=settings.max_tokens)
+    read = windowed(
+        checkpoint, texts, long or ("cut" if settings.max_tokens else "refuse"), settings.max_tokens, prompt
+    )
+    vectors = engine.vectors([one.ids for one in all_windows(read)], segments_of(all_windows(read)))
     left_out = len(tokenizer.ids(prompt)) - len(tokenizer.frame[1]) if prompt and not settings.pools_prompt else 0
     pooled = np.empty((len(texts), checkpoint.plan.width * len(settings.pooling)), np.float32)
-    for row, text, vectors in zip(pooled, texts, engine.vectors([split.ids for split in splits]), strict=True):
-        first = 0 if isinstance(text, Tokens) else min(left_out, len(vectors) - 1)
-        row[:] = np.concatenate([_POOLING[mode](vectors[first:], first) for mode in settings.pooling])
+    for row, text, own in zip(pooled, texts, read, strict=True):
+        first = 0 if isinstance(text, Tokens) else left_out
+        row[:] = own.mean([_pooled(settings.pooling, next(vectors), first) for _ in own.windows])
     check_finite(pooled, "vectors")
-    return _unit_length(pooled) if settings.normalize else pooled
+    return unit_length(pooled) if settings.normalize else pooled
 
 
-def search(checkpoint: Checkpoint, engine: Engine, query: Text, texts: Sequence[Text], top: int) -> list[Match]:
-    """The score is the cosine of the angle between two vectors."""
-    check_count("top", top)
-    if not texts:
-        raise GlassformerError("There is nothing to search in. Give a list of one text or more.")
-    query = query if isinstance(query, Tokens) else check_text(query, "The query")
-    (asked,) = _unit_length(embed(checkpoint, engine, [query], "query"))
-    if not checkpoint.sentence.is_stated:
-        log.warning("This model was not made for search, so the order is a rough one. Try %s.", _EXAMPLE)
-    scores = (_unit_length(embed(checkpoint, engine, texts, "document")) * asked).sum(axis=1)
-    return [Match(index, texts[index], float(scores[index])) for index in best(scores, top).tolist()]
+def _pooled(modes: Sequence[str], vectors: Floats, first: int) -> Floats:
+    first = min(first, len(vectors) - 1)
+    return np.concatenate([_POOLING[mode](vectors[first:], first) for mode in modes])
 
 
-def gives_one_score(checkpoint: Checkpoint) -> bool:
+def is_reranker(checkpoint: Checkpoint) -> bool:
     head = checkpoint.plan.head
     return head.kind == "sentence-label" and head.outputs == 1 and not checkpoint.sentence.is_stated
 
 
-def _unit_length(vectors: Floats) -> Floats:
+def unit_length(vectors: Floats) -> Floats:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)

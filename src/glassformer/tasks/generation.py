@@ -28,7 +28,8 @@ def start_token(checkpoint: Checkpoint) -> int:
     """What an encoder-decoder's decoder reads first."""
     token = checkpoint.generation.get("decoder_start_token_id")
     token = checkpoint.generation.get("bos_token_id") if token is None else token
-    check_count("The checkpoint's decoder_start_token_id", token, least=0, most=checkpoint.plan.head.outputs - 1)
+    rows = checkpoint.plan.last_stack.tokens.rows
+    check_count("The checkpoint's decoder_start_token_id", token, least=0, most=rows - 1)
     return int(token or 0)
 
 

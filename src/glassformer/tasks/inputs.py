@@ -1,7 +1,8 @@
 """Checking that a model can do what is asked, and that a text can go in."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.data.text_files import Line
@@ -10,8 +11,9 @@ from glassformer.nn.spec import HeadKind
 from glassformer.plan import Plan, StackName
 from glassformer.tasks.lists import Text, is_conversation
 from glassformer.text.chat_template import ChatTemplate
+from glassformer.text.pairs import PAIR_BREAK, Pair
 from glassformer.text.printable import printable
-from glassformer.text.tokenizer import Span, Tokens
+from glassformer.text.tokenizer import Span, Tokenizer, Tokens
 
 MOST_CHARACTERS = 1_000_000  # longer texts are refused unread
 
@@ -24,14 +26,38 @@ _JOBS = {
         "a model with a sentence-label head, such as distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     ),
     "token-label": ("find entities", "an encoder with a token-label head, such as dslim/bert-base-NER"),
+    "span": ("answer", "an encoder with a span head, such as distilbert/distilbert-base-cased-distilled-squad"),
 }
 _HINTS = {int: " Give ids as gf.Tokens(ids).", list: " Give ids as gf.Tokens(ids), and messages to chat."}
 
 
-class Split(NamedTuple):
+@dataclass(frozen=True)
+class Split:
+    """A text and its tokens."""
+
     text: str
     ids: list[int]
     offsets: list[Span]
+    segments: list[int] = field(default_factory=list)  # as in Tokens
+    parts: tuple[range, ...] = ()  # the tokens of the text itself, or of each of a pair, and not those put around them
+
+    @property
+    def covered(self) -> str:
+        """The stretch of the text that the tokens lie in."""
+        starts, ends = zip(*(span for span in self.offsets if span != (0, 0)), strict=True)
+        return self.text[min(starts) : max(ends)]
+
+    def only(self, positions: Sequence[int]) -> "Split":
+        ids, offsets = [self.ids[at] for at in positions], [self.offsets[at] for at in positions]
+        return Split(self.text, ids, offsets, self.segments and [self.segments[at] for at in positions])
+
+    def tokens(self, tokenizer: Tokenizer) -> Tokens:
+        return Tokens(self.ids, tokenizer.labels(self.ids), self.offsets, self.segments)
+
+
+def segments_of(texts: Sequence[Split | Tokens]) -> list[list[int]] | None:
+    """As an engine takes them."""
+    return [one.segments or [0] * len(one.ids) for one in texts] if any(one.segments for one in texts) else None
 
 
 def describe(plan: Plan) -> str:
@@ -71,10 +97,12 @@ def check_text(text: object, name: str = "The text", *, blank: bool = False) -> 
     return text
 
 
-def check_ids(plan: Plan, stack: StackName, ids: Sequence[int], name: str = "The text") -> None:
+def check_ids(
+    plan: Plan, stack: StackName, ids: Sequence[int], name: str = "The text", any_length: bool = False
+) -> None:
     if not ids:
         raise GlassformerError(f"{name} is empty. Give at least one token.")
-    if len(ids) > plan.context:
+    if len(ids) > plan.context and not any_length:
         raise GlassformerError(
             f"{name} is too long: it has {len(ids)} tokens, and this model takes {plan.context}. Shorten or split it."
         )
@@ -115,7 +143,7 @@ def split_texts(
     *,
     target: bool = False,
     whole_after: str | None = None,
-    cut_to: int | None = None,
+    any_length: bool = False,
     chats: bool = False,
 ) -> list[Split]:
     """Each text, for the model's first stack or, as a `target`, for its decoder. With `chats`, it may be messages.
@@ -126,7 +154,7 @@ def split_texts(
     tokenizer = checkpoint.tokenizers.target if target else checkpoint.tokenizers.source
     stack: StackName = "decoder" if target else plan.first_stack.name
     noun = "target" if target else "text"
-    results, unknown, too_long = [], [], []
+    results, unknown = [], []
     for index, text in enumerate(texts):
         name = name_text(texts, index, noun)
         if chats and is_conversation(text):
@@ -134,31 +162,49 @@ def split_texts(
             continue
         if isinstance(text, Tokens):
             check_ids(plan, stack, text.ids, name)
-            results.append(Split(*tokenizer.locate(text.ids)))
+            if any(text.segments) and not plan.tells_segments:
+                raise GlassformerError(f"{name} has segments, and this model has no vectors for them. Leave them out.")
+            results.append(Split(*tokenizer.locate(text.ids), text.segments if plan.tells_segments else []))
             continue
-        text = (whole_after or "") + check_text(text, name)
-        ids, offsets = tokenizer.split(text)
+        if isinstance(text, Pair):
+            split = split_pair(checkpoint, text, name, whole_after or "")
+        else:
+            split = _split_text(tokenizer, check_text(text, name), whole_after or "", name)
         if whole_after is None and (closing := len(checkpoint.closing_tokens)):
-            del ids[-closing:], offsets[-closing:]
-        if all(start == end for start, end in offsets):
-            raise GlassformerError(f"{name} is empty once the tokenizer has cleaned it. Give at least one word.")
-        if cut_to is not None and len(ids) > cut_to:
-            too_long.append(len(ids))
-            closing = next(count for count, span in enumerate(reversed(offsets)) if span != (0, 0))
-            removed = slice(cut_to - closing, len(ids) - closing)
-            del ids[removed], offsets[removed]
-        check_ids(plan, stack, ids, name)
-        unknown += [text[slice(*span)] for token, span in zip(ids, offsets, strict=True) if tokenizer.is_unknown(token)]
-        results.append(Split(text, ids, offsets))
+            del split.ids[-closing:], split.offsets[-closing:]
+        check_ids(plan, stack, split.ids, name, any_length)
+        spans = zip(split.ids, split.offsets, strict=True)
+        unknown += [split.text[slice(*span)] for token, span in spans if tokenizer.is_unknown(token)]
+        results.append(split)
     if unknown:
         shown = (piece if piece.strip() else repr(piece) for piece in dict.fromkeys(unknown))
         log.warning("The model does not know: %s", printable(" ".join(shown)[:80]))
-    if too_long:
-        log.warning(
-            "%d of %d texts were cut to the checkpoint's limit of %d tokens; the longest had %d.",
-            *(len(too_long), len(texts), cut_to, max(too_long)),
-        )
     return results
+
+
+def split_pair(checkpoint: Checkpoint, pair: Pair, name: str = "The text", prompt: str = "") -> Split:
+    """Of any length. Each text is cut on its own."""
+    tokenizer, rest = checkpoint.tokenizers.source, name.removeprefix("The")
+    one = _split_text(tokenizer, check_text(pair.first, f"The first{rest}"), prompt, f"The first{rest}")
+    other = _split_text(tokenizer, check_text(pair.second, f"The second{rest}"), "", f"The second{rest}")
+    (joint, segment), end, start = tokenizer.joint, one.parts[0].stop, other.parts[0].start
+    shift, second = len(one.text + PAIR_BREAK), end + len(joint)
+    later = [span if span == (0, 0) else (span[0] + shift, span[1] + shift) for span in other.offsets[start:]]
+    return Split(
+        text=str(Pair(one.text, other.text)),
+        ids=one.ids[:end] + joint + other.ids[start:],
+        offsets=one.offsets[:end] + [(0, 0)] * len(joint) + later,
+        segments=[0] * second + [segment] * len(later) if checkpoint.plan.tells_segments else [],
+        parts=(one.parts[0], range(second, second + len(other.parts[0]))),
+    )
+
+
+def _split_text(tokenizer: Tokenizer, text: str, prompt: str, name: str) -> Split:
+    (ids, offsets), (before, after) = tokenizer.split(prompt + text), tokenizer.frame
+    if all(start == end for start, end in offsets):
+        raise GlassformerError(f"{name} is empty once the tokenizer has cleaned it. Give at least one word.")
+    first = len(before) + (sum(0 < end <= len(prompt) for _, end in offsets) if prompt else 0)
+    return Split(prompt + text, ids, offsets, parts=(range(first, len(ids) - len(after)),))
 
 
 def text_ids(checkpoint: Checkpoint, texts: Sequence[Text], *, chats: bool = False) -> list[list[int]]:
@@ -168,7 +214,6 @@ def text_ids(checkpoint: Checkpoint, texts: Sequence[Text], *, chats: bool = Fal
 def tokenize(checkpoint: Checkpoint, text: Text) -> Tokens:
     """A string may be of any length, or blank."""
     tokenizer = checkpoint.tokenizers.source
-    if isinstance(text, Tokens) or is_conversation(text):
-        ((_, ids, offsets),) = split_texts(checkpoint, [text], chats=True)
-        return Tokens(ids, tokenizer.labels(ids), offsets)
+    if isinstance(text, Tokens | Pair) or is_conversation(text):
+        return split_texts(checkpoint, [text], chats=True, any_length=True)[0].tokens(tokenizer)
     return tokenizer.tokenize(check_text(text, blank=True))

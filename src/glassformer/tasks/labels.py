@@ -7,12 +7,14 @@ from statistics import fmean
 import numpy as np
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.configs import CROSS_ENCODER_KEYS
-from glassformer.decoding.scores import best, highest, softmax
+from glassformer.checkpoints.configs import CROSS_ENCODER_KEYS, TAKES_PAIRS
+from glassformer.decoding.scores import best, highest, sigmoid, softmax
 from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError, log
-from glassformer.tasks.inputs import require_head, split_texts, text_ids
+from glassformer.tasks.inputs import require_head
 from glassformer.tasks.lists import Text
+from glassformer.tasks.teacher_forcing import logits_of
+from glassformer.tasks.windows import all_windows, windowed
 from glassformer.text.tags import BEGINS_WITH_B, best_tags, tag_runs
 from glassformer.text.tokenizer import Span
 from glassformer.text.words import group_words
@@ -33,17 +35,28 @@ class Entity:
     score: float
 
 
-def classify(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text]) -> list[list[Label]]:
+def classify(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long: str) -> list[list[Label]]:
     require_head(checkpoint.plan, "sentence-label")
-    labels = [label.lower() for label in checkpoint.plan.head.labels]
-    if len(labels) == 1 and any(key in checkpoint.config for key in CROSS_ENCODER_KEYS):
-        raise GlassformerError(
-            "This model is a reranker (a cross-encoder): it scores a query and a passage together, and pairs of texts "
-            "are not implemented. Use a classifier of single texts."
-        )
-    if "entailment" in labels:
-        log.warning("Models with these labels compare two texts, and this one is given a single text.")
-    return [rank_labels(checkpoint, logits[0]) for logits in engine.logits(text_ids(checkpoint, texts))]
+    if takes_pairs(checkpoint) and any(isinstance(text, str) for text in texts):
+        remedy = "Give a second text with --second or --second-column, or in Python a gf.Pair."
+        if len(checkpoint.plan.head.labels) == 1:
+            raise GlassformerError(f"This model is a reranker (a cross-encoder), which scores two texts. {remedy}")
+        log.warning("Models with these labels compare two texts, and this one is given a single text. %s", remedy)
+    return [rank_labels(checkpoint, logits) for logits in label_logits(checkpoint, engine, texts, long)]
+
+
+def takes_pairs(checkpoint: Checkpoint) -> bool:
+    """As far as its files tell."""
+    labels, config = [label.lower() for label in checkpoint.plan.head.labels], checkpoint.config
+    is_cross_encoder = checkpoint.sentence.activation or any(key in config for key in CROSS_ENCODER_KEYS)
+    return bool("entailment" in labels or config.get(TAKES_PAIRS) or (len(labels) == 1 and is_cross_encoder))
+
+
+def label_logits(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long: str) -> list[Floats]:
+    """[labels] for each text. Of one that is read in windows, their mean."""
+    read = windowed(checkpoint, texts, long)
+    logits = logits_of(checkpoint, engine, all_windows(read))
+    return [text.mean(text.take(logits))[0] for text in read]
 
 
 def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
@@ -52,17 +65,17 @@ def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
     if problem == "regression":
         scores = logits
     elif problem == "multi_label_classification" or len(names) == 1:
-        scores = np.exp(-np.logaddexp(0, -logits))  # each label on its own: a sigmoid
+        scores = sigmoid(logits)  # each label on its own
     else:
         scores = softmax(logits)
     return [Label(names[index], float(scores[index])) for index in best(scores, len(names))]
 
 
-def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text]) -> list[list[Entity]]:
+def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long: str) -> list[list[Entity]]:
     require_head(checkpoint.plan, "token-label")
-    splits = split_texts(checkpoint, texts)
-    logits = engine.logits([split.ids for split in splits])
-    return [[*join_tags(checkpoint, one.text, one.offsets, rows)] for one, rows in zip(splits, logits, strict=True)]
+    read = windowed(checkpoint, texts, long)
+    logits = logits_of(checkpoint, engine, all_windows(read))
+    return [[*join_tags(checkpoint, one.whole.text, one.whole.offsets, one.stitched(one.take(logits)))] for one in read]
 
 
 def choose_tags(checkpoint: Checkpoint, logits: Floats) -> list[int]:

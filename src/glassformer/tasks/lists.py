@@ -6,9 +6,10 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overloa
 
 from glassformer.errors import GlassformerError
 from glassformer.text.chat_template import Message
+from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
 
-Text = str | Tokens | Sequence[Message]
+Text = str | Pair | Tokens | Sequence[Message]
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
 
@@ -40,8 +41,20 @@ def as_list(text: Any) -> list[Any]:
 
 
 def is_one(text: object) -> bool:
-    return isinstance(text, str | Tokens) or is_conversation(text)
+    return isinstance(text, str | Pair | Tokens) or is_conversation(text)
 
 
 def is_conversation(text: object) -> bool:
     return isinstance(text, list | tuple) and any(isinstance(item, Mapping) for item in text)
+
+
+def side_by_side(first: list[Any], second: list[Any], nouns: tuple[str, str]) -> tuple[list[Any], list[Any]]:
+    """Equally long. One item serves all those of the other list."""
+    if len(first) != len(second) and 1 not in (len(first), len(second)):
+        raise GlassformerError(f"There are {len(first)} {nouns[0]} but {len(second)} {nouns[1]}. Give one for each.")
+    return first * len(second) if len(first) == 1 else first, second * len(first) if len(second) == 1 else second
+
+
+def noting(texts: Sequence[Text], note: str) -> dict[str, Any]:
+    """The `extra` of a notice about some texts, so that a table can put the note into their rows."""
+    return {"note": note, "texts": {*texts, *(text.first for text in texts if isinstance(text, Pair))}}

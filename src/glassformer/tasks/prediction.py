@@ -9,8 +9,10 @@ from glassformer.decoding.scores import best, softmax
 from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError, check_count
 from glassformer.tasks.generation import start_token
-from glassformer.tasks.inputs import check_text, require_head, text_ids
+from glassformer.tasks.inputs import check_text, require_head, split_texts, text_ids
 from glassformer.tasks.lists import Text
+from glassformer.tasks.teacher_forcing import logits_of
+from glassformer.text.pairs import Pair
 from glassformer.text.pipeline import MASK
 from glassformer.text.tokenizer import Tokenizer
 
@@ -38,16 +40,24 @@ def standard_masks(text: str) -> str:
     return _TYPED_MASK.sub(MASK, check_text(text))
 
 
+def with_blanks(text: Text) -> Text:
+    """However they are typed."""
+    if isinstance(text, Pair):
+        return Pair(standard_masks(text.first), standard_masks(text.second))
+    return standard_masks(text) if isinstance(text, str) else text
+
+
 def fill(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], top: int) -> list[list[list[Candidate]]]:
     require_head(checkpoint.plan, "masked-token")
     check_count("top", top)
     tokenizer = checkpoint.tokenizers.source
-    inputs = text_ids(checkpoint, [standard_masks(text) if isinstance(text, str) else text for text in texts])
-    blanks = [[at for at, token in enumerate(ids) if token == tokenizer.mask_id] for ids in inputs]
+    splits = split_texts(checkpoint, [*map(with_blanks, texts)])
+    blanks = [[at for at, token in enumerate(one.ids) if token == tokenizer.mask_id] for one in splits]
     for text, positions in zip(texts, blanks, strict=True):
         if not positions:
             raise GlassformerError(f"There is no [MASK] in {str(text)[:40]!r}. Write [MASK] where a token is missing.")
-    return [[candidates(tokenizer, row, top) for row in rows] for rows in engine.logits(inputs, at=blanks)]
+    logits = logits_of(checkpoint, engine, splits, blanks)
+    return [[candidates(tokenizer, row, top) for row in rows] for rows in logits]
 
 
 def candidates(tokenizer: Tokenizer, logits: Floats, top: int) -> list[Candidate]:

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import log_softmax
 from glassformer.engines.interface import Engine
-from glassformer.errors import GlassformerError
 from glassformer.tasks.generation import start_token
 from glassformer.tasks.inputs import check_ids, check_text, require_head, split_texts
-from glassformer.tasks.lists import Text
+from glassformer.tasks.lists import Text, side_by_side
 from glassformer.text.tokenizer import Tokenizer, Tokens, following
 
 
@@ -24,13 +23,8 @@ class Score:
 def score(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], continuations: Sequence[Text]) -> list[Score]:
     """One text serves several continuations, and one continuation several texts."""
     require_head(checkpoint.plan, "next-token")
-    if len(texts) != len(continuations) and 1 not in (len(texts), len(continuations)):
-        raise GlassformerError(
-            f"There are {len(texts)} texts but {len(continuations)} continuations. Give one for each."
-        )
     splits, tokenizer = split_texts(checkpoint, texts, chats=True), checkpoint.tokenizers.target
-    splits = splits * len(continuations) if len(splits) == 1 else splits
-    continuations = [*continuations] * len(splits) if len(continuations) == 1 else continuations
+    splits, continuations = side_by_side(splits, list(continuations), ("texts", "continuations"))
     sources = [split.ids for split in splits]
     if checkpoint.plan.kind == "encoder-decoder":
         scored = [split.ids for split in split_texts(checkpoint, continuations, target=True)]

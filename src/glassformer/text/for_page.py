@@ -30,6 +30,7 @@ def describe_tokenizer(tokenizer: Tokenizer, tokens: int) -> dict[str, Any]:
     return {
         "pipeline": _pipeline(tokenizer),
         "frame": tokenizer.frame,
+        "joint": tokenizer.joint,
         "spellings": [spelling.decode("latin-1") for spelling in spellings],
         "openings": differing([tokenizer.spell(token, first=True) for token in ids]),
         "pieces": differing([tokenizer.piece(token) for token in ids]),

@@ -66,6 +66,15 @@ class PipelineTokenizer(Tokenizer):
         encoding = _encode(self._pipeline, text.replace(MASK, mask))
         return encoding.ids, [(places[start], places[end]) for start, end in encoding.offsets]
 
+    @cached_property
+    def joint(self) -> tuple[list[int], int]:
+        with _cutting():
+            pair = self._pipeline.encode("a", "a")
+        if None not in (owners := pair.sequence_ids):  # its files may frame a text, and say nothing of pairs
+            return super().joint
+        second = owners.index(1)
+        return pair.ids[owners.index(0) + owners.count(0) : second], pair.type_ids[second]
+
     def is_unknown(self, token: int) -> bool:
         if self._unseen_bytes:
             return bool(_BYTE_TOKEN.fullmatch(self._pipeline.id_to_token(token) or ""))

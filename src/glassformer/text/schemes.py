@@ -32,10 +32,15 @@ def _numbered(tokenizer: Tokenizer, names: list[str]) -> list[tuple[str, int]]:
     return [(name, added[name]) for name in names]
 
 
-def frame_texts(tokenizer: Tokenizer, before: list[str], after: list[str]) -> None:
-    """Make the tokenizer put these special tokens around every text."""
-    special = _numbered(tokenizer, [*before, *after])
-    tokenizer.post_processor = processors.TemplateProcessing([*before, "$A", *after], special_tokens=special)
+def frame_texts(
+    tokenizer: Tokenizer, before: list[str], after: list[str], between: list[str] | None = None, segment: int = 1
+) -> None:
+    """Make the tokenizer put these special tokens around every text. In a pair, `after` also parts the texts unless
+    others go `between`, and the second text has this `segment`.
+    """
+    special, second = _numbered(tokenizer, [*before, *after]), [f"{name}:{segment}" for name in ("$B", *after)]
+    pair = [*before, "$A", *(after if between is None else between), *second]
+    tokenizer.post_processor = processors.TemplateProcessing([*before, "$A", *after], pair, special)
 
 
 def _frame_as_asked(tokenizer: Tokenizer, settings: Settings) -> None:
@@ -43,7 +48,7 @@ def _frame_as_asked(tokenizer: Tokenizer, settings: Settings) -> None:
         before, after = (
             [settings[f"{role}_token"]] if settings.get(f"add_{role}_token") else [] for role in ("bos", "eos")
         )
-        frame_texts(tokenizer, before, after)
+        frame_texts(tokenizer, before, after, between=after + before)
 
 
 def _bert(tokenizer: Tokenizer, settings: Settings) -> None:
@@ -55,6 +60,11 @@ def _bert(tokenizer: Tokenizer, settings: Settings) -> None:
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.decoder = decoders.WordPiece()
     frame_texts(tokenizer, [settings["cls_token"]], [settings["sep_token"]])
+
+
+def _mpnet(tokenizer: Tokenizer, settings: Settings) -> None:
+    _bert(tokenizer, settings)
+    frame_texts(tokenizer, [settings["cls_token"]], [settings["sep_token"]], [settings["sep_token"]] * 2, segment=0)
 
 
 def _gpt2(tokenizer: Tokenizer, settings: Settings) -> None:
@@ -109,7 +119,7 @@ def _t5(tokenizer: Tokenizer, settings: Settings) -> None:
 
 def _xlm_roberta(tokenizer: Tokenizer, settings: Settings) -> None:
     _mark_words(tokenizer, settings.get("add_prefix_space", True))
-    frame_texts(tokenizer, [settings["bos_token"]], [settings["eos_token"]])
+    frame_texts(tokenizer, [settings["bos_token"]], [settings["eos_token"]], [settings["eos_token"]] * 2, segment=0)
 
 
 def _roles(**names: str) -> Settings:
@@ -128,6 +138,7 @@ _ROBERTA = Scheme(_PAIR_FILES, vocabularies.byte_pairs, _roberta, _FAIRSEQ_ROLES
 SCHEMES = {
     "BertTokenizer": _BERT,
     "DistilBertTokenizer": _BERT,
+    "MPNetTokenizer": Scheme(("vocab.txt",), vocabularies.word_pieces, _mpnet, _FAIRSEQ_ROLES | _roles(unk="[UNK]")),
     "RobertaTokenizer": _ROBERTA,
     "BartTokenizer": _ROBERTA,
     "XLMRobertaTokenizer": Scheme(

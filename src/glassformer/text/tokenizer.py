@@ -24,6 +24,7 @@ class Tokens:
     ids: list[int]
     labels: list[str] = field(default_factory=list)
     offsets: list[Span] = field(default_factory=list)  # [start, end) in the text; (0, 0) for a token that was added
+    segments: list[int] = field(default_factory=list)  # of a pair, where the model tells its texts apart: 0, then 1
 
     def __post_init__(self) -> None:
         given = self.ids.tolist() if hasattr(self.ids, "tolist") else self.ids
@@ -33,6 +34,8 @@ class Tokens:
             if type(token) is not int or token < 0:  # the quick test first
                 check_count("A token's id", token, least=0)
         object.__setattr__(self, "ids", [int(token) for token in given])
+        if self.segments and (len(self.segments) != len(self.ids) or not set(self.segments) <= {0, 1}):
+            raise GlassformerError("segments takes a 0 or a 1 for each id.")
 
 
 class Tokenizer(ABC):
@@ -65,6 +68,11 @@ class Tokenizer(ABC):
         ids, offsets = self.split("a")
         own = [at for at, span in enumerate(offsets) if span != (0, 0) or ids[at] not in self.special_ids]
         return ids[: own[0]], ids[own[-1] + 1 :]
+
+    @property
+    def joint(self) -> tuple[list[int], int]:
+        """The tokens between the texts of a pair, and the second one's segment."""
+        return self.frame[1] or self.frame[0], 1
 
     def split_chat(self, rendered: str) -> tuple[list[int], list[Span]]:
         """Ids and offsets for the output of a chat template, which writes every special token itself."""

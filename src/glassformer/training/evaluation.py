@@ -7,11 +7,12 @@ from typing import Any
 
 from glassformer.data.datasets import holds_conversations, read_alike
 from glassformer.data.layout import Layout
-from glassformer.data.records import TASKS, Task
+from glassformer.data.records import LABEL_TASKS, TASKS, Task
+from glassformer.data.table_output import check_output
 from glassformer.errors import GlassformerError, check_choice, check_count, check_names, log
 from glassformer.model import Model, load
 from glassformer.tasks.inputs import describe, require_template
-from glassformer.training import label_numbers
+from glassformer.training import analysis, label_numbers
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.objectives.classify import Classify
 from glassformer.training.options import File, as_path, check_task_options
@@ -29,10 +30,12 @@ def evaluate(
     each_line: bool | None = None,
     thinking: bool | None = None,
     target_file: File | None = None,
+    output: File | None = None,
     **layout: Any,
 ) -> dict[str, Any]:
-    """`records`, `skipped` and `loss` and, by task, `bleu` and `chrf`, `accuracy`, or `f1`.
+    """`records`, `skipped` and `loss` and, by task, `bleu` and `chrf`, `accuracy`, `f1`, `spearman` or `recall`.
 
+    For labels and entities, also `classes` and `confusion`. The mistakes go to the table `output`, the surest first.
     The task follows from the model. `length` is the most tokens read at once. `each_line` and `thinking`, left out, are
     as the model was trained. The other options say how the file is laid out, as for `train`.
     """
@@ -43,22 +46,36 @@ def evaluate(
     if beams is not None and task != "translate":
         raise GlassformerError(f"Only translate has beams, and this is {task}. Leave them out.")
     check_task_options(task, each_line, thinking)
+    if (mistakes := as_path(output)) is not None:
+        if task not in (*LABEL_TASKS, "answer"):
+            raise GlassformerError(
+                f"Only classify, entities and answer list their mistakes, and this is {task}. Leave out -o."
+            )
+        check_output(mistakes, path)
     metrics = RunFolder(model.checkpoint.folder).metrics()
     each_line = metrics.get("settings", {}).get("each_line", False) if each_line is None else each_line
     check_names(layout, [field.name for field in fields(Layout)])
     dataset = read_alike(task, path, Layout(**layout), metrics.get("data", {}), as_path(target_file))
     log.info("%s", dataset.describe())
     checkpoint = model.checkpoint.with_thinking(thinking)
-    objective = OBJECTIVES[task](checkpoint, length or min(model.plan.context, USUAL_LENGTH), each_line)
+    objective = OBJECTIVES[task](
+        checkpoint, length or min(OBJECTIVES[task].usual_length(checkpoint), USUAL_LENGTH), each_line
+    )
     if isinstance(objective, Classify):
-        scores = label_numbers.scores(objective, model, list(dataset.records), may_guess=not layout.get("label_map"))
+        scores, verdicts = label_numbers.judge(
+            objective, model, list(dataset.records), may_guess=not layout.get("label_map")
+        )
     else:
-        scores = objective.scores(model, dataset.records)
+        scores, verdicts = objective.judge(model, dataset.records)
     objective.log_notes()
     if not all(map(math.isfinite, scores.values())):
         raise GlassformerError("The model's loss is NaN or infinite. Check that its weights are sound.")
     scores |= objective.slow_scores(model, dataset.records, beams)
-    return {"task": task, "records": dataset.count, "skipped": dataset.skipped_count, **scores}
+    analysis.warn_if_no_better(scores)
+    if mistakes:
+        analysis.write_mistakes(mistakes, verdicts)
+    by_class = analysis.by_class(verdicts) if task in LABEL_TASKS else {}
+    return {"task": task, "records": dataset.count, "skipped": dataset.skipped_count, **scores, **by_class}
 
 
 def _task_for(model: Model, path: Path, asked: Task | None) -> Task:
@@ -72,7 +89,7 @@ def _task_for(model: Model, path: Path, asked: Task | None) -> Task:
         chats = "chat" in possible and model.checkpoint.tokenizers.chat_template and holds_conversations(path)
         return "chat" if chats else possible[0]
     check_choice("The task", asked, TASKS)
-    if asked not in possible:
+    if asked not in possible and (asked, plan.kind) != ("embed", "encoder"):
         raise GlassformerError(f"This model is {describe(plan)}, so it cannot do {asked}. It can do {possible[0]}.")
     if asked == "chat":
         require_template(model.checkpoint)

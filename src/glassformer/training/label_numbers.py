@@ -1,5 +1,6 @@
 """Scoring a classifier on a file whose labels are 0, 1, ... where the model's are names."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import NoReturn
 
@@ -7,15 +8,15 @@ from glassformer.data.records import Record, label_key
 from glassformer.errors import GlassformerError, log
 from glassformer.model import Model
 from glassformer.training.objectives.classify import Classify
-from glassformer.training.objectives.objective import Scores
+from glassformer.training.objectives.objective import Scores, Verdict
 
 
-def scores(objective: Classify, model: Model, records: list[Record], may_guess: bool) -> Scores:
+def judge(objective: Classify, model: Model, records: list[Record], may_guess: bool) -> tuple[Scores, list[Verdict]]:
     """The guess is that the numbers follow the model's order. It is taken only if the answers bear it out."""
     names, given = model.plan.head.labels, {label_key(record.answer) for record in records}
     are_numbers = all(label.removeprefix("-").isdecimal() for label in given)
     if not may_guess or not are_numbers or any(label_key(name).removeprefix("-").isdecimal() for name in names):
-        return objective.scores(model, records)
+        return objective.judge(model, records)
 
     guess = {str(number): name for number, name in enumerate(names)}
     if given != guess.keys():
@@ -23,18 +24,18 @@ def scores(objective: Classify, model: Model, records: list[Record], may_guess: 
         cause = f"The file has {len(given)} labels ({', '.join(numbers[:12])}), and the model has {len(names)}"
         _refuse(f"{cause} ({', '.join(names[:12])}).", dict.fromkeys(numbers, "LABEL"))
     named = [replace(record, answer=guess[label_key(record.answer)]) for record in records]
-    found, confusion = objective.scores_and_confusion(model, named)
+    found, verdicts = objective.judge(model, named)
 
     usual: dict[str, str] = {}  # each number's commonest answer
-    for (label, answer), _ in confusion.most_common():
-        usual.setdefault(str(label), names[answer])
+    for (label, answer), _ in Counter((one.expected, one.given) for one in verdicts).most_common():
+        usual.setdefault(str(names.index(label)), answer)
     is_other_order = usual != guess and len(set(usual.values())) == len(names)
     if is_other_order or found["accuracy"] < 100 / len(names):
         verdict = "fits worse than another order" if found["accuracy"] >= 100 / len(names) else "is worse than chance"
         cause = f"With {_flag(guess)}, the accuracy is {found['accuracy']:.1f}, which {verdict}."
         _refuse(cause, {number: usual[number] for number in guess} if is_other_order else guess)
     log.warning("The labels are taken to mean %s. If they do not, give --label-map.", _flag(guess))
-    return found
+    return found, verdicts
 
 
 def _refuse(cause: str, example: dict[str, str]) -> NoReturn:

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Task
 from glassformer.plan import Plan
+from glassformer.tasks.questions import USUAL_WINDOW
 from glassformer.training.options import Options
 
 MINUTES_FROM_SCRATCH, MINUTES_FINE_TUNING = 5, 25  # where the user sets no limit
+FREEZING_TASKS = (*LABEL_TASKS, "embed", "answer")
 USUAL_LENGTH = 1024  # the most tokens that a checkpoint reads at once, unless the user says otherwise
 
 # A run against the clock ends early after so many passes: more would only learn the data by heart.
 _MOST_EPOCHS: dict[Task, int] = {"lm": 20, "mlm": 200, "translate": 40, "classify": 6, "entities": 15, "chat": 20}
+_MOST_EPOCHS |= {"embed": 10, "answer": 10}
 _MOST_EPOCHS_FINE_TUNING = 3
 _FEWEST_STEPS = 200  # but a small file gets these at least
 _LARGE_MODEL = 20_000_000  # weights
@@ -86,9 +89,9 @@ class Budget:
         """With no time for one pass, more texts teach more than more layers do."""
         if self.options.freeze is not None:
             return self.options.freeze
-        is_hurried = self.fine_tuning and self.task in LABEL_TASKS and self._tokens_in_time(plan, 0) < self.data_tokens
-        share = 4 if self.task == "entities" else 2  # names lean on the lower layers, which know the words
-        return plan.layers // share if is_hurried else 0
+        may_freeze = self.fine_tuning and self.task in FREEZING_TASKS and len(plan.stacks) == 1
+        share = 2 if self.task == "classify" else 4  # the others lean on the lower layers, which know the words
+        return plan.layers // share if may_freeze and self._tokens_in_time(plan, 0) < self.data_tokens else 0
 
     def tokens(self, plan: Plan) -> float:
         """About how many a model of this shape will train on."""
@@ -124,9 +127,9 @@ def write_recipe(
         rate = min(1.25e-3 * weight_size, 1e-3)
         # A small model has little to forget and much to learn, so its rate nears that of training from scratch.
         rate = min(rate * max(_LARGE_MODEL / plan.parameters, 1) ** 0.7, 5e-3) * (20 if optimiser == "muon" else 1)
-        if budget.task == "classify":
+        if budget.task in ("classify", "embed"):
             rate *= math.sqrt(min(batch_tokens / budget.tokens_a_text / _LABELS_FOR_FULL_RATE, 1))
-        elif budget.frozen_layers(plan):  # fewer layers have all the learning to do
+        elif budget.task == "entities" and budget.frozen_layers(plan):  # fewer layers have all the learning to do
             rate *= 2
     else:
         rate = (0.036 if optimiser == "muon" else 0.0036) * math.sqrt(96 / plan.width) * min(1, (300 / steps) ** 0.35)
@@ -174,6 +177,8 @@ def _usual_length(budget: Budget, plan: Plan, batch_tokens: int) -> int:
     passes = budget.tokens(plan) / budget.data_tokens
     if budget.task == "classify" and budget.seconds is not None and passes < 2:  # more texts beat whole ones
         return 128 if passes < 1 else 256
+    if budget.task == "answer":  # and more questions beat wide windows
+        return 256 if budget.seconds is not None and passes < 2 else USUAL_WINDOW
     return USUAL_LENGTH
 
 

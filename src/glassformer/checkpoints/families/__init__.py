@@ -10,6 +10,7 @@ from glassformer.checkpoints.families.family import FP8_REMEDY, Config, Family, 
 from glassformer.checkpoints.families.gpt2 import GPT2
 from glassformer.checkpoints.families.granite import GRANITE_MOE
 from glassformer.checkpoints.families.llama import LLAMA
+from glassformer.checkpoints.families.mpnet import MPNET
 from glassformer.checkpoints.families.own import OWN
 from glassformer.checkpoints.families.qwen import QWEN2, QWEN2_MOE, QWEN3, QWEN3_MOE
 from glassformer.checkpoints.families.t5 import MT5, T5
@@ -21,6 +22,7 @@ FAMILIES = {
     "roberta": ROBERTA,
     "xlm-roberta": XLM_ROBERTA,
     "distilbert": DISTILBERT,
+    "mpnet": MPNET,
     "gpt2": GPT2,
     "llama": LLAMA,
     "qwen2": QWEN2,

@@ -2,7 +2,16 @@
 
 from dataclasses import replace
 
-from glassformer.checkpoints.families.family import Architecture, Config, Family, Fields, Names, activation, within
+from glassformer.checkpoints.families.family import (
+    Architecture,
+    Config,
+    Family,
+    Fields,
+    Names,
+    activation,
+    label_head,
+    within,
+)
 
 
 def _fields(config: Config) -> Fields:
@@ -65,13 +74,16 @@ _DEFAULTS = {
     "tie_word_embeddings": True,
 }
 
+_TABLES = ("model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight")
 _WRITER = Architecture(
     lambda config: {"head": "next-token", "head_bias": True},
     {"head.output.weight": "lm_head.weight", "head.output.bias": "final_logits_bias"},
-    ties=dict.fromkeys(
-        ("model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight", "lm_head.weight"),
-        "model.shared.weight",
-    ),
+    ties=dict.fromkeys((*_TABLES, "lm_head.weight"), "model.shared.weight"),
+)
+_LABELLER = Architecture(
+    lambda config: label_head("sentence-label", {"num_labels": 3, **config}, hidden="tanh"),
+    within("head.", "classification_head.", {"hidden": "dense", "output": "out_proj"}),
+    ties=dict.fromkeys(_TABLES, "model.shared.weight"),
 )
 
 BART = Family(
@@ -84,7 +96,7 @@ BART = Family(
     required={"normalize_before": False, "add_final_layer_norm": False},
     fields=lambda config: _fields(config) | {"position_offset": 2, "embedding_norm": True},
     names=lambda plan: _stack("encoder") | _stack("decoder"),
-    architectures={"ForConditionalGeneration": _WRITER, "Model": _WRITER},
+    architectures={"ForSequenceClassification": _LABELLER, "ForConditionalGeneration": _WRITER, "Model": _WRITER},
     optional_row="final_logits_bias",
     spare=("model.shared.weight",),
     derived=("*.version",),

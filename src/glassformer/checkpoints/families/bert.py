@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from glassformer.checkpoints.families.family import (
     HEADLESS,
+    SPAN,
     Architecture,
     Config,
     Family,
@@ -54,7 +55,7 @@ def _roberta_fields(config: Config) -> Fields:
     return _fields(config) | {"position_offset": offset, "context": config["max_position_embeddings"] - offset}
 
 
-def _names(prefix: str) -> Names:
+def bert_names(prefix: str) -> Names:
     embeddings = {
         "tokens": "word_embeddings",
         "positions": "position_embeddings",
@@ -112,7 +113,7 @@ BERT = Family(
     required={"is_decoder": False, "position_embedding_type": "absolute"},
     fields=_fields,
     config=_config,
-    names=lambda plan: _names("bert."),
+    names=lambda plan: bert_names("bert."),
     architectures={
         "ForMaskedLM": _MASKED_TOKENS,
         "ForPreTraining": _MASKED_TOKENS,
@@ -121,11 +122,33 @@ BERT = Family(
             {"head.hidden": "bert.pooler.dense", "head.output": "classifier"},
         ),
         "ForTokenClassification": _TOKEN_LABELS,
+        "ForQuestionAnswering": SPAN,
         "Model": HEADLESS,
     },
     spare=("bert.pooler.*", "cls.seq_relationship.*", "cls.predictions.*"),
     derived=("*.position_ids", "*.token_type_ids"),
 )
+
+
+def roberta_architectures(prefix: str) -> dict[str, Architecture]:
+    return {
+        "ForMaskedLM": Architecture(
+            lambda config: {"head": "masked-token", "head_activation": "gelu", "head_bias": True},
+            within("head.", "lm_head.", {"hidden": "dense", "norm": "layer_norm", "output": "decoder"}),
+            ties={
+                "lm_head.decoder.weight": f"{prefix}embeddings.word_embeddings.weight",
+                "lm_head.decoder.bias": "lm_head.bias",
+            },
+        ),
+        "ForSequenceClassification": Architecture(
+            lambda config: label_head("sentence-label", config, hidden="tanh"),
+            {"head.hidden": "classifier.dense", "head.output": "classifier.out_proj"},
+        ),
+        "ForTokenClassification": _TOKEN_LABELS,
+        "ForQuestionAnswering": SPAN,
+        "Model": HEADLESS,
+    }
+
 
 ROBERTA = replace(
     BERT,
@@ -136,23 +159,8 @@ ROBERTA = replace(
     defaults=_DEFAULTS | {"vocab_size": 50265, "pad_token_id": 1},
     fields=_roberta_fields,
     config=None,
-    names=lambda plan: _names("roberta."),
-    architectures={
-        "ForMaskedLM": Architecture(
-            lambda config: {"head": "masked-token", "head_activation": "gelu", "head_bias": True},
-            within("head.", "lm_head.", {"hidden": "dense", "norm": "layer_norm", "output": "decoder"}),
-            ties={
-                "lm_head.decoder.weight": "roberta.embeddings.word_embeddings.weight",
-                "lm_head.decoder.bias": "lm_head.bias",
-            },
-        ),
-        "ForSequenceClassification": Architecture(
-            lambda config: label_head("sentence-label", config, hidden="tanh"),
-            {"head.hidden": "classifier.dense", "head.output": "classifier.out_proj"},
-        ),
-        "ForTokenClassification": _TOKEN_LABELS,
-        "Model": HEADLESS,
-    },
+    names=lambda plan: bert_names("roberta."),
+    architectures=roberta_architectures("roberta."),
     spare=("roberta.pooler.*", "lm_head.*"),
 )
 

@@ -2,6 +2,7 @@
 
 from glassformer.checkpoints.families.family import (
     HEADLESS,
+    SPAN,
     Architecture,
     Config,
     Family,
@@ -78,6 +79,7 @@ DISTILBERT = Family(
         "ForTokenClassification": Architecture(
             lambda config: label_head("token-label", config), {"head.output": "classifier"}
         ),
+        "ForQuestionAnswering": SPAN,
         "Model": HEADLESS,
     },
     derived=("*.position_ids",),

@@ -64,6 +64,7 @@ class Family:
 
 
 HEADLESS = Architecture(lambda config: {"head": "none"})
+SPAN = Architecture(lambda config: {"head": "span", "head_bias": True}, {"head.output": "qa_outputs"})
 
 
 def activation(name: str) -> Activation:

@@ -13,10 +13,11 @@ class Embedding:
     def __init__(self, instructions: list[Instruction], weights: Arrays) -> None:
         self._steps = [(step, _table(step, weights)) for step in instructions if step["op"] in OPS]
 
-    def run(self, ids: list[int], positions: list[int], work: Floats) -> None:
+    def run(self, ids: list[int], positions: list[int], segments: list[int], work: Floats) -> None:
+        """One segment may stand for all rows."""
         for step, table in self._steps:
             if step["op"] == "look_up":
-                by = ids if step["by"] == "token" else positions if step["by"] == "position" else [0]
+                by = ids if step["by"] == "token" else positions if step["by"] == "position" else segments
                 values = widened(table[by[0] if len(by) == 1 else by])
             else:
                 angles = np.array(positions, np.float32)[:, None] * table

@@ -18,7 +18,7 @@ from glassformer.engines.cpu.pages import PagedText, Pool
 from glassformer.engines.cpu.passes import Pass, Span
 from glassformer.engines.cpu.products.instruction_sets import instruction_set
 from glassformer.engines.cpu.recipes import Recipe
-from glassformer.engines.interface import Floats, Ids, batches
+from glassformer.engines.interface import Floats, Ids, Segments, batches
 from glassformer.engines.program import Program
 
 PASS_ROWS = 576  # tokens that go through the layers together: their work array stays in the last cache
@@ -45,20 +45,28 @@ class CompiledEngine:
         """Of the parts that have run."""
         return sum(len(part.weights.bytes) for part in self._packed.values())
 
-    def vectors(self, inputs: Sequence[Ids]) -> Iterator[Floats]:
+    def vectors(self, inputs: Sequence[Ids], segments: Segments = None) -> Iterator[Floats]:
         for batch in batches([len(ids) for ids in inputs], PASS_ROWS):
             if "encoder" in self._parts:
-                x = self._run_stack(self._new_texts("encoder", inputs[batch]), inputs[batch], "encoder")
+                texts = self._new_texts("encoder", inputs[batch])
+                x = self._run_stack(texts, inputs[batch], "encoder", segments=segments and segments[batch])
                 yield from _split(x.copy(), [len(ids) for ids in inputs[batch]])
             else:
                 yield from self._decode(self._new_texts("decoder", inputs[batch]), inputs[batch])
 
     def logits(
-        self, inputs: Sequence[Ids], targets: Sequence[Ids] | None = None, at: Sequence[Ids] | None = None
+        self,
+        inputs: Sequence[Ids],
+        targets: Sequence[Ids] | None = None,
+        at: Sequence[Ids] | None = None,
+        segments: Segments = None,
     ) -> Iterator[Floats]:
         for batch in batches([len(ids) for ids in inputs], PASS_ROWS):
             sources = inputs[batch]
-            outputs = self._decode(self.start(sources), targets[batch]) if targets else list(self.vectors(sources))
+            if targets:
+                outputs = self._decode(self.start(sources), targets[batch])
+            else:
+                outputs = list(self.vectors(sources, segments and segments[batch]))
             if self._program.pooling:
                 outputs = [x[[self._pooled(ids)]] for x, ids in zip(outputs, (targets or inputs)[batch], strict=True)]
             if at is not None:
@@ -115,12 +123,15 @@ class CompiledEngine:
                 outputs[row].append(x)
         return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in outputs]
 
-    def _run_stack(self, texts: Sequence[PagedText], tokens: Sequence[Ids], *parts: str) -> Floats:
+    def _run_stack(
+        self, texts: Sequence[PagedText], tokens: Sequence[Ids], *parts: str, segments: Segments = None
+    ) -> Floats:
         ids = [token for new in tokens for token in new]
         ready, spans = self._ready(*parts), _extend(texts, tokens)
         positions = [at for text, rows in spans for at in range(text.length - rows, text.length)]
         work = ready.work(len(ids))
-        self._embeddings[parts[0]].run(ids, positions, work.numbers)
+        by_row = [one for own in segments for one in own] if segments else [0]
+        self._embeddings[parts[0]].run(ids, positions, by_row, work.numbers)
         return ready.run(work, spans)
 
     def _run_on(self, x: Floats, *parts: str, spans: Sequence[Span] = ()) -> Floats:

@@ -1,6 +1,6 @@
 """What every task comes down to: tokens to read, and the answer that is wanted at each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from glassformer.nn.transformer import Transformer
 
 Numbers = NDArray[np.int32]
 NO_ANSWER = -1
+_RULED_OUT = -1e4  # as a logit
 
 
 def numbers(values: Sequence[int] | NDArray[np.integer]) -> Numbers:
@@ -22,8 +23,10 @@ def numbers(values: Sequence[int] | NDArray[np.integer]) -> Numbers:
 @dataclass(frozen=True, slots=True)
 class Example:
     ids: Numbers  # [T]: what the last stack reads
-    answers: Numbers  # [T], with NO_ANSWER where nothing is asked; [1] for a sentence label
-    source: Numbers | None = None  # what an encoder-decoder's encoder reads
+    answers: Numbers  # [T], with NO_ANSWER where nothing is asked; [1] for a sentence label; [2] for a span
+    source: Numbers | None = None  # what an encoder-decoder's encoder reads, or the first of two texts to compare
+    segments: Numbers | None = None  # [T], of a pair
+    score: float | None = None  # how alike the two texts to compare are
 
     @classmethod
     def of_next_tokens(cls, ids: Numbers) -> "Example":
@@ -48,6 +51,8 @@ class Batch:
     source_real: Tensor | None
     asked: Tensor | None  # [N]: where in the B·T positions an answer is wanted; None for everywhere
     answers: Tensor  # [N]
+    segments: Tensor | None = None  # [B, T]
+    scores: Tensor | None = None  # [B]
 
     @classmethod
     def of(cls, examples: Sequence[Example], device: torch.device) -> "Batch":
@@ -59,6 +64,8 @@ class Batch:
         source, source_real = _pad(sources, 0) if sources else (None, None)
         answers = _pad([one.answers for one in examples], NO_ANSWER)[0].ravel()
         asked = np.flatnonzero(answers != NO_ANSWER)
+        segments = [one.segments for one in examples if one.segments is not None]
+        scores = [one.score for one in examples if one.score is not None]
         return cls(
             ids=torch.from_numpy(ids).to(device),
             real=tensor(real),
@@ -66,6 +73,8 @@ class Batch:
             source_real=tensor(source_real),
             asked=tensor(asked if len(asked) < len(answers) else None),
             answers=torch.from_numpy(answers[asked]).to(device),
+            segments=tensor(_pad(segments, 0)[0] if segments else None),
+            scores=tensor(np.array(scores) if scores else None),
         )
 
     def without_padding(self, tap: str, values: Tensor) -> Tensor:
@@ -74,11 +83,14 @@ class Batch:
         return values.flatten(0, 1) if real is None else values[real]
 
     def logits(self, network: Transformer, taps: Taps = NO_TAPS) -> Tensor:
-        """[N, V]. The head runs only where an answer is wanted."""
+        """[N, V]. The head runs only where an answer is wanted. For a span, V is the positions."""
         # No real token of a decoder can see padding on the right, so only pooling needs to know of it.
         real = None if network.plan.last_stack.causal and not network.plan.head.pooling else self.real
         if self.source is None:
-            return network(self.ids, real=real, at=self.asked, taps=taps).flatten(0, -2)
+            logits = network(self.ids, real=real, segments=self.segments, at=self.asked, taps=taps)
+            if network.plan.head.kind == "span":  # [B, T, 2] -> [B, 2, T]
+                logits = (logits if real is None else logits.masked_fill(~real[..., None], _RULED_OUT)).mT.contiguous()
+            return logits.flatten(0, -2)
         masks = {"real": self.source_real, "target_real": real}
         return network(self.source, self.ids, **masks, at=self.asked, taps=taps).flatten(0, -2)
 
@@ -93,3 +105,6 @@ def _pad(rows: Sequence[Numbers], filler: int) -> tuple[NDArray[np.int64], NDArr
     table = np.full(real.shape, filler, np.int64)
     table[real] = np.concatenate(rows)
     return table, None if real.all() else real
+
+
+Loss = Callable[[Transformer, Batch, Taps], Tensor]  # summed over the batch's answers

@@ -18,7 +18,7 @@ _LOGITS_AT_ONCE = 1 << 18  # they stay in the cache
 _KEYS_IN_BF16 = range(48, 1025)
 
 
-def cpu_kernels(dtype: torch.dtype, head_weight: Tensor) -> Kernels:
+def cpu_kernels(dtype: torch.dtype, head_weight: Tensor | None) -> Kernels:
     """For one pass, with no taps. Matmuls run in `dtype`; norms and the residual stream stay in fp32."""
     waves = cache(_waves)
     kernels: dict[Any, Any] = {rms_norm: RMSNormalise.apply}
@@ -29,7 +29,7 @@ def cpu_kernels(dtype: torch.dtype, head_weight: Tensor) -> Kernels:
     return kernels
 
 
-def _bf16_linear(head_weight: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _bf16_linear(head_weight: Tensor | None, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Takes off what all logits share, which softmax ignores. GPT-2's lie near -100, where bf16 counts in halves."""
     return Bf16Linear.apply(x, weight - weight.detach().mean(dim=0) if weight is head_weight else weight, bias)
 

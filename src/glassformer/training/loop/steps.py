@@ -67,7 +67,7 @@ def take_steps(
 def _note_loss(tally: Tally, loss: float, outcome: Outcome, outputs: int) -> None:
     tally.first_loss = loss if tally.step == 1 else tally.first_loss
     tally.recent_loss += (loss - tally.recent_loss) / min(tally.step, 10)
-    guessing = max(tally.first_loss, math.log(outputs))
+    guessing = max(tally.first_loss, math.log(outputs or 1))
     if not outcome.is_finite or not tally.recent_loss < max(2 * guessing, _LEAST_DIVERGED_LOSS):
         raise Diverged(loss)
     if tally.step % (1 + tally.step // (_MOST_CURVE_POINTS // 10)) == 0:

@@ -16,18 +16,24 @@ from glassformer.nn.transformer import Transformer
 from glassformer.training.loop.balancing import Balancer
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.dropout import Noise
-from glassformer.training.loop.examples import Batch, Example, padded_tokens
+from glassformer.training.loop.examples import Batch, Example, Loss, padded_tokens
 from glassformer.training.loop.kernels import CrossEntropy, cpu_kernels
 from glassformer.training.loop.optimisers import make_optimisers
 from glassformer.training.recipe import Recipe
 
 
 class SummedLoss(nn.Module):
-    def __init__(self, network: Transformer, label_smoothing: float, readable: bool = False) -> None:
+    def __init__(
+        self, network: Transformer, label_smoothing: float, readable: bool = False, own: Loss | None = None
+    ) -> None:
+        """Cross-entropy, unless an objective has a loss of its `own`."""
         super().__init__()
+        self.own = own
         self.network, self.label_smoothing, self.readable = network, label_smoothing, readable
 
     def forward(self, batch: Batch, taps: Taps = NO_TAPS) -> Tensor:
+        if self.own:
+            return self.own(self.network, batch, taps)
         logits = batch.logits(self.network, taps)
         if logits.is_cpu and not self.readable:
             return CrossEntropy.apply(logits, batch.answers, self.label_smoothing)
@@ -43,7 +49,14 @@ class Outcome:
 
 class Stepper:
     def __init__(
-        self, network: Transformer, recipe: Recipe, world: World, dtype: torch.dtype, micro_tokens: int, readable: bool
+        self,
+        network: Transformer,
+        recipe: Recipe,
+        world: World,
+        dtype: torch.dtype,
+        micro_tokens: int,
+        readable: bool,
+        loss: Loss | None = None,
     ) -> None:
         self.network, self.world = network.train(), world
         for tensor in network.parameters():  # they may be views of a mapped file
@@ -53,7 +66,7 @@ class Stepper:
         self._recipe, self._dtype, self._micro_tokens, self.readable = recipe, dtype, micro_tokens, readable
         self._noise = Noise(recipe.dropout, recipe.seed, world.device)
         self._autocast = dtype == torch.bfloat16 and (readable or world.device.type != "cpu")
-        self._loss = world.share_gradients(SummedLoss(network, recipe.label_smoothing, readable))
+        self._loss = world.share_gradients(SummedLoss(network, recipe.label_smoothing, readable, loss))
         self.balancer = Balancer(network, recipe.balance, world)
         self.optimisers = make_optimisers(network, recipe, dtype)
 
@@ -95,7 +108,8 @@ class Stepper:
         kernels: Kernels = {dropout: lambda x, _: self._noise.drop(x) if self._recipe.dropout else x}
         if self.readable or self.world.device.type != "cpu":
             return kernels
-        return {**kernels, **cpu_kernels(self._dtype, self.network.head.output.weight)}
+        has_softmax = self.network.plan.head.kind not in ("none", "span")  # over the head's outputs
+        return {**kernels, **cpu_kernels(self._dtype, self.network.head.output.weight if has_softmax else None)}
 
 
 def _freeze(stack: nn.Module, layers: int) -> None:

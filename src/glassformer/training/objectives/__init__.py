@@ -1,8 +1,10 @@
 """A task is an objective: it turns records into examples, and says how well a model does on them."""
 
 from glassformer.data.records import Task
+from glassformer.training.objectives.answer import Answer
 from glassformer.training.objectives.chat import Chat
 from glassformer.training.objectives.classify import Classify
+from glassformer.training.objectives.embed import Embed
 from glassformer.training.objectives.entities import Entities
 from glassformer.training.objectives.objective import Objective
 from glassformer.training.objectives.text import MaskedTokens, NextToken
@@ -15,4 +17,6 @@ OBJECTIVES: dict[Task, type[Objective]] = {
     "classify": Classify,
     "entities": Entities,
     "chat": Chat,
+    "embed": Embed,
+    "answer": Answer,
 }

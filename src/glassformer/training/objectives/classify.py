@@ -4,21 +4,33 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+import numpy as np
+
 from glassformer.data.records import Record, label_key
 from glassformer.errors import GlassformerError
 from glassformer.model import Model
+from glassformer.tasks.inputs import Split
+from glassformer.tasks.teacher_forcing import echo, echoes
+from glassformer.tasks.windows import cut
+from glassformer.text.pairs import PAIR_BREAK, paired
 from glassformer.training.loop.examples import Example, numbers
-from glassformer.training.objectives.objective import LossMeter, Objective, Scores, chunks, predictions
+from glassformer.training.objectives.objective import (
+    LossMeter,
+    Objective,
+    Scores,
+    Verdict,
+    chunks,
+    example_of,
+    predictions,
+)
 
 MOST_LABELS = 10_000
-
-Confusion = Counter[tuple[int, int]]  # (the label, the model's answer) -> how often
 
 
 class Classify(Objective):
     head = "sentence-label"
-    kinds = ("encoder", "decoder")
-    judged_by = "accuracy"
+    kinds = ("encoder", "decoder", "encoder-decoder")
+    judged_by = ("accuracy",)
 
     @staticmethod
     def labels(records: Iterable[Record]) -> tuple[str, ...]:
@@ -33,23 +45,38 @@ class Classify(Objective):
     def examples(self, records: Iterable[Record]) -> Iterator[Example]:
         for chunk in chunks(records):
             for record, ids in zip(chunk, self.tokens(self.tokenizer, [one.text for one in chunk]), strict=True):
-                yield Example(self.framed(ids), numbers([self._number(record.answer)]))
+                label = [self._number(record.answer)]
+                one = (
+                    example_of(self._cut_pair(record), label)
+                    if record.second
+                    else Example(self.framed(ids), numbers(label))
+                )
+                if echoes(self.checkpoint):
+                    one = Example(numbers(echo(self.checkpoint, one.ids.tolist())), one.answers, source=one.ids)
+                yield one
 
-    def scores(self, model: Model, records: Iterable[Record]) -> Scores:
-        return self.scores_and_confusion(model, records)[0]
-
-    def scores_and_confusion(self, model: Model, records: Iterable[Record]) -> tuple[Scores, Confusion]:
-        meter, confusion = LossMeter(), Confusion()
-        for example, logits in predictions(model, self.examples(records)):
+    def judge(self, model: Model, records: Iterable[Record]) -> tuple[Scores, list[Verdict]]:
+        """The `baseline` is the accuracy of always giving the commonest label."""
+        meter, verdicts, names, records = LossMeter(), [], self.plan.head.labels, list(records)
+        for record, (example, logits) in zip(records, predictions(model, self.examples(records)), strict=True):
             meter.add(example, logits)
-            confusion[int(example.answers[0]), int(logits.argmax())] += 1
-        right = sum(count for (label, answer), count in confusion.items() if label == answer)
-        return {"loss": meter.mean, "accuracy": 100 * right / meter.count}, confusion
+            sureness = float(np.exp(logits.max() - np.logaddexp.reduce(logits[0])))
+            verdicts.append(Verdict(record, names[example.answers[0]], names[logits.argmax()], sureness))
+        right = sum(one.expected == one.given for one in verdicts)
+        commonest = max(Counter(one.expected for one in verdicts).values(), default=0)
+        shares = {"accuracy": right, "baseline": commonest}
+        return {"loss": meter.mean} | {name: 100 * count / meter.count for name, count in shares.items()}, verdicts
 
     def sample(self, model: Model, record: Record) -> str:
-        text = self.opening(record.text, min(40, self.length))
-        best = model.classify(text)[0]
-        return f"{text} ▸ {best.label} {best.score:.2f}"
+        text = paired(*(self.opening(one, min(40, self.length)) for one in (record.text, record.second)))
+        best = model.classify(text, long="cut")[0]
+        return f"{text} ▸ {best.label} {best.score:.2f}".replace(PAIR_BREAK, " / ")
+
+    def _cut_pair(self, record: Record) -> Split:
+        if len((split := self.pair(record)).ids) <= self.length:
+            return split
+        self.notes[f"pairs cut to {self.length} tokens"] += 1
+        return cut(split, self.length)
 
     def _number(self, label: str) -> int:
         if label_key(label) not in self._numbers:

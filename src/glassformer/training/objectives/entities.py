@@ -6,19 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from glassformer.data.records import NamedSpan, Record
+from glassformer.engines.interface import Floats
 from glassformer.errors import GlassformerError
 from glassformer.model import Model
 from glassformer.tasks.labels import choose_tags
+from glassformer.tasks.windows import sliding
 from glassformer.text.tags import OUTSIDE, tag_runs
 from glassformer.text.words import Word, group_words
 from glassformer.training.loop.examples import NO_ANSWER, Example, numbers
-from glassformer.training.objectives.objective import LossMeter, Objective, Scores, chunks, predictions
+from glassformer.training.objectives.objective import LossMeter, Objective, Scores, Verdict, chunks, predictions
 
 
 class Entities(Objective):
     head = "token-label"
     kinds = ("encoder", "decoder")
-    judged_by = "f1"
+    judged_by = ("f1",)
 
     @staticmethod
     def labels(records: Iterable[Record]) -> tuple[str, ...]:
@@ -31,9 +33,9 @@ class Entities(Objective):
         for record in records:
             yield from self._read(record)[1]
 
-    def scores(self, model: Model, records: Iterable[Record]) -> Scores:
+    def judge(self, model: Model, records: Iterable[Record]) -> tuple[Scores, list[Verdict]]:
         """An entity is right if its start, end and kind all are."""
-        meter, right, found, wanted = LossMeter(), 0, 0, 0
+        meter, verdicts = LossMeter(), list[Verdict]()
         for chunk in chunks(records):
             read = [self._read(record) for record in chunk]
             results = predictions(model, (window for _, windows in read for window in windows))
@@ -43,20 +45,33 @@ class Entities(Objective):
                     example, logits = next(results)
                     meter.add(example, logits)
                     rows.append(logits)
-                tags = [self.plan.head.labels[tag] for tag in choose_tags(model.checkpoint, np.concatenate(rows))]
-                ours = {(words[run[0]].start, words[run[-1]].end, kind.casefold()) for kind, run in tag_runs(tags)}
-                right += len(ours & {(start, end, kind.casefold()) for start, end, kind in record.spans})
-                found, wanted = found + len(ours), wanted + len(record.spans)
+                verdicts += self._verdicts(record, words, np.concatenate(rows))
+        right = sum(one.expected == one.given for one in verdicts)
+        found, wanted = sum(bool(one.given) for one in verdicts), sum(bool(one.expected) for one in verdicts)
         return {
             "loss": meter.mean,
             "f1": 200 * right / max(found + wanted, 1),
             "precision": 100 * right / max(found, 1),
             "recall": 100 * right / max(wanted, 1),
-        }
+        }, verdicts
 
     def sample(self, model: Model, record: Record) -> str:
         text = self.opening(record.text, min(60, self.length))
         return f"{text} ▸ {', '.join(f'{one.text} {one.label}' for one in model.entities(text)) or 'no entities'}"
+
+    def _verdicts(self, record: Record, words: Sequence[Word], logits: Floats) -> Iterator[Verdict]:
+        """One for each entity that the file or the model has. `logits` are [words, tags]."""
+        tags, names = choose_tags(self.checkpoint, logits), self.plan.head.labels
+        chances = np.exp(logits[range(len(tags)), tags] - np.logaddexp.reduce(logits, axis=1))
+        given = {(words[run[0]].start, words[run[-1]].end): kind for kind, run in tag_runs(names[tag] for tag in tags)}
+        spelled = {kind.casefold(): kind for name in names for kind, _ in tag_runs([name])}
+        expected = [((start, end), spelled.get(kind.casefold(), kind)) for start, end, kind in record.spans]
+        expected.sort(key=lambda one: given.get(one[0]) != one[1])  # of two kinds for one span, the model's comes first
+        spans = [(span, kind, given.pop(span, "")) for span, kind in expected]
+        starts, ends = np.array([word.start for word in words]), np.array([word.end for word in words])
+        for (start, end), kind, ours in [*spans, *((span, "", kind) for span, kind in given.items())]:
+            own = chances[ends.searchsorted(start, "right") : starts.searchsorted(end)]
+            yield Verdict(record, kind, ours, float(own.mean()) if len(own) else 0.0, (start, end))
 
     def _read(self, record: Record) -> tuple[list[Word], list[Example]]:
         """The words, and windows that between them ask for each word's tag once."""
@@ -70,7 +85,7 @@ class Entities(Objective):
         if len(ids) > self.room:
             self.notes[f"texts read in windows of {self.length} tokens"] += 1
         windows = []
-        for seen, asked in _windows(len(ids), self.room):
+        for seen, asked in sliding(len(ids), self.room):
             own = np.full(len(before) + seen.stop - seen.start + len(after), NO_ANSWER, np.int32)
             own[len(before) + asked.start - seen.start :][: asked.stop - asked.start] = answers[asked]
             windows.append(Example(numbers([*before, *ids[seen], *after]), own))
@@ -95,14 +110,3 @@ class Entities(Objective):
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {label.casefold(): number for number, label in enumerate(self.plan.head.labels)}
-
-
-def _windows(tokens: int, size: int) -> Iterator[tuple[slice, slice]]:
-    """What each window sees, and the part of that which it answers for. They overlap, so no word lacks context."""
-    margin, done = size // 8, 0
-    while done < tokens:
-        start = max(min(done - margin, tokens - size), 0)
-        stop = min(start + size, tokens)
-        until = stop if stop == tokens else stop - margin
-        yield slice(start, stop), slice(done, until)
-        done = until

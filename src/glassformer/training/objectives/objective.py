@@ -1,10 +1,10 @@
-"""What the six objectives have in common."""
+"""What the objectives have in common."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import ClassVar, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from glassformer.errors import GlassformerError, log
 from glassformer.model import Model
 from glassformer.nn.spec import HeadKind
 from glassformer.plan import Kind
+from glassformer.tasks.inputs import Split, split_pair
+from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokenizer
-from glassformer.training.loop.examples import NO_ANSWER, Example, Numbers, numbers
+from glassformer.training.loop.examples import NO_ANSWER, Example, Loss, Numbers, numbers
 
 Scores = dict[str, float]
 Item = TypeVar("Item")
@@ -25,10 +27,20 @@ SAMPLE_TOKENS = 48
 _CHUNK = 256  # records tokenised, or examples scored, at a time
 
 
+class Verdict(NamedTuple):
+    """One answer of the model's beside the right one. Either is "" where there is none."""
+
+    record: Record
+    expected: str
+    given: str
+    score: float  # how sure the model is
+    span: tuple[int, int] | None = None  # of an entity
+
+
 class Objective(ABC):
     head: ClassVar[HeadKind]
     kinds: ClassVar[tuple[Kind, ...]]  # that can learn it; from scratch, the first
-    judged_by: ClassVar[str] = "loss"  # the score that picks the best model
+    judged_by: ClassVar[tuple[str, ...]] = ()  # the score that picks the best model, before its loss does
     label_smoothing: ClassVar[float] = 0.0
 
     def __init__(self, checkpoint: Checkpoint, length: int, each_line: bool = False) -> None:
@@ -42,6 +54,15 @@ class Objective(ABC):
         """The outputs that a new head needs."""
         return ()
 
+    @staticmethod
+    def usual_length(checkpoint: Checkpoint) -> int:
+        """The most tokens that a trained model reads at once."""
+        return checkpoint.plan.context
+
+    def own_loss(self) -> Loss | None:
+        """In place of cross-entropy."""
+        return None
+
     @abstractmethod
     def examples(self, records: Iterable[Record]) -> Iterator[Example]: ...
 
@@ -50,10 +71,14 @@ class Objective(ABC):
         """What the model makes of one record, for a person to read."""
 
     def scores(self, model: Model, records: Iterable[Record]) -> Scores:
+        return self.judge(model, records)[0]
+
+    def judge(self, model: Model, records: Iterable[Record]) -> tuple[Scores, list[Verdict]]:
+        """With verdicts, where an answer is simply right or wrong."""
         meter = LossMeter()
         for example, logits in predictions(model, self.examples(records)):
             meter.add(example, logits)
-        return {"loss": meter.mean}
+        return {"loss": meter.mean}, []
 
     def slow_scores(self, model: Model, records: Iterable[Record], beams: int | None = None) -> Scores:
         """Those that need the model to write. Training takes them only at its end."""
@@ -81,6 +106,12 @@ class Objective(ABC):
         if len(ids) > self.room:
             self.notes[f"texts cut to {self.length} tokens"] += 1
         return numbers([*before, *ids[: self.room], *after])
+
+    def pair(self, record: Record) -> Split:
+        """Of any length."""
+        split = split_pair(self.checkpoint, Pair(record.text, record.second), f"The text at {record.place}")
+        self.check_known(max(split.ids))
+        return split
 
     @property
     def room(self) -> int:
@@ -114,17 +145,22 @@ class LossMeter:
         return self.total / self.count
 
 
+def example_of(split: Split, answers: Sequence[int]) -> Example:
+    return Example(numbers(split.ids), numbers(answers), segments=numbers(split.segments) if split.segments else None)
+
+
 def predictions(model: Model, examples: Iterable[Example]) -> Iterator[tuple[Example, Floats]]:
     """Each example with its logits where an answer is wanted, [answers, outputs]."""
     for chunk in chunks(examples):
         ids = [one.ids.tolist() for one in chunk]
         sources = [one.source.tolist() for one in chunk if one.source is not None]
         at = [np.flatnonzero(one.answers != NO_ANSWER).tolist() for one in chunk]
-        logits = model.engine().logits(sources, ids, at) if sources else model.engine().logits(ids, at=at)
+        segments = [one.segments.tolist() for one in chunk if one.segments is not None] or None
+        logits = model.engine().logits(sources, ids, at) if sources else model.engine().logits(ids, None, at, segments)
         yield from zip(chunk, logits, strict=True)
 
 
-def chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
+def chunks(items: Iterable[Item], size: int = _CHUNK) -> Iterator[list[Item]]:
     rest = iter(items)
-    while chunk := list(islice(rest, _CHUNK)):
+    while chunk := list(islice(rest, size)):
         yield chunk

@@ -20,6 +20,8 @@ _USES = {
     "classify": 'classify "TEXT"',
     "entities": 'entities "TEXT"',
     "chat": "chat",
+    "embed": 'search "QUERY" --file F',
+    "answer": 'answer "QUESTION" --file F',
 }
 _SETTINGS = ("seed", "length", "batch_tokens", "frozen_layers", "optimiser", "learning_rate", "weight_decay", "dropout")
 _SHAPE = ("encoder_layers", "decoder_layers", "width", "heads", "positions", "context", "vocabulary", "labels")

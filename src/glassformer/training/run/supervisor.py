@@ -93,8 +93,7 @@ class Supervisor:
             return f"no sample: {error}"
 
     def _merit(self, scores: Scores) -> tuple[float, float]:
-        name = self.objective.judged_by
-        return (0 if name == "loss" else scores[name]), -scores["loss"]
+        return next((scores[name] for name in self.objective.judged_by if name in scores), 0), -scores["loss"]
 
     def _is_time_to_save(self) -> bool:
         if self.save_every:

@@ -18,6 +18,7 @@ from glassformer.data.text_files import accessing
 from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, check_names, log
 from glassformer.model import Model, load
+from glassformer.training.analysis import warn_if_no_better
 from glassformer.training.loop.distributed import World, join_world
 from glassformer.training.loop.hardware import matmul_type
 from glassformer.training.loop.samplers import LineSampler, Sampler, SortedSampler, WindowSampler
@@ -38,8 +39,9 @@ _SLOWLY_SCORED_CHARACTERS = 20_000
 def train(task: Task, file: File, out: File, **options: Any) -> Model:
     """Train a model on `file`, and keep the best in the folder `out`. Returns that model.
 
-    `task` is "lm", "mlm", "translate", "classify", "entities" or "chat". The usual options are `from_model`,
-    `valid`, one of `minutes`, `steps` and `epochs`, `seed`, `resume` and `overwrite`; docs/training.md has all.
+    `task` is "lm", "mlm", "translate", "classify", "entities", "chat", "embed" or "answer". The usual options are
+    `from_model`, `valid`, one of `minutes`, `steps` and `epochs`, `seed`, `resume` and `overwrite`.
+    docs/training.md has all.
     """
     check_choice("The task", task, TASKS)
     check_names(options, [field.name for field in fields(Options)])
@@ -95,9 +97,8 @@ class _Run:
                 "The validation data leaves no token to predict. Give a greater --length, or more data."
             )
         micro_tokens = self.options.micro_tokens or _micro_tokens(state, world.device)
-        stepper = Stepper(
-            make_network(state.checkpoint, world.device), state.recipe, world, self.dtype, micro_tokens, self.readable
-        )
+        network = make_network(state.checkpoint, world.device)
+        stepper = Stepper(network, state.recipe, world, self.dtype, micro_tokens, self.readable, objective.own_loss())
         self._announce(state)
         if (rows := len(sampler.batch(0, 1.0))) < world.size:
             log.warning(
@@ -106,7 +107,7 @@ class _Run:
         save_every = self.options.save_every
         Supervisor(state, stepper, sampler, objective, valid, self.folder, world, self.display, save_every).run()
 
-        del sampler, stepper
+        del sampler, stepper, network
         if world.leads:
             validation: dict[str, Any] = {"file": self.valid_file and self.valid_file.name, "unseen": split.unseen}
             validation |= {"texts": len(valid), "characters": sum(record.characters for record in valid)}
@@ -196,6 +197,7 @@ class _Run:
             data["validation"]["texts_written"] = len(sample)
         write_report(self.folder, state, data, self._machine(), scores)
         self.display.say(f"Kept the model of step {state.tally.best['step']}: {format_scores(scores)}")
+        warn_if_no_better(scores)
 
 
 def _micro_tokens(state: State, device: torch.device) -> int:

@@ -12,7 +12,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import described, with_head, with_vocabulary
 from glassformer.checkpoints.files import json_bytes
 from glassformer.checkpoints.weights import WeightMap
-from glassformer.data.records import Task, label_key
+from glassformer.data.records import LABEL_TASKS, Task, label_key
 from glassformer.errors import GlassformerError, log
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
 from glassformer.text.pipeline import PipelineTokenizer
@@ -27,7 +27,9 @@ _EXAMPLES = {
 
 def check_suits(base: Checkpoint, task: Task) -> None:
     kinds = OBJECTIVES[task].kinds
-    if base.plan.kind not in kinds:
+    if base.plan.kind not in kinds or not with_head(
+        base.config, OBJECTIVES[task].head, ("a", "b") * (task in LABEL_TASKS)
+    ):
         raise GlassformerError(
             f"This {base.plan.kind} cannot learn {task}. Start from a model of the kind {kinds[0]}, such as "
             f"{_EXAMPLES[kinds[0]]}, or leave out --from."
@@ -38,8 +40,8 @@ def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int) -> C
     """A head that already has all the labels is kept."""
     head = OBJECTIVES[task].head
     keeps_head = base.plan.head.kind == head and {*map(label_key, labels)} <= {*map(label_key, base.plan.head.labels)}
-    config = with_head(base.config, head, base.plan.head.labels if keeps_head else labels)
-    assert config is not None, "every family has the heads that suit its kind"
+    config = with_head(base.config, head, base.spec.labels if keeps_head else labels)
+    assert config is not None, "check_suits has seen to that"
     companions = dict(base.companions)
     if task == "chat" and base.tokenizers.chat_template is None:
         log.info("The model has no chat template, so it gets ChatML.")

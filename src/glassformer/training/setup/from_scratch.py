@@ -45,6 +45,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
 }
 _ORIGINAL = {"positions": "sinusoidal", "norm_place": "post", "activation": "relu", "dropout": 0.1}
 _CONTEXTS: dict[Task, int] = {"lm": 256, "mlm": 128, "translate": 256, "classify": 512, "entities": 512, "chat": 512}
+_CONTEXTS |= {"embed": 256, "answer": 384}
 
 
 def new_tokenizer(budget: Budget, texts: list[str], characters: int) -> Tokenizer:
@@ -60,7 +61,7 @@ def new_tokenizer(budget: Budget, texts: list[str], characters: int) -> Tokenize
         size = len(set().union(*map(set, texts))) + _merges(budget, characters)
     check_count("vocabulary", size, least=0, most=1_000_000)
     tokenizer = learn_tokenizer(texts, size, (CHATML_START, CHATML_END) if task == "chat" else ())
-    if task in ("mlm", "classify", "entities"):
+    if "encoder" in OBJECTIVES[task].kinds:
         frame_texts(tokenizer, [START], [END])
     elif task == "translate":
         frame_texts(tokenizer, [], [END])
@@ -93,6 +94,8 @@ def new_checkpoint(budget: Budget, tokenizer: Tokenizer, labels: tuple[str, ...]
         generation |= {"max_length": spec.context}
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": spec.context, **ROLES}
     settings[UNSEEN_BYTES] = True
+    if spec.segments > 1:  # or `transformers` would leave a pair's segments out
+        settings["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
     files = {"tokenizer.json": tokenizer.to_str().encode(), "tokenizer_config.json": json_bytes(settings)}
     if spec.head == "next-token":
         files["generation_config.json"] = json_bytes(generation)
@@ -158,7 +161,7 @@ def _usual_fields(budget: Budget, width: int, layers: int, given: dict[str, Any]
     usual |= _SHAPES[kind]
     if kind == "encoder":
         hidden = {"masked-token": given.get("activation", "gelu"), "sentence-label": "tanh"}.get(objective.head)
-        return usual | {"head_activation": hidden, "head_bias": True}
+        return usual | {"head_activation": hidden, "head_bias": objective.head != "none"}
     if kind == "decoder":
         usual["ffn_width"] = 2 * width if width <= 256 else 8 * width // 3 // 64 * 64
         return usual | _deepseek_fields(usual | given) if is_deepseek else usual

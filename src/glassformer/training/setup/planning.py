@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.configs import TAKES_PAIRS, WINDOW_TOKENS
 from glassformer.checkpoints.hub import locate
-from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Dataset, Record, Task, label_key
+from glassformer.checkpoints.sentence_settings import mean_pooling_files
+from glassformer.data.records import CORPUS_TASKS, Dataset, Record, Task, label_key
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
 from glassformer.nn.planning import make_plan
@@ -18,7 +21,7 @@ from glassformer.training.loop.distributed import World
 from glassformer.training.loop.hardware import matmul_rate
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import Options
-from glassformer.training.recipe import Budget, Recipe, write_recipe
+from glassformer.training.recipe import FREEZING_TASKS, Budget, Recipe, write_recipe
 from glassformer.training.setup import from_checkpoint, from_scratch
 
 _TOKENIZER_CHARACTERS = 8_000_000  # a tokenizer is learned from at most so many
@@ -47,7 +50,7 @@ def plan_run(
         added = 0 if task in CORPUS_TASKS else _TOKENS_A_TURN if task == "chat" else 1
         tokens = count_tokens(texts) + added * len(texts)
         data_tokens = max(tokens * dataset.characters / sum(map(len, texts)), 1)
-        return replace(rough, data_tokens=data_tokens, tokens_a_text=tokens / len(texts))
+        return replace(rough, data_tokens=data_tokens, tokens_a_text=tokens / len(measured))
 
     if options.from_model is None:
         texts = [text for record in sample for text in _texts(task, record)]
@@ -61,8 +64,9 @@ def plan_run(
         checkpoint = from_checkpoint.adapt(base, task, labels, options.seed or 0)
         budget = budget_with(lambda some: sum(map(len, base.tokenizers.source.bare_ids(some))))
     checkpoint = checkpoint.with_thinking(options.thinking)
-    if task == "entities":
-        checkpoint = replace(checkpoint, config={**checkpoint.config, BEGINS_WITH_B: True})
+    if task == "embed" and not checkpoint.sentence.is_stated:
+        files = checkpoint.companions | mean_pooling_files(checkpoint.plan.width, min(checkpoint.plan.context, 512))
+        checkpoint = replace(Checkpoint.assemble(checkpoint.config, files, checkpoint.stored), spec=checkpoint.spec)
 
     dropout = options.spec_fields().get("dropout", checkpoint.spec.dropout)
     check_number("dropout", dropout, least=0, most=0.95)
@@ -70,8 +74,10 @@ def plan_run(
     if options.length and options.length > checkpoint.plan.context:
         raise GlassformerError(f"The model takes {checkpoint.plan.context} tokens. Give a --length of at most that.")
     if options.freeze is not None:
-        if task not in LABEL_TASKS or options.from_model is None:
-            raise GlassformerError("--freeze is for classify and entities with --from. Leave it out.")
+        if task not in FREEZING_TASKS or options.from_model is None or len(checkpoint.plan.stacks) > 1:
+            raise GlassformerError(
+                "--freeze is for classify and entities, embed and answer, with --from and one stack. Leave it out."
+            )
         check_count("freeze", options.freeze, least=0, most=checkpoint.plan.layers)
     if options.balance is not None and not checkpoint.plan.mixtures:
         raise GlassformerError("--balance is for a model with experts, such as --preset deepseek. Leave it out.")
@@ -82,7 +88,9 @@ def plan_run(
         label_smoothing=objective.label_smoothing,
         characters_a_token=dataset.characters / budget.data_tokens,
     )
-    return checkpoint, recipe
+    settings: dict[Task, dict[str, Any]] = {"entities": {BEGINS_WITH_B: True}, "answer": {WINDOW_TOKENS: recipe.length}}
+    settings["classify"] = {TAKES_PAIRS: True} if sample[0].second else {}
+    return replace(checkpoint, config={**checkpoint.config, **settings.get(task, {})}), recipe
 
 
 def _label_keys(records: Iterable[Record]) -> Iterator[str]:
@@ -92,4 +100,4 @@ def _label_keys(records: Iterable[Record]) -> Iterator[str]:
 def _texts(task: Task, record: Record) -> list[str]:
     if task == "chat":
         return [f"{message['role']}\n{message.get(REASONING, '')}{message['content']}" for message in record.messages]
-    return [record.text, record.answer] if task == "translate" else [record.text]
+    return [record.text, record.answer] if task == "translate" else [record.text, *filter(None, [record.second])]

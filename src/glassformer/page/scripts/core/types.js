@@ -11,6 +11,7 @@
  * @property {string[]} labels
  * @property {Range[]} offsets In code points; [0, 0] for a special token.
  * @property {number[]} starts The tokens at which words begin.
+ * @property {number[]} [segments] Of a pair, where the model tells its texts apart.
  */
 
 /** @typedef {"first" | "last" | "itself" | "previous" | "next" | "induction"} Pattern */
@@ -36,7 +37,7 @@
 /**
  * @typedef {object} Spec
  * @property {Stack | "encoder-decoder"} kind
- * @property {"none" | "next-token" | "masked-token" | "sentence-label" | "token-label"} head
+ * @property {"none" | "next-token" | "masked-token" | "sentence-label" | "token-label" | "span"} head
  * @property {"none" | "learned" | "sinusoidal" | "rotary" | "relative"} positions
  * @property {"pre" | "post"} norm_place
  * @property {number} encoder_layers
@@ -44,6 +45,7 @@
  * @property {number} width
  * @property {number} outputs
  * @property {number} segments
+ * @property {boolean} distance_bias
  * @property {boolean} embedding_norm
  * @property {number} rotary_size
  * @property {number} latent_size
@@ -110,7 +112,7 @@
  * @property {(position: number) => Promise<Step | null>} step
  */
 
-/** @typedef {{name: string, kind: string, tokens: number, ends: number[], examples: {text: string, word: string | null}[]}} Served */
+/** @typedef {{name: string, kind: string, tokens: number, ends: number[], pairs: boolean, examples: {text: string, word: string | null}[]}} Served */
 /** @typedef {{models: Served[], limits: Record<string, number>}} Listing */
 /** @typedef {{model: string, text: string, written: number[] | null}} Run */
 

@@ -117,3 +117,14 @@ function spell(side, characters, [first, end]) {
 function splitsCharacter({ offsets }, token) {
   return token > 0 && token < offsets.length && offsets[token][1] > 0 && offsets[token][0] < offsets[token - 1][1];
 }
+
+export const PAIR_BREAK = "\t";
+
+/**
+ * The two texts of a pair, as the page keeps them. The second is null where there is no break.
+ * @type {(text: string) => [string, string | null]}
+ */
+export function pairIn(text) {
+  const at = text.indexOf(PAIR_BREAK);
+  return at < 0 ? [text, null] : [text.slice(0, at), text.slice(at + 1)];
+}

@@ -51,7 +51,7 @@ export function answersFigure(setting, { texts, panels }) {
  * @param {string} text
  * @param {Reply & {unknown: string[]}} reply
  */
-function reply({ t }, { job, mask, names }, text, { choices, written, entities, labels, unknown }) {
+function reply({ t }, { job, mask, names }, text, { choices, written, entities, labels, passage, unknown }) {
   const named = (/** @type {string} */ label) => (Object.hasOwn(names, label) ? names[label] : label);
   const goesOn = job === "generate" && !labels.encoder;
   return [
@@ -61,7 +61,7 @@ function reply({ t }, { job, mask, names }, text, { choices, written, entities, 
     ...(entities
       ? marked(
           t,
-          text,
+          passage ?? text,
           entities.map((one) => ({ ...one, label: named(one.label) })),
         )
       : []),

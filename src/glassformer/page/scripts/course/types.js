@@ -13,7 +13,7 @@
 /** @typedef {{sides: Record<string, Spread[]>, style: string, points: number[], chance: number | null}} Measure */
 /** @typedef {{measures: Measure[], samples: Record<string, string>, machine: {device: string, threads: number}}} Experiment */
 /** @typedef {{step: number, losses: Record<"seen" | "unseen", number>, sample: string, labels: string[], weights: Packed}} Snapshot */
-/** @typedef {{choices: Candidate[][], written: string | null, entities: Entity[] | null, labels: Record<Stack, string[]>}} Reply */
+/** @typedef {{choices: Candidate[][], written: string | null, entities: Entity[] | null, labels: Record<Stack, string[]>, passage?: string}} Reply */
 
 /**
  * @typedef {object} Course

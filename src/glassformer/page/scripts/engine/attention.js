@@ -37,10 +37,10 @@ export function attend(step, pass) {
     const weights = weigh(step, pass, span, cached);
     for (let head = 0; head < heads; head++) {
       const start = latent ? 0 : (kv_heads + sharedHead(step, head)) * size;
+      const target = work.columns(step.target + head * valueSize, valueSize);
       for (let query = 0; query < span.rows; query++) {
         const shares = weights.row(head * span.rows + query);
-        const mixed = work.columns(step.target + head * valueSize, valueSize).row(query);
-        mixed.fill(0);
+        const mixed = target.row(query).fill(0);
         for (let key = 0; key < cached.length; key++)
           if (shares[key]) addScaled(mixed, cached[key], start, shares[key]);
       }

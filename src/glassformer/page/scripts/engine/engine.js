@@ -43,11 +43,11 @@ export class Engine {
 
   /**
    * Adds tokens to sequences. Returns the stack's output, with a row for each new token.
-   * @type {(stack: string, sequences: Sequence[], tokens: number[][], taps: Taps) => Rows}
+   * @type {(stack: string, sequences: Sequence[], tokens: number[][], taps: Taps, segments?: number[]) => Rows}
    */
-  read(stack, sequences, tokens, taps) {
+  read(stack, sequences, tokens, taps, segments) {
     const pass = this.#begin(stack, tokens.flat().length, taps);
-    pass.by = { token: tokens.flat(), segment: tokens.flat().map(() => 0), position: [] };
+    pass.by = { token: tokens.flat(), segment: tokens.flat().map((_, row) => segments?.[row] ?? 0), position: [] };
     for (const [at, sequence] of sequences.entries()) {
       pass.spans.push(extend(sequence, pass.by.position.length, tokens[at].length));
       pass.by.position.push(...tokens[at].map((_, more) => pass.spans[at].first + more));

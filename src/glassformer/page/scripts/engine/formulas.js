@@ -31,7 +31,7 @@ export const ACTIVATIONS = {
  */
 export function logSumExp(scores) {
   let [top, total] = [-Infinity, 0];
-  for (let i = 0; i < scores.length; i++) top = Math.max(top, scores[i]);
+  for (let i = 0; i < scores.length; i++) if (!(scores[i] <= top)) top = Math.max(top, scores[i]);
   if (top === -Infinity) return top;
   for (let i = 0; i < scores.length; i++) total += Math.exp(scores[i] - top);
   return top + Math.log(total);
@@ -55,6 +55,7 @@ export function best(scores, count) {
   /** @type {number[]} */
   const found = [];
   for (let at = 0; at < scores.length; at++) {
+    if (found.length === count && !(scores[at] > scores[found[count - 1]])) continue;
     let rank = found.length;
     while (rank > 0 && scores[at] > scores[found[rank - 1]]) rank--;
     if (rank < count) found.splice(rank, 0, at);

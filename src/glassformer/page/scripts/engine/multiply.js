@@ -3,7 +3,23 @@
 import { dot, Rows } from "./rows.js";
 
 const [ROWS, LANES, FLOAT, PAGE] = [4, 4, 4, 65536]; // the last two in bytes
-const kernel = compile();
+
+/** @typedef {{memory: WebAssembly.Memory, run: (...numbers: number[]) => void}} Kernel */
+/** @type {WeakMap<ArrayBufferLike, {run: Kernel["run"], memory: Float32Array}>} By the memory that each works in. */
+const kernels = new WeakMap();
+
+/**
+ * So many numbers, in a kernel's own memory. No side of a matrix there may be longer than `longest`.
+ * @type {(count: number, longest: number) => Float32Array}
+ */
+export function roomForWeights(count, longest) {
+  const [kernel, scratch] = [compile(), ROWS * (2 * longest + LANES)];
+  if (!kernel) return new Float32Array(count);
+  kernel.memory.grow(Math.ceil(((scratch + count) * FLOAT) / PAGE)); // its first page leaves room to read past the end
+  const memory = new Float32Array(kernel.memory.buffer);
+  kernels.set(memory.buffer, { run: kernel.run, memory });
+  return memory.subarray(scratch, scratch + count);
+}
 
 /**
  * out = x @ weightᵀ
@@ -11,26 +27,21 @@ const kernel = compile();
  * @param {Rows} weight [outputs, inputs], with no gaps between its rows.
  */
 export function multiply(x, weight, out = new Rows(x.count, weight.count)) {
-  const { count: outputs, size: inputs } = weight;
+  const [{ count: outputs, size: inputs }, kernel] = [weight, kernels.get(weight.values.buffer)];
   if (!kernel || !x.count || !outputs) {
     for (let row = 0; row < x.count; row++)
       out.row(row).set(Array.from({ length: outputs }, (_, at) => dot(x.row(row), weight.values, at * inputs)));
     return out;
   }
 
-  // The kernel's memory holds four rows of x, padded with zeros to whole vectors; their results; and the weights.
+  // The memory begins with four rows of x, padded with zeros to whole vectors, and their results.
   const width = Math.ceil(inputs / LANES) * LANES;
-  const [results, weights] = [ROWS * width, ROWS * (width + outputs)];
-  const end = weights + outputs * inputs;
-  const lacking = (end + LANES) * FLOAT - kernel.memory.buffer.byteLength;
-  if (lacking > 0) kernel.memory.grow(Math.ceil(lacking / PAGE));
-  const memory = new Float32Array(kernel.memory.buffer).fill(0, 0, results).fill(0, end, end + LANES);
-  memory.set(weight.values.subarray(0, outputs * inputs), weights);
-
+  const results = ROWS * width;
+  const memory = kernel.memory.fill(0, 0, results);
   for (let first = 0; first < x.count; first += ROWS) {
     const rows = Math.min(ROWS, x.count - first);
     for (let row = 0; row < rows; row++) memory.set(x.row(first + row), row * width);
-    kernel.run(width * FLOAT, weights * FLOAT, inputs * FLOAT, outputs, results * FLOAT);
+    kernel.run(width * FLOAT, weight.values.byteOffset, inputs * FLOAT, outputs, results * FLOAT);
     for (let row = 0; row < rows; row++) {
       const target = out.row(first + row);
       for (let at = 0; at < outputs; at++) target[at] = memory[results + at * ROWS + row];
@@ -84,7 +95,7 @@ function instructions() {
 
 /**
  * Null in a browser that is too old for it, or where WebAssembly is switched off.
- * @returns {{memory: WebAssembly.Memory, run: (...numbers: number[]) => void} | null}
+ * @returns {Kernel | null}
  */
 function compile() {
   /** @type {(...content: unknown[]) => number[]} With its length before it, in two bytes of seven bits. */

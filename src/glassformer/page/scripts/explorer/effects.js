@@ -30,7 +30,7 @@ const LEAST_CHANGE = 0.0005; // any less would read 0.000
  */
 export async function effectsCard(context, run, scene) {
   const { t, state, update } = context;
-  const hasOneAnswer = scene.spec.head !== "token-label" && scene.answer.positions.length > 0;
+  const hasOneAnswer = !["token-label", "span"].includes(scene.spec.head) && scene.answer.positions.length > 0;
   const kinds = { words: hasOneAnswer ? attributions : wordEffects, heads: headEffects };
   const names = /** @type {(keyof typeof kinds)[]} */ (Object.keys(kinds));
   const chosen = names.find((kind) => kind === state.effects);

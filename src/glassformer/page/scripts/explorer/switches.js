@@ -52,7 +52,7 @@ export function switches(context, key) {
     ...boxes("offHeads", [attention.name, layer, head], (item) => fullHeadName(t, scene, item)),
     ...boxes("offLinks", [attention.name, layer, head, ...query, ...key], linkName),
     ...expertsOff(context),
-    scene.spec.positions !== "none" &&
+    (scene.spec.positions !== "none" || scene.spec.distance_bias) &&
       checkbox("off-positions", t.thePositions, state.offPositions, (offPositions) => update({ offPositions })),
     scene.spec.decoder_layers > 0 && checkbox("off-mask", t.theMask, state.offMask, (offMask) => update({ offMask })),
   ];

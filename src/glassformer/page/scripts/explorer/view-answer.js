@@ -26,7 +26,7 @@ export async function answerView(context) {
   const token = tokenLabel(queries.labels[queryToken]);
   const here = card(
     t.atToken(token),
-    t.atTokenNotes[head === "token-label" ? head : "masked-token"],
+    t.atTokenNotes[head === "token-label" || head === "span" ? head : "masked-token"],
     candidateBars(step.choices),
   );
   return [h("div.selection", {}, queryPicker(context)), h("div.columns", {}, answer, here)];

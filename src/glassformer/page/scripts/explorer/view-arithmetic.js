@@ -25,7 +25,8 @@ export async function arithmeticView(context, part = null) {
     need(source, tap("mixed"), null, queryToken),
     need(source, tap("output"), queryToken),
   ]);
-  const hasBias = context.scene.spec.positions === "relative" && attention.kind === "self";
+  const { positions, distance_bias, rotary_size: turned, latent_size: latentSize } = context.scene.spec;
+  const hasBias = (positions === "relative" || distance_bias) && attention.kind === "self";
   const bias = hasBias ? await need(source, `${attention.stack}.bias`, head, queryToken) : null;
 
   const candidates = range(...(key ?? [0, keys.labels.length]));
@@ -40,7 +41,6 @@ export async function arithmeticView(context, part = null) {
   const whole = ownTokens.length > 1 && key && (await need(source, tap("weights"), head));
   const meanWeight =
     whole && t.meanWeight(asker, labelOf(queries, query), labelOf(keys, key), fixed(weightBetween(whole, query, key)));
-  const { positions, rotary_size: turned, latent_size: latentSize } = context.scene.spec;
   const isTurned = positions === "rotary" && attention.kind === "self";
   const rotation = isTurned ? ` ${turned && turned < q.values.length ? t.partlyTurned(turned) : t.turned}` : "";
   const latent = latentSize && attention.kind === "self" ? await source.tensor(tap("latent"), keyToken) : null;

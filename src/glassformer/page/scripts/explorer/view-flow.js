@@ -57,8 +57,9 @@ async function stackColumn(context, stack) {
   const positionTap = { learned: "positions", sinusoidal: "positions", rotary: "angles", relative: "", none: "" }[
     spec.positions
   ];
-  const [tokens, positions, input, output, blocks] = await Promise.all([
+  const [tokens, segments, positions, input, output, blocks] = await Promise.all([
     tap("tokens", t.tokenVector),
+    side.segments && tap("segments", `+ ${t.segmentVectors[side.segments[token]]}`),
     positionTap && tap(positionTap, positionTap === "angles" ? t.angles : `+ ${t.positionVector}`),
     tap("input", t.firstInput),
     tap("output", t.lastVector),
@@ -66,7 +67,8 @@ async function stackColumn(context, stack) {
   ]);
   const extras = [
     t.positionNotes[spec.positions],
-    spec.segments > 0 && t.segmentNote,
+    spec.distance_bias && t.distanceBiasNote,
+    spec.segments > 0 && !side.segments && t.segmentNote,
     spec.embedding_norm && t.inputNormNote,
   ];
   const label = tokenLabel(side.labels[token]);
@@ -82,6 +84,7 @@ async function stackColumn(context, stack) {
       stage(
         t.embeddingTitle(side.ids[token], token),
         tokens,
+        segments,
         positions,
         input,
         h("p.note", {}, extras.filter(Boolean).join(" ")),

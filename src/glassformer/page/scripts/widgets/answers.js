@@ -22,7 +22,8 @@ export function answerName(t, { writer, edited }) {
  */
 export function shortAnswer(t, { written, entities, choices }) {
   if (written !== null) return written;
-  if (entities) return entities.map((one) => `${one.text} (${one.label})`).join(", ") || t.noEntities;
+  if (entities)
+    return entities.map((one) => `${one.text} (${one.label || fixed(one.score)})`).join(", ") || t.noEntities;
   return choices.map(([best]) => `${tokenLabel(best.token)} ${fixed(best.probability)}`).join(", ");
 }
 

@@ -9,6 +9,7 @@ import { carried } from "../core/in-page.js";
 import { NEW_MODEL, NEW_TEXT } from "../core/state.js";
 import { en } from "../core/strings-en.js";
 import { zh } from "../core/strings-zh.js";
+import { PAIR_BREAK, pairIn } from "../core/words.js";
 import { menu, textBox } from "./basic.js";
 import { showProgress } from "./progress.js";
 
@@ -74,35 +75,55 @@ export function form(t, update, { run, listing }) {
     name,
     `${name} · ${t.kinds[/** @type {keyof Strings["kinds"]} */ (kind)]}`,
   ]);
-  const examples = listing.models.find(({ name }) => name === run.model)?.examples ?? [];
+  const { examples = [], pairs = false } = listing.models.find(({ name }) => name === run.model) ?? {};
+  const [first, second] = pairs ? pairIn(run.text) : [run.text, null];
   const send = (/** @type {string} */ text) => {
     setDraft("text", null);
+    setDraft("second", null);
     const otherText = takeDraft("other-text");
     update({ ...NEW_TEXT, model: run.model, text: text || " ", ...(otherText && { otherText }) });
   };
+  const typed = (one = draft("text") ?? first, other = draft("second") ?? second) =>
+    other === null ? one : one + PAIR_BREAK + other;
   // The reader's own text, run or not, is tried on the next model.
-  const ownText = () => takeDraft("text") ?? (examples.some(({ text }) => text === run.text) ? "" : run.text);
+  function ownText() {
+    const own = typed(takeDraft("text") ?? first, takeDraft("second") ?? second);
+    return examples.some(({ text }) => text === own) ? "" : own;
+  }
   /** @param {string} example */
   function tryExample(example) {
-    const typed = draft("text");
-    if (typed?.trim()) send(typed); // so that Back brings it again
+    if (typed() !== run.text && typed().trim()) send(typed()); // so that Back brings it again
     send(example);
   }
   const chips = examples.map(({ text }, at) =>
     h(
       "button.example",
       { id: `example-${at}`, "aria-pressed": text === run.text, onclick: () => tryExample(text) },
-      text,
+      text.replace(PAIR_BREAK, " / "),
     ),
   );
+  const firstBox = textBox("text", t, first, (text) => send(typed(text)));
+  const onclick = () => send(typed(undefined, second === null ? "" : null));
   return [
     h(
       "div.ask",
       {},
       menu("model", t.model, models, run.model, (model) => update({ ...NEW_MODEL, model, text: ownText() })),
-      textBox("text", t, run.text, send),
+      second === null ? firstBox : firstBox.slice(0, -1), // the last box has the button
     ),
-    h("div.examples", {}, h("span.label", {}, t.tryOne), chips),
+    second !== null &&
+      h(
+        "div.ask.second",
+        {},
+        textBox("second", { ...t, typeText: t.typeSecond }, second, (text) => send(typed(undefined, text))),
+      ),
+    h(
+      "div.examples",
+      {},
+      h("span.label", {}, t.tryOne),
+      chips,
+      pairs && h("button.link", { id: "pair", onclick }, second === null ? t.addSecond : t.dropSecond),
+    ),
   ];
 }
 

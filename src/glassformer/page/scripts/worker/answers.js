@@ -2,7 +2,7 @@
 
 /** @import {Answer, Candidate, Sampling, Step} from "../core/types.js" */
 /** @import {Model} from "./model.js" */
-/** @import {Trace} from "./types.js" */
+/** @import {Trace} from "./trace.js" */
 import { range } from "../core/dom.js";
 import { sum } from "../core/numbers.js";
 import { best, sigmoid, softmax } from "../engine/formulas.js";

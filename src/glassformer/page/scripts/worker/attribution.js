@@ -1,7 +1,8 @@
 // Which words decided the answer: each word's Shapley value, in log-odds, as in explain/attribution.py.
 
 /** @import {Attribution} from "../core/types.js" */
-/** @import {Progress, Trace} from "./types.js" */
+/** @import {Ids, Progress} from "./types.js" */
+/** @import {Trace} from "./trace.js" */
 import { range } from "../core/dom.js";
 import { sum } from "../core/numbers.js";
 import { best, logSumExp, sigmoid } from "../engine/formulas.js";
@@ -18,15 +19,15 @@ export function attribute(trace, progress) {
   const side = trace.sides[firstStack];
   const mask = card.head.kind === "masked-token" ? card.vocabulary.mask : null;
   const words = wholeWords(side).filter(({ tokens }) => side.ids[tokens[0]] !== mask);
-  const cost = (words.length * Object.values(trace.ids).flat().length * card.tokenCost) / 2;
+  const cost = (words.length * Object.values(trace.sides).flatMap(({ ids }) => ids).length * card.tokenCost) / 2;
   const orders = ordersOf(words.length, Math.min(Math.max(AFFORDABLE / cost, FEWEST_ORDERS), MOST_ORDERS));
 
   const [judge, known] = [judgeOf(trace), new Map()];
   /** @type {(absent: number[]) => number} */
   function without(absent) {
     const key = String([...absent].sort());
-    const left = side.ids.filter((_, at) => !absent.some((word) => words[word].tokens.includes(at)));
-    if (!known.has(key)) known.set(key, judge(left.length ? left : [card.endToken ?? 0])); // it cannot read nothing
+    const left = trace.model.keeping(trace.ids, (_, at) => !absent.some((word) => words[word].tokens.includes(at)));
+    if (!known.has(key)) known.set(key, judge(left));
     return known.get(key);
   }
   const values = words.map(() => 0);
@@ -42,15 +43,14 @@ export function attribute(trace, progress) {
 
 /**
  * What gives log(p / (1 - p)), where p is the probability of the trace's answer after other tokens.
- * @type {(trace: Trace) => (tokens: number[]) => number}
+ * @type {(trace: Trace) => (ids: Ids) => number}
  */
 function judgeOf(trace) {
   const { model } = trace;
   const written = model.stacks.length > 1 ? (trace.ids.decoder ?? []).slice(1) : []; // beams need not take the likeliest
   const chosen = logitsAt(trace, model.answerPositions(trace.ids)).map((row, at) => written[at] ?? best(row, 1)[0]);
   const standsAlone = ["regression", "multi_label_classification"].includes(String(model.card.head.problem));
-  return (tokens) => {
-    const ids = { ...trace.ids, [model.firstStack]: tokens };
+  return (ids) => {
     const each = model.outcomes(model.run(ids), model.answerPositions(ids)).map((row, at) => {
       const own = row[chosen[at]]; // a score that has a sigmoid is log-odds already
       return standsAlone || row.length === 1 ? own : own - logSumExp(row.fill(-Infinity, chosen[at], chosen[at] + 1));

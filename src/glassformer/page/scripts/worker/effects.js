@@ -2,7 +2,8 @@
 
 /** @import {Edit} from "../engine/taps.js" */
 /** @import {Model} from "./model.js" */
-/** @import {Ids, Progress, Trace} from "./types.js" */
+/** @import {Ids, Progress} from "./types.js" */
+/** @import {Trace} from "./trace.js" */
 import { range } from "../core/dom.js";
 import { sum } from "../core/numbers.js";
 import { softmax } from "../engine/formulas.js";
@@ -68,7 +69,7 @@ export function wordEffects(trace, progress) {
     if (words.length === 1 || side.ids[tokens[0]] === model.card.vocabulary.mask) return [];
     progress(at / words.length);
     const isLeft = (/** @type {unknown} */ _, /** @type {number} */ token) => !tokens.includes(token);
-    const after = outcomes(model, { ...trace.ids, [model.firstStack]: side.ids.filter(isLeft) });
+    const after = outcomes(model, model.keeping(trace.ids, isLeft));
     return { ...word, change: change(model, after.length === before.length ? before : before.filter(isLeft), after) };
   });
   return effects.sort((a, b) => b.change - a.change);

@@ -1,7 +1,8 @@
 // The worker: it answers the routes of server/app.py, from models that came with the page.
 
 /** @import {Run, Scene} from "../core/types.js" */
-/** @import {Progress, Trace} from "./types.js" */
+/** @import {Progress} from "./types.js" */
+/** @import {Trace} from "./trace.js" */
 import { range } from "../core/dom.js";
 import { pick } from "../core/numbers.js";
 import { checkLimit, Refusal } from "../core/refusal.js";

@@ -1,7 +1,10 @@
 /** @import {Stack} from "../core/types.js" */
 /** @import {Card, Ids, Tokens} from "./types.js" */
+import { sum } from "../core/numbers.js";
 import { checkLimit, Refusal } from "../core/refusal.js";
+import { pairIn } from "../core/words.js";
 import { Engine, newSequence } from "../engine/engine.js";
+import { roomForWeights } from "../engine/multiply.js";
 import { Rows } from "../engine/rows.js";
 import { Taps } from "../engine/taps.js";
 import { MASK, Splitter } from "./tokenizer.js";
@@ -30,15 +33,22 @@ export class Model {
   split(typed, more = 0) {
     const { head, closing, limits, served } = this.card;
     checkLimit("characters", [...typed].length, limits.characters);
-    const { text, ids, offsets } = this.splitter.split(
-      head.kind === "masked-token" ? typed.replace(TYPED_MASK, MASK) : typed,
-    );
+    const whole = head.kind === "masked-token" ? typed.replace(TYPED_MASK, MASK) : typed;
+    const [first, second] = served.pairs && pairIn(whole)[0].trim() ? pairIn(whole) : [whole, null];
+    const { text, ids, offsets, segments } = second?.trim()
+      ? this.splitter.splitPair(first, second)
+      : this.splitter.split(first);
     if (!typed.trim() || offsets.every(([start, end]) => start === end)) throw new Refusal({ code: "empty" });
     checkLimit("tokens", ids.length + more, served.tokens);
     const count = ids.length - closing.length;
     if (Math.max(...ids) >= this.engine.weights[`${this.firstStack}.tokens.weight`].shape[0])
       throw new Refusal({ code: "request" });
-    return { text, ids: ids.slice(0, count), offsets: offsets.slice(0, count) };
+    return {
+      text,
+      ids: ids.slice(0, count),
+      offsets: offsets.slice(0, count),
+      ...(this.card.tellsSegments && { segments }),
+    };
   }
 
   /**
@@ -63,7 +73,17 @@ export class Model {
    * @param {Ids} ids
    */
   run(ids, taps = new Taps()) {
-    return this.engine.read(this.lastStack, [this.start(ids, taps)], [ids[this.lastStack] ?? []], taps);
+    return this.engine.read(this.lastStack, [this.start(ids, taps)], [ids[this.lastStack] ?? []], taps, ids.segments);
+  }
+
+  /**
+   * What the stacks read if the text has only some of its tokens. A written output stays as it is.
+   * @type {(ids: Ids, isKept: (value: unknown, position: number) => boolean) => Ids}
+   */
+  keeping(ids, isKept) {
+    const left = ids[this.firstStack]?.filter(isKept);
+    const tokens = left?.length ? left : [this.card.endToken ?? 0]; // it cannot read nothing
+    return { ...ids, [this.firstStack]: tokens, segments: ids.segments?.filter(isKept) };
   }
 
   /**
@@ -101,23 +121,29 @@ function readWeights({ tensors }, pieces) {
   let end = 0;
   for (const text of texts) for (let at = 0; at < text.length; at++) bytes[end++] = text.charCodeAt(at);
 
-  /** @type {Map<number, Float32Array>} Tied tables have one start. */
+  const sizeOf = (/** @type {number[]} */ shape) => shape.reduce((product, size) => product * size, 1);
+  const stored = [...new Map(Object.values(tensors).map((one) => [one.start, one])).values()]; // tied ones have one start
+  const longest = Math.max(...stored.flatMap(({ shape }) => shape));
+  let room = roomForWeights(sum(stored.map(({ shape }) => sizeOf(shape))), longest);
   const widened = new Map();
-  const entries = Object.entries(tensors).map(([name, { shape, type, start }]) => {
-    const count = shape.reduce((product, size) => product * size, 1);
-    const values = widened.get(start) ?? widen(bytes.buffer, start, count, type);
-    widened.set(start, values);
-    return [name, { shape, values }];
-  });
-  return Object.fromEntries(entries);
+  for (const { shape, type, start } of stored) {
+    widened.set(start, widen(bytes.buffer, start, type, room.subarray(0, sizeOf(shape))));
+    room = room.subarray(sizeOf(shape));
+  }
+  return Object.fromEntries(
+    Object.entries(tensors).map(([name, { shape, start }]) => [name, { shape, values: widened.get(start) }]),
+  );
 }
 
-/** @type {(buffer: ArrayBuffer, start: number, count: number, type: string) => Float32Array} */
-function widen(buffer, start, count, type) {
-  if (type === "fp32") return new Float32Array(buffer, start, count);
-  const [halves, bits] = [new Uint16Array(buffer, start, count), new Uint32Array(count)];
-  const values = new Float32Array(bits.buffer);
-  if (type === "bf16") for (let at = 0; at < count; at++) bits[at] = halves[at] << 16;
+/** @type {(buffer: ArrayBuffer, start: number, type: string, values: Float32Array) => Float32Array} */
+function widen(buffer, start, type, values) {
+  const count = values.length;
+  const [halves, bits] = [
+    new Uint16Array(buffer, start, count),
+    new Uint32Array(values.buffer, values.byteOffset, count),
+  ];
+  if (type === "fp32") values.set(new Float32Array(buffer, start, count));
+  else if (type === "bf16") for (let at = 0; at < count; at++) bits[at] = halves[at] << 16;
   else
     for (let at = 0; at < count; at++) {
       bits[at] = ((halves[at] & 0x8000) << 16) | ((halves[at] & 0x7fff) << 13);

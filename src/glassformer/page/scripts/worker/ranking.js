@@ -1,7 +1,7 @@
 // Which heads have a plain pattern, and which have something to say about a word, as in explain/ranking.py.
 
 /** @import {Attention, Pattern, Tensor} from "../core/types.js" */
-/** @import {Trace} from "./types.js" */
+/** @import {Trace} from "./trace.js" */
 import { range } from "../core/dom.js";
 import { pick, sum } from "../core/numbers.js";
 import { tapOf } from "./trace.js";

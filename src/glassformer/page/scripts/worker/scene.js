@@ -2,7 +2,7 @@
 
 /** @import {Attention, Range, Rank, Scene, Side} from "../core/types.js" */
 /** @import {View} from "./ranking.js" */
-/** @import {Trace} from "./types.js" */
+/** @import {Trace} from "./trace.js" */
 import { range } from "../core/dom.js";
 import { rankHeads } from "../core/ranks.js";
 import { rangeOf } from "../core/words.js";

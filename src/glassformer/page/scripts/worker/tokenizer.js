@@ -2,6 +2,7 @@
 
 /** @import {Range} from "../core/types.js" */
 /** @import {Tokens, Vocabulary} from "./types.js" */
+import { PAIR_BREAK } from "../core/words.js";
 import { Tokenizer } from "../vendor/tokenizers.js";
 import { bytesOf } from "./spelling.js";
 
@@ -38,6 +39,21 @@ export class Splitter {
     const nowhere = () => /** @type {Range} */ ([0, 0]);
     const offsets = [...before.map(nowhere), ...this.#find(text, ids), ...after.map(nowhere)];
     return { text, ids: [...before, ...ids, ...after], offsets };
+  }
+
+  /**
+   * Two texts as one, with offsets that count in both and the break between them.
+   * @type {(first: string, second: string) => Required<Tokens>}
+   */
+  splitPair(first, second) {
+    const [[before, after], [joint, segment]] = [this.vocabulary.frame, this.vocabulary.joint];
+    const [one, other, shift] = [this.split(first), this.split(second), [...first].length + 1];
+    const [end, later] = [one.ids.length - after.length, other.offsets.slice(before.length)];
+    const ids = [...one.ids.slice(0, end), ...joint, ...other.ids.slice(before.length)];
+    const shifted = later.map((span) => (span[1] ? span.map((at) => at + shift) : span));
+    const offsets = /** @type {Range[]} */ ([...one.offsets.slice(0, end), ...joint.map(() => [0, 0]), ...shifted]);
+    const segments = ids.map((_, at) => (at < end + joint.length ? 0 : segment));
+    return { text: first + PAIR_BREAK + second, ids, offsets, segments };
   }
 
   /**

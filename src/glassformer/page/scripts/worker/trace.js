@@ -1,9 +1,9 @@
 // From a run, as the page names it, to the values at the taps. server/runs.py does the same.
 
-/** @import {Run} from "../core/types.js" */
+/** @import {Run, Scene, Side, Tensor} from "../core/types.js" */
 /** @import {Edit} from "../engine/taps.js" */
 /** @import {Model} from "./model.js" */
-/** @import {Progress, Tokens, Trace} from "./types.js" */
+/** @import {Ids, Progress, Tokens} from "./types.js" */
 import { checkLimit, Refusal } from "../core/refusal.js";
 import { Rows } from "../engine/rows.js";
 import { Taps } from "../engine/taps.js";
@@ -11,11 +11,21 @@ import { locate } from "./spelling.js";
 import { sideOf } from "./words.js";
 import { withoutEnd, write } from "./writing.js";
 
+/**
+ * @typedef {object} Trace
+ * @property {Model} model
+ * @property {Record<string, Side>} sides One for each stack.
+ * @property {Ids} ids
+ * @property {Map<string, Tensor>} taps
+ * @property {Scene["writer"]} writer
+ */
+
 /** @type {(model: Model, run: Pick<Run, "text" | "written">, progress: Progress, edits?: Map<string, Edit>) => Trace} */
 export function record(model, run, progress, edits) {
   const [read, taps] = [Object.entries(reading(model, run, progress, edits)), new Taps(edits, true)];
   const ids = Object.fromEntries(read.map(([stack, tokens]) => [stack, tokens.ids]));
   const sides = Object.fromEntries(read.map(([stack, tokens]) => [stack, sideOf(model.card.vocabulary, tokens)]));
+  if (read[0][1].segments) ids.segments = read[0][1].segments;
   model.run(ids, taps);
   return { model, sides, ids, taps: taps.recorded, writer: run.written?.length && read[1] ? "steered" : "model" };
 }
@@ -44,7 +54,7 @@ function reading(model, run, progress, edits) {
   return { encoder, decoder: { text, ids: [start, ...ids], offsets: [[0, 0], ...offsets] } };
 }
 
-/** @type {(trace: Trace, name: string) => import("../core/types.js").Tensor} */
+/** @type {(trace: Trace, name: string) => Tensor} */
 export function tapOf({ taps }, name) {
   const tensor = taps.get(name);
   if (!tensor) throw new Refusal({ code: "request" });

@@ -1,13 +1,13 @@
 // A model as Python puts it into a page: see explain/page_model.py.
 
-/** @import {Attention, Range, Scene, Served, Side, Stack, Tensor} from "../core/types.js" */
+/** @import {Attention, Range, Scene, Served, Stack} from "../core/types.js" */
 /** @import {Program} from "../engine/types.js" */
-/** @import {Model} from "./model.js" */
 
 /**
  * @typedef {object} Vocabulary Bytes are strings with a character for each.
  * @property {any} pipeline As in tokenizer.json.
  * @property {[number[], number[]]} frame The tokens before and after every text.
+ * @property {[number[], number]} joint The tokens between the texts of a pair, and the second one's segment.
  * @property {string[]} spellings The bytes that each token adds to a text.
  * @property {Record<number, string>} openings Those that differ at its start.
  * @property {Record<number, string>} pieces And those that differ in a label.
@@ -45,6 +45,7 @@
  * @property {Record<string, {shape: number[], type: "fp32" | "fp16" | "bf16", start: number}>} tensors
  * @property {Vocabulary} vocabulary
  * @property {number[]} closing Tokens of the frame that a prompt goes without.
+ * @property {boolean} tellsSegments
  * @property {number | null} endToken
  * @property {Head} head
  * @property {Writing} writing
@@ -55,17 +56,8 @@
  * @property {Omit<Attention, "patterns" | "start">[]} attentions
  */
 
-/** @typedef {{text: string, ids: number[], offsets: Range[]}} Tokens */
-/** @typedef {Partial<Record<Stack, number[]>>} Ids What each stack reads, an encoder's first. */
+/** @typedef {{text: string, ids: number[], offsets: Range[], segments?: number[]}} Tokens */
+/** @typedef {Partial<Record<Stack | "segments", number[]>>} Ids What each stack reads, and a pair's segments. */
 /** @typedef {(share: number | null) => void} Progress Null where the end is not known. */
-
-/**
- * @typedef {object} Trace
- * @property {Model} model
- * @property {Record<string, Side>} sides One for each stack.
- * @property {Ids} ids
- * @property {Map<string, Tensor>} taps
- * @property {Scene["writer"]} writer
- */
 
 export {};

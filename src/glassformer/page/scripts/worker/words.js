@@ -57,7 +57,8 @@ export function wholeWords(tokens) {
 }
 
 /** @type {(vocabulary: Vocabulary, tokens: Tokens, labels?: string[]) => Side} */
-export function sideOf(vocabulary, { text, ids, offsets }, labels = labelsOf(vocabulary, ids).map(readable)) {
+export function sideOf(vocabulary, { text, ids, offsets, segments }, labels = labelsOf(vocabulary, ids).map(readable)) {
   const inner = new Set(wholeWords({ text, offsets }).flatMap(({ tokens }) => tokens.slice(1)));
-  return { text, ids, labels, offsets, starts: [...ids.keys()].filter((token) => !inner.has(token)) };
+  const starts = [...ids.keys()].filter((token) => !inner.has(token));
+  return { text, ids, labels, offsets, starts, ...(segments && { segments }) };
 }

@@ -1,0 +1,198 @@
+"""Table in, table out."""
+
+import csv
+import datetime
+import json
+
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import glassformer as gf
+from glassformer.data import csv_files
+from glassformer.data.text_files import TextFile
+from support.data_files import delimited, json_lines
+
+ROWS = [
+    ["id", "评论", "label"],
+    ["007", " the cat, sat ", "good"],
+    ["2", 'a "dog"\nran', "bad"],
+    ["3", "我把苹果放在桌子上，它很圆，房间也很干净", "good"],
+]
+
+
+@pytest.fixture(scope="module")
+def labeller(tiny):
+    return tiny.build("bert", "ForSequenceClassification", max_position_embeddings=32, id2label={0: "no", 1: "yes"})
+
+
+@pytest.fixture
+def answer(run, labeller, tmp_path):
+    """The rows that come back, and what was said."""
+
+    def through(name, content, out="out.csv", *flags, verb="classify", model=labeller):
+        path = tmp_path / name
+        if isinstance(content, list):
+            book = openpyxl.Workbook()
+            for row in content:
+                book.active.append(row)
+            book.save(path)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        outcome = run(verb, "--file", path, "-m", model, "-o", tmp_path / out, *flags)
+        return rows_of(tmp_path / out) if outcome.status == 0 else None, outcome.err
+
+    return through
+
+
+def rows_of(path):
+    if path.suffix == ".xlsx":
+        return [list(row) for row in openpyxl.load_workbook(path).active.values]
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file) if path.suffix == ".csv" else map(json.loads, file))
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.xlsx", "out.jsonl"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", delimited(ROWS).encode("gbk")),
+        ("a.csv", "sep=;\n" + delimited(ROWS, delimiter=";")),
+        ("a.txt", delimited(ROWS, delimiter="\t").encode("utf-16")),
+        ("a.xlsx", ROWS),
+        ("a.jsonl", json_lines(dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:])),
+    ],
+    ids=["gbk", "semicolons", "utf-16", "xlsx", "jsonl"],
+)
+def test_rows_come_back_unchanged_with_their_answers(answer, labeller, name, content, out):
+    rows, said = answer(name, content, out)
+    rows = [list(rows[0]), *(list(row.values()) for row in rows)] if out.endswith("jsonl") else rows
+    expected = [one[0] for one in gf.load(labeller).classify([row[1].strip() for row in ROWS[1:]])]
+    assert [row[:3] for row in rows] == ROWS
+    assert rows[0][3:] == ["predicted", "score", "note"]
+    assert [(row[3], float(row[4])) for row in rows[1:]] == [(one.label, round(one.score, 4)) for one in expected]
+    assert "Answered 3 of 3 rows" in said
+
+
+def test_a_row_that_cannot_be_answered_gets_a_note_and_the_rest_go_on(answer):
+    body = [["1", "a"], ["2", ""], [], ["3", "a " * 99], ["4", "\u200b"], ["5", "a", "b"], *[["6", "b"]] * 20]
+    rows, said = answer("a.csv", delimited([["Our reviews"], ["score", "text"], *body]))
+    assert rows[:2] == [["Our reviews", *[""] * 5], ["score", "text", "", "predicted", "score 2", "note"]]
+    assert [row[:2] for row in rows[2:]] == [(row or ["", ""])[:2] for row in body]
+    assert [(bool(row[3]), row[5][:25]) for row in rows[2:9]] == [
+        (True, ""),
+        (False, "no text"),
+        (False, ""),
+        (True, "read in windows of 32 tok"),
+        (False, "The text is empty once th"),
+        (False, "more than 2 cells"),
+        (True, ""),
+    ]
+    assert rows[7][2] == "b"
+    assert "22 of 25 rows" in said
+    assert "1 read in windows" in said
+    assert (
+        "too long" in answer("a.csv", delimited([["text"], ["a"], ["a " * 99]]), "out.csv", "--long", "refuse")[0][2][3]
+    )
+
+
+def test_text_stays_text(answer, tmp_path):
+    texts = ["=1+1", "@SUM(1)", "-2+cmd|' /C calc'!A0", "<r><t>a</t></r>", "http://a.b", "a_x0041_"]
+    content = delimited([["text", "n"], *([text, "-1.5"] for text in texts)])
+    answer("a.csv", content, "out.xlsx")
+    cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"][1:]
+    assert {(cell.data_type, cell.hyperlink) for cell in cells} == {("s", None)}
+    assert [row["text"] for row in answer("b.xlsx", (tmp_path / "out.xlsx").read_bytes(), "out.jsonl")[0]] == texts
+    rows, said = answer("a.csv", content)
+    assert [row[:2] for row in rows[1:]] == [["'" * (at < 3) + text, "-1.5"] for at, text in enumerate(texts)]
+    assert "3 cells begin with" in said
+    assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+def test_a_sheets_values_and_jsons_keys_keep_their_kinds(answer):
+    row = ["a cat", 3, 2.5, True, datetime.datetime(2024, 5, 6, 7, 8), None, "0012"]
+    assert answer("a.xlsx", [["text", *"abcdef"], row], "out.xlsx")[0][1][:7] == row
+    records = [{"Text": "a", "Meta": {"Id": 10**20}, "x": None}, {"Other": [1.0], "Text": "b"}, {}]
+    rows, _ = answer("a.json", json.dumps(records), "out.jsonl")
+    assert [{key: row[key] for key in row if key not in ("predicted", "score", "note")} for row in rows] == records
+    assert [row["note"] for row in rows] == [None, None, "no text"]
+    assert answer("a.json", json.dumps(records), "out.xlsx")[0][1][1] == '{"Id": 100000000000000000000}'
+
+
+@pytest.mark.parametrize(("name", "head"), [("a.txt", ""), ("a.csv", "text\n")])
+def test_commas_in_plain_lines_part_no_cells(answer, name, head):
+    lines = ["good, I think", "bad, they say", "fine, at last"]
+    assert [row[0] for row in answer(name, head + "\n".join(lines))[0]] == ["text", *lines]
+
+
+def test_two_columns_are_read_as_a_pair(answer, labeller):
+    expected = round(gf.load(labeller).classify(gf.Pair("a cat", "a dog"))[0].score, 4)
+    assert answer("a.csv", "premise,hypothesis\na cat,a dog\n", "out.jsonl")[0][0]["score"] == expected
+    flags = ("--text-column", "q", "--second-column", "p")
+    assert answer("a.csv", "p,q\na dog,a cat\n", "out.jsonl", *flags)[0][0]["score"] == expected
+
+
+def test_the_other_verbs(answer, tiny):
+    texts, tagger = (
+        ["我爱北京", "床前明月"],
+        tiny.build("bert", "ForTokenClassification", id2label={0: "S-A", 1: "S-B"}),
+    )
+
+    def column(verb, model, name):
+        return [
+            row[name] for row in answer("a.csv", "\n".join(["text", *texts]), "out.jsonl", verb=verb, model=model)[0]
+        ]
+
+    assert column("translate", "translator", "translation") == gf.load("translator").generate(texts)
+    assert column("generate", "poet", "continuation") == gf.load("poet").generate(texts)
+    assert column("embed", "reader", "vector")[1] == pytest.approx(gf.load("reader").embed(texts[1]).tolist(), abs=1e-5)
+    found = gf.load(tagger).entities(texts[0])
+    assert [(one["start"], one["label"]) for one in column("entities", tagger, "entities")[0]] == [
+        (one.start, one.label) for one in found
+    ]
+    assert column("entities", tagger, "A")[0] == "; ".join(one.text for one in found if one.label == "A")
+
+
+def test_mistakes_lose_nothing(answer, tmp_path, monkeypatch):
+    content = delimited(ROWS)
+    assert "never written over" in answer("a.csv", content, "a.csv")[1]
+    assert (tmp_path / "a.csv").read_bytes() == content.encode()
+    earlier, _ = answer("a.csv", content)
+    assert "cannot classify" in answer("a.csv", content, model="poet")[1]
+    assert "No row could be answered" in answer("a.csv", "text\n\u200b\n")[1]
+    assert "should end in" in answer("a.csv", content, "out.doc")[1]
+    assert "32,767" in answer("a.csv", "text\n" + "a" * 40_000, "out.xlsx")[1]
+
+    def interrupted(self, texts, **options):
+        if texts:
+            raise KeyboardInterrupt
+        return []
+
+    monkeypatch.setattr(gf.Model, "classify", interrupted)
+    assert answer("a.csv", content)[0] is None
+    assert rows_of(tmp_path / "out.csv") == earlier
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "out.csv"]
+
+
+def test_with_no_output_a_table_is_printed_and_lines_get_a_notice(run, answer, labeller, tmp_path):
+    records, _ = answer("a.xlsx", ROWS, "out.jsonl")
+    assert [
+        *map(json.loads, run("classify", "--file", tmp_path / "a.xlsx", "-m", labeller, "--json").out.splitlines())
+    ] == records
+    assert len(run("classify", "--file", tmp_path / "a.xlsx", "-m", labeller).out.splitlines()) == 4
+    (tmp_path / "a.csv").write_text("text,label\na,b\n", encoding="utf-8")
+    outcome = run("classify", "--file", tmp_path / "a.csv", "-m", labeller, "--json")
+    assert (len(json.loads(outcome.out)), "looks like a table" in outcome.err) == (2, True)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.lists(st.text('a ,\t"\n猫', max_size=5), min_size=2, max_size=2), min_size=1, max_size=9),
+    st.sampled_from(",\t"),
+)
+def test_rows_in_blocks_are_those_of_the_whole_file(tmp_path, monkeypatch, rows, separator):
+    monkeypatch.setattr(csv_files, "_BLOCK_ROWS", 2)
+    text = delimited([["text", "n"], *rows], delimiter=separator, lineterminator="\n")
+    (path := tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    assert list(csv_files.streamed_rows(TextFile(path), separator)()) == csv_files.text_rows(text, separator, path)
