@@ -105,9 +105,14 @@ def test_the_built_in_models_answer(installed):
 
 
 def test_the_page_and_the_course_are_written(installed):
-    installed.answer("explain", "我爱北京", "-m", "translator", "-o", "我的 page.html")
+    installed.answer("explain", "我爱北京", "-m", "translator", "-o", "我的 page.html", "--recorded")
     installed.answer("lessons")
-    for name, words in {"我的 page.html": "I love Beijing.", "course.html": "How does a model learn?"}.items():
+    wanted = {
+        "I love Beijing.": "我的 page.html",
+        "How does a model learn?": "course.html",
+        "Apache License": "course.html",
+    }
+    for words, name in wanted.items():
         assert words in (installed.home / installed.spelled(name)).read_text(encoding="utf-8")
 
 

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import json
+import shutil
 
 import openpyxl
 import pytest
@@ -13,6 +14,7 @@ import glassformer as gf
 from glassformer.data import csv_files
 from glassformer.data.text_files import TextFile
 from support.data_files import delimited, json_lines
+from support.tiny import edit_json
 
 ROWS = [
     ["id", "评论", "label"],
@@ -126,9 +128,33 @@ def test_commas_in_plain_lines_part_no_cells(answer, name, head):
     assert [row[0] for row in answer(name, head + "\n".join(lines))[0]] == ["text", *lines]
 
 
-def test_two_columns_are_read_as_a_pair(answer, labeller):
+def test_a_valid_csv_file_of_one_column_keeps_its_quoted_cells(answer):
+    rows = [["review"], ["Great, works well"], ["Nice"], ["Bad.\nBroke"], ['It is "ok"']]
+    assert [row[:1] for row in answer("a.csv", delimited(rows))[0]] == rows
+
+
+@pytest.mark.parametrize("flags", [(), ("--text-column", "0")])
+def test_no_plain_line_is_taken_for_a_header_or_cut(answer, flags):
+    lines = ["I tried to call, email, text, and gave up", "bad, broke", "ok, but\tweak", "Comment", "fine, really"]
+    assert [row["text"] for row in answer("a.txt", "\n".join(lines), "out.jsonl", *flags)[0]] == lines
+
+
+def test_a_text_with_an_unquoted_comma_is_not_answered_by_its_half(answer):
+    rows, _ = answer("a.csv", "id,text\n1,good\n2,bad, very\n3,awful, truly\n4,nice, ok\n", "out.jsonl")
+    assert [row["note"] for row in rows] == [None, *["more than 2 cells"] * 3]
+
+
+def test_a_source_is_translated_and_not_its_longer_target(answer):
+    content = "source,target\n我爱北京,I do love the city of Beijing very much\n"
+    assert answer("a.csv", content, verb="translate", model="translator")[0][1][2] == "I love Beijing."
+
+
+def test_two_columns_are_read_as_a_pair(answer, labeller, tmp_path):
     expected = round(gf.load(labeller).classify(gf.Pair("a cat", "a dog"))[0].score, 4)
-    assert answer("a.csv", "premise,hypothesis\na cat,a dog\n", "out.jsonl")[0][0]["score"] == expected
+    content = "premise,hypothesis\na cat,a dog\n"
+    assert "could be" in answer("a.csv", content)[1]
+    edit_json(shutil.copytree(labeller, tmp_path / "pairs") / "config.json", takes_pairs=True)
+    assert answer("a.csv", content, "out.jsonl", model=tmp_path / "pairs")[0][0]["score"] == expected
     flags = ("--text-column", "q", "--second-column", "p")
     assert answer("a.csv", "p,q\na dog,a cat\n", "out.jsonl", *flags)[0][0]["score"] == expected
 

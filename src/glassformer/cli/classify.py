@@ -48,7 +48,10 @@ def classify(
         print_each(texts, results, source.file is not None, json, _print_labels)
         return
     named = flags.load(flags.model) if flags.model else None
-    table.choose(pairs=not names, may_guess=named is not None and takes_pairs(named.checkpoint))
+    if names and source.second_column is not None:
+        raise GlassformerError("--labels are for single texts. Leave out --second-column.")
+    is_for_pairs = named is not None and not names and takes_pairs(named.checkpoint)
+    table.choose(pair=is_for_pairs or source.second_column is not None)
     model = named or flags.open(verb, [*table.some_texts(), *(names or ())])
     source.answer(table, _job(model, lambda texts: model.classify(texts, long=long or "windows", **options)), json)
 

@@ -31,7 +31,7 @@ def generate(
     """Continue a text. Only the new text is printed."""
     verb, file = str(context.info_name), source.file
     if table := source.table(text):
-        table.choose()
+        table.choose(source=True)
     texts = table.some_texts() if table else source.texts(text)
     loaded = flags.open(verb, texts)
     if verb == "translate" and loaded.kind != "encoder-decoder":

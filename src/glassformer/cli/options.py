@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Context, Option
 
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, log
 
 if TYPE_CHECKING:
     from glassformer.decoding.settings import Options
@@ -133,15 +133,18 @@ def decoding_options(context: Context) -> "Options":
     return cast("Options", given)
 
 
-def read_texts(text: str | None, file: Path | None) -> list[str]:
-    """One text, or the lines of a file."""
+def read_texts(text: str | None, file: Path | None, remedy: str = "") -> list[str]:
+    """One text, or the lines of a file. The `remedy` is for a file that looks like a table."""
     from glassformer.data.text_files import split_lines
 
     if file is None:
         return [_standard_input().rstrip("\n") if text is None else text]
     if text is not None:
         raise GlassformerError("Give TEXT or --file, not both.")
-    return split_lines(read_whole(file), "Standard input" if str(file) == "-" else str(file))
+    lines = split_lines(read_whole(file), name := "Standard input" if str(file) == "-" else str(file))
+    if file.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl") or all("\t" in line for line in lines):
+        log.warning("%s looks like a table, but each whole line is read as a text, any header too.%s", name, remedy)
+    return lines
 
 
 def read_whole(file: Path) -> str:

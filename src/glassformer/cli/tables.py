@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from glassformer.data.table_output import Write
     from glassformer.data.table_stream import Entry, TableStream
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
-
 
 class Job(NamedTuple):
     names: list[str]  # of the answer's columns
@@ -73,13 +71,7 @@ class Input:
         return table
 
     def texts(self, text: str | None) -> list[str]:
-        texts = arg.read_texts(text, self.file)
-        if self.file and (self.file.suffix.lower() in _TABLE_SUFFIXES or all("\t" in one for one in texts)):
-            notice(
-                f"{self.file} looks like a table, but each whole line is read as a text, any header and labels too. "
-                "To answer one column, add -o answers.xlsx or --text-column."
-            )
-        return texts
+        return arg.read_texts(text, self.file, " To answer one column, add -o answers.xlsx or --text-column.")
 
     def answer(self, table: "TableStream", job: Job, as_json: bool) -> None:
         from glassformer.data.table_output import ABSENT, holds_records_only

@@ -65,13 +65,15 @@ def writing(path: Path, names: Sequence[str]) -> Iterator[Write]:
 
 
 def as_record(names: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:
-    timeless = (str(value) if type(value) in _TIME_STYLES else value for value in values)
+    timeless = (as_text(value) if type(value) in _TIME_STYLES else value for value in values)
     return {name: value for name, value in zip(names, timeless, strict=True) if value is not ABSENT}
 
 
 def as_text(value: Any) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, datetime.timedelta) and value.days > 0:
+        return f"{24 * value.days + value.seconds // 3600}:{str(value).partition(':')[2]}"
     return "" if value is None or value is ABSENT else str(value)
 
 
@@ -118,7 +120,9 @@ def _sheet(path: Path) -> Iterator[Write]:
                 sheet.set_column(column, column, 19)  # or it shows as ####
             elif isinstance(value, bool):
                 sheet.write_boolean(row, column, value)
-            elif (isinstance(value, float) and math.isfinite(value)) or (isinstance(value, int) and abs(value) < 1e15):
+            elif (isinstance(value, float) and math.isfinite(value)) or (
+                isinstance(value, int) and abs(value) <= 2**53
+            ):
                 sheet.write_number(row, column, value)
             elif text := as_text(value):
                 check_fits(path, row + 1, len(text))

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, Literal, NamedTuple
 
 from glassformer.data.cells import MOST_COLUMNS, Row, by_name, check_shape
@@ -13,7 +15,7 @@ from glassformer.data.datasets import naming
 from glassformer.data.json_files import flattened, json_records, json_table
 from glassformer.data.labels import pair_or_text
 from glassformer.data.layout import Layout
-from glassformer.data.names import KNOWN_NAMES, plain_name
+from glassformer.data.names import KNOWN_NAMES, NAMES, plain_name
 from glassformer.data.records import Dataset, Skip
 from glassformer.data.spreadsheets import SPREADSHEETS
 from glassformer.data.table_files import (
@@ -32,6 +34,7 @@ from glassformer.errors import GlassformerError
 from glassformer.text.pairs import Pair
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 2000, 400_000  # that show the layout
+_NO_SEPARATOR = "\x1f"  # for a CSV file of one column, whose quotes still count
 
 
 class Entry(NamedTuple):
@@ -47,8 +50,8 @@ class TableStream:
     def __init__(self, path: Path, layout: Layout) -> None:
         self.dataset, self._layout, self._keys = Dataset(path), layout, dict[str, None]()
         with accessing(path):
-            path.stat()
-        if not path.is_file():
+            is_file = str(path) != "-" and S_ISREG(path.stat().st_mode)
+        if not is_file:
             raise GlassformerError(f"A table is read twice, so it must be a file, and {path} is none. Save it as one.")
         with naming(path):
             self._rows, self.sample = self._open()
@@ -61,11 +64,14 @@ class TableStream:
                 check_shape(1, width := max(width, len(self._keys)), str(path))
         self.width, self._columns = width, dict[str, int]()
 
-    def choose(self, pairs: bool = False, may_guess: bool = False) -> None:
-        """The text's column and, with `pairs`, perhaps a second one."""
+    def choose(self, *, pair: bool = False, source: bool = False) -> None:
+        """The text's column; for a `pair`, perhaps a second one. A `source` may be named as for translate."""
         table, wanted = self.sample, self._layout.wanted
+        if source and not wanted and (named := table.named(NAMES["source"][0].split())):
+            is_doubtful = table.named(["text"]) and not table.named(NAMES["target"][0].split())  # it may be an origin
+            wanted = wanted if is_doubtful else {"text": named[0]}
         with naming(self.dataset.path):
-            self._columns = choose_columns(table, "lm", pair_or_text(table, wanted, may_guess) if pairs else wanted)
+            self._columns = choose_columns(table, "lm", pair_or_text(table, wanted, True) if pair else wanted)
         self.dataset.columns = {role: table.column(number) for role, number in self._columns.items()}
 
     def describe(self) -> str:
@@ -98,7 +104,7 @@ class TableStream:
             try:
                 yield Entry("record", values, under(names, row._replace(values=())))
             except Skip as reason:
-                yield Entry("record", values, problem=str(reason) if any(row.cells) or any(names) else "")
+                yield Entry("record", values, problem=str(reason) if any(row.cells) else "")
 
     def text(self, row: Row) -> str | Pair:
         text, *second = (
@@ -124,31 +130,27 @@ class TableStream:
                     yield from (row._replace(values=row.cells) for row in fasttext_rows(lines))
 
             return labelled, Table(FASTTEXT_NAMES, [*islice(labelled(), _SAMPLE_ROWS)])
-        if (rows := self._prose(file, opening)) is None:
-            rows = streamed_rows(file, choose_separator(opening, layout, dataset))
+        if self._parts_cells(opening, separator := choose_separator(opening, layout, dataset)):
+            rows = streamed_rows(file, separator)
+        else:
+            dataset.layout = "one column"
+            rows = (
+                streamed_rows(file, _NO_SEPARATOR) if dataset.path.suffix.lower() == ".csv" else partial(_lines, file)
+            )
         return rows, self._first(rows)
 
-    def _prose(self, file: TextFile, opening: str) -> Callable[[], Iterator[Row]] | None:
-        """Commas in plain lines part no cells: in a text file with no header, or below a header of one name."""
-        first = [line for line in opening.split("\n", 20)[:20] if line.strip()]
-        scratch, suffix = Dataset(file.path), file.path.suffix.lower()
-        if (
-            self._layout.separator
-            or not first
-            or (separator := choose_separator(opening, self._layout, scratch)) == "\t"
-        ):
-            return None
-        has_header = any(
-            plain_name(cell.strip('"')) in KNOWN_NAMES
-            for line in first
-            if separator in line
-            for cell in line.split(separator)
-        )
-        is_plain = suffix not in (".csv", ".tsv") and not self._layout.wanted
-        if has_header or not (is_plain or plain_name(first[0]) in KNOWN_NAMES):
-            return None
-        self.dataset.layout = "one column"
-        return streamed_rows(file, "\t")
+    def _parts_cells(self, opening: str, separator: str) -> bool:
+        """Or else each line is one text, commas and all."""
+        lines = [line for line in opening.split("\n", 1000)[:1000] if line.strip()]
+        rows = [line.split(separator) for line in lines if separator in line]
+        if self._layout.separator or {*map(str, self._layout.wanted.values())} - {"0", *map(str.strip, lines[:1])}:
+            return True
+        if separator == "\t" or not rows:
+            return 2 * len(rows) >= len(lines)
+        if any(map(_is_header, rows[:3])):
+            return True
+        is_prose = 2 * sum(cells[1].startswith(" ") for cells in rows) > len(rows) or _is_header(lines[:1])
+        return self.dataset.path.suffix.lower() in (".csv", ".tsv") and not is_prose
 
     def _open_json(self, file: TextFile) -> tuple[Callable[[], Iterator[Row]], Table]:
         def records() -> Iterator[tuple[str, dict[str, Any]]]:
@@ -167,11 +169,28 @@ class TableStream:
     def _first(self, rows: Callable[[], Iterator[Row]]) -> Table:
         first = [*islice((row for row in rows() if any(row.cells)), _SAMPLE_ROWS)]
         table = as_table(first, self._layout, scratch := replace(self.dataset, skipped={}, unused={}))
+        above = next((at for at, row in enumerate(first) if row.place == table.header), 0)
+        if len(table.names) == 1 and above > 1:  # among plain lines, a word such as "Comment" is one of the texts
+            return as_table(first, replace(self._layout, header=False), self.dataset)
         self.dataset.layout = scratch.layout
+        if above:
+            self.dataset.remarks.append(f"rows above the header, taken for a title: {above} (see --no-header)")
+        if table.header and (width := len(first[above].cells)) < len(table.names):  # the rest are ends of texts
+            return replace(table, names=table.names[:width])
         return table
+
+
+def _lines(file: TextFile) -> Iterator[Row]:
+    with file.open() as lines:
+        yield from (Row.of(f"line {number}", [line.removesuffix("\n")]) for number, line in enumerate(lines, start=1))
+
+
+def _is_header(cells: list[str]) -> bool:
+    names = [cell.strip('" ') for cell in cells]
+    return all(len(name.split()) <= 3 for name in names) and any(plain_name(name) in KNOWN_NAMES for name in names)
 
 
 def _as_typed(row: Row) -> Row:
     """A spreadsheet keeps 3 as 3.0."""
-    whole = (int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e15 else x for x in row.values)
+    whole = (int(x) if isinstance(x, float) and x.is_integer() and abs(x) <= 2**53 else x for x in row.values)
     return row._replace(values=[*whole])

@@ -105,6 +105,8 @@ def accessing(path: Path) -> Iterator[None]:
 
 
 def _detect(content: bytes, origin: str) -> CharsetMatch:
+    if content.startswith((b"PK\3\4", b"%PDF-")):
+        raise GlassformerError(f"{origin} is a workbook, a document or an archive. Save it as plain text.")
     # Valid UTF-8 is no accident, though a short text such as "25°C" looks tidier to the detector as Big5.
     readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
     match = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)

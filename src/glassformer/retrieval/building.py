@@ -33,6 +33,7 @@ SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
 
 _MOST_TOKENS = 256  # in a passage: a longer one's vector blurs
 _AT_ONCE = 64  # passages
+_LOCK = ".index.lock"
 _KINDS = ("vectors", "passages", "starts")
 
 
@@ -44,11 +45,11 @@ def find_documents(paths: Sequence[Path], out: Path) -> list[Path]:
             path = path.resolve(strict=True)
         found += [] if path.is_dir() else [path]
         for root, folders, names in os.walk(path, onerror=_pass_over) if path.is_dir() else ():
+            others["hidden"] += sum(name.startswith(".") and not _is_ours(name, root, out) for name in folders + names)
             folders[:] = [name for name in folders if not name.startswith(".") and Path(root, name) != out.resolve()]
             others["links to folders"] += sum(Path(root, name).is_symlink() for name in folders)
-            for file in (
-                Path(root, name) for name in names if not name.startswith(".") and not _is_ours(name, root, out)
-            ):
+            shown = (name for name in names if not name.startswith(".") and not _is_ours(name, root, out))
+            for file in (Path(root, name) for name in shown):
                 if file.suffix.lower() in SUFFIXES:
                     found.append(file)
                 else:
@@ -130,7 +131,9 @@ class _Builder:
             starts.write(lines.tell().to_bytes(8, "little"))
         if not self.counts["passages"]:
             raise GlassformerError("These files hold no text. Name others.")
-        self.counts |= {"files": len(listed), "removed": len(self.earlier.keys() - set(paths))}
+        if gone := sorted(self.earlier.keys() - set(paths)):
+            log.warning("Files that are gone leave the index: %d, such as %s.", len(gone), gone[0])
+        self.counts |= {"files": len(listed), "removed": len(gone)}
         place, name = self.model.checkpoint.folder, self.model.name
         is_local = Path(name).expanduser().is_dir() and place.parent != BUILTIN_FOLDER
         return {
@@ -177,7 +180,7 @@ def _claimed(folder: Path) -> Iterator[Path]:
     """Keeps other runs out, and gives a folder to write in."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".index.lock", blocking=False):
+        with FileLock(folder / _LOCK, blocking=False):
             for leftover in folder.glob(f"{atomic.STAGING}index-*"):  # of a run that was killed
                 shutil.rmtree(leftover, ignore_errors=True)
             with tempfile.TemporaryDirectory(dir=folder, prefix=f"{atomic.STAGING}index-") as staging:
@@ -186,12 +189,12 @@ def _claimed(folder: Path) -> Iterator[Path]:
         raise GlassformerError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from error
     except OSError as error:
         raise GlassformerError(
-            f"Cannot write to {folder}: {error.strerror}. An earlier index there is whole."
+            f"Cannot write to {folder}: {error.strerror}. Any earlier index there is whole."
         ) from error
 
 
 def _is_ours(name: str, root: str, out: Path) -> bool:
-    return (name == CONTENTS or bool(DATA_FILE.fullmatch(name))) and Path(root) == out.resolve()
+    return (name in (CONTENTS, _LOCK) or bool(DATA_FILE.fullmatch(name))) and Path(root) == out.resolve()
 
 
 def _pass_over(error: OSError) -> None:
