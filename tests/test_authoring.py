@@ -52,7 +52,7 @@ MISTAKES = {
     "in a quotation": (('```figure\nshow = "race"\n```', '> ```figure\n> show = "race"\n> ```'), "7: a figure cannot"),
     "fill with no blank": (panel("fill"), r"13: reader, on '我爱你': There is no \[MASK\]"),
     "another model's job": (panel("generate"), "13: reader, .*cannot write"),
-    "search with no among": (panel("search"), "10: panels: the job search needs `among`"),
+    "search with no among": (panel("search"), "10: panels: the jobs search and answer need `among`"),
     "too many among": (panel("search", f"among = {['a'] * 21}"), "14: panels.among: .*at most 20"),
     "an empty text": (traced(text=" "), "10: texts: it is empty"),
     "a long text": (traced(text="我" * 600), "7: reader, on '我+': .*60[02]"),

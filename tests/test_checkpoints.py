@@ -169,7 +169,7 @@ def test_every_tensor_is_accounted_for(tiny, family, change, message):
     ("family", "changes", "message"),
     [
         ("gpt2", {"model_type": "mamba"}, "'mamba'.* not supported.*BERT"),
-        ("bert", {"architectures": ["BertForQuestionAnswering"]}, "BertForQuestionAnswering is not supported"),
+        ("bert", {"architectures": ["BertForMultipleChoice"]}, "BertForMultipleChoice is not supported"),
         ("bert", {"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ("bert", {"is_decoder": True}, "is_decoder"),
         ("bert", {"hidden_act": "mish"}, "mish"),

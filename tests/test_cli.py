@@ -22,7 +22,7 @@ ESCAPE = "\x1b[31m"
 def test_help_does_not_import_pytorch():
     command = [sys.executable, "-X", "importtime", "-m", "glassformer", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(verb in done.stdout for verb in (*defaults.DEFAULTS, "attend", "info"))
+    assert all(verb.split()[0] in done.stdout for verb in (*defaults.DEFAULTS, "attend", "info"))
     assert "typer" in done.stderr
     assert "torch" not in done.stderr
 

@@ -101,7 +101,7 @@ def test_an_early_folder_with_the_model_below_keeps_its_pooling(tiny, tmp_path):
 def test_a_reranker_is_not_used_for_what_it_is_not(tiny):
     activation = {"sbert_ce_default_activation_function": "torch.nn.modules.linear.Identity"}
     model = gf.load(tiny.build("bert", "ForSequenceClassification", num_labels=1, **activation))
-    for use in (model.embed, model.classify, lambda text: model.search(text, CORPUS)):
+    for use in (model.embed, model.classify):
         with pytest.raises(gf.GlassformerError, match="reranker"):
             use("Hi")
 

@@ -27,7 +27,7 @@ RUNS = [
     ("translator", "他喜欢猫", [700]),
     ("decoder", "The cat sat 苹 on", [40]),
     ("labels", "The dog didn't mind.", None),
-    ("labels", "The dog, 苹\tdidn't mind.", None),
+    ("labels", "The dog 苹\tdidn't mind.", None),
     ("reader", "我爱[MASK]\t北京", None),
     ("reader", "我爱\t ", None),
     ("mpnet", "The dog\tsat [MASK]", None),

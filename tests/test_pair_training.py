@@ -62,7 +62,7 @@ def test_a_question_with_no_answer_in_its_passage_is_counted(read):
 
 
 def test_pairs_and_their_scores_are_found(read):
-    rows = [[f"{n} is the first text", f"{n} is its partner", str(n % 2)] for n in range(12)]
+    rows = [[f"{n} is the first text", f"{n} is its partner", str(n % 2)] for n in range(24)]
     for header in ([], [["sentence1", "sentence2", "label"]], [["句子1", "句子2", "标签"]]):
         content = delimited(header + rows, delimiter="\t")
         assert read("classify", "a.tsv", content).records == [Record(a, label, second=b) for a, b, label in rows]

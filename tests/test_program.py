@@ -25,6 +25,7 @@ from support.processes import in_another_process
 # A field does something only beside certain others.
 BESIDE = {
     "position_offset": {"positions": "learned"},
+    "distance_bias": {"positions": "learned"},
     "rotary_base": {"positions": "rotary"},
     "rotary_scaling": {"positions": "rotary"},
     "labels": {"head": "token-label"},
@@ -74,7 +75,8 @@ def test_each_field_changes_the_plan_and_both_follow_it(field):
     plans = []
     for value in CHOICES[field]:
         labels = {"labels": ("a", "b")} if str(value).endswith("label") else {}
-        network = random_network(replace(TRANSLATOR, **BESIDE.get(field, {}) | labels | {field: value}))
+        encoder = {"decoder_layers": 0} if value == "span" else {}
+        network = random_network(replace(TRANSLATOR, **BESIDE.get(field, {}) | labels | encoder | {field: value}))
         assert_agree(network, compiled(network), [3, 70])
         plans.append(network.plan)
     assert any(plan != plans[0] for plan in plans)

@@ -297,8 +297,8 @@ def test_no_column_is_dropped_in_silence(read):
     said = [message["content"] for message in dataset.records[0].messages]
     assert said == ["Be brief", "Hi", "Hello", "Shorten\nA long tale", "A tale"]
     assert dataset.losses() == ["not used: column 5 ('category', such as 'summary')"]
-    with pytest.raises(GlassformerError, match="a second text"):
-        read("classify", "a.csv", "text_a,text_b,label\nRain,It is wet,1\nSun,It is wet,0\n")
+    pairs = read("classify", "a.csv", "text_a,text_b,label\nRain,It is wet,1\nSun,It is wet,0\n")
+    assert [(one.text, one.second) for one in pairs.records] == [("Rain", "It is wet"), ("Sun", "It is wet")]
 
 
 def test_a_label_that_occurs_once_is_pointed_out(read):

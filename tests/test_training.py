@@ -36,7 +36,8 @@ def trained(tmp_path_factory):
 
 
 def test_each_task_is_learned_from_scratch(trained):
-    model = {task: gf.load(trained(task)) for task in TASKS}
+    assert {*TASKS} - {*STEPS} == {"embed", "answer"}  # those are in test_pair_training.py
+    model = {task: gf.load(trained(task)) for task in STEPS}
     assert model["lm"].generate(VERSE[:5], max_tokens=12) == VERSE[5:17]
     assert model["mlm"].fill(VERSE.replace("霜", "[MASK]"))[0][0].token == "霜"
     assert model["translate"].generate(["三一", "六二五"]) == ["three one", "six two five"]
@@ -158,7 +159,8 @@ def test_an_encoder_from_mlm_can_be_fine_tuned_and_a_fitting_head_is_kept(traine
     file = write_file("classify", tmp_path)
     assert gf.train("classify", file, tmp_path / "a", from_model=trained("mlm"), steps=2, **QUICK).spec.labels
     gf.train("classify", file, tmp_path / "b", from_model=trained("classify"), steps=1, learning_rate=1e-9, **QUICK)
-    assert gf.evaluate(tmp_path / "b", file) == pytest.approx(gf.evaluate(trained("classify"), file), abs=1e-5)
+    before = gf.evaluate(trained("classify"), file)
+    assert gf.evaluate(tmp_path / "b", file) == before | {"loss": pytest.approx(before["loss"], abs=1e-5)}
 
 
 @pytest.mark.parametrize(("task", "family"), [("classify", "bert"), ("entities", "qwen2")])

@@ -86,9 +86,11 @@ export function form(t, update, { run, listing }) {
   const typed = (one = draft("text") ?? first, other = draft("second") ?? second) =>
     other === null ? one : one + PAIR_BREAK + other;
   // The reader's own text, run or not, is tried on the next model.
-  function ownText() {
+  function ownText(/** @type {string} */ next) {
     const own = typed(takeDraft("text") ?? first, takeDraft("second") ?? second);
-    return examples.some(({ text }) => text === own) ? "" : own;
+    if (examples.some(({ text }) => text === own)) return "";
+    const staysPair = listing.models.find(({ name }) => name === next)?.pairs;
+    return second === null || staysPair ? own : pairIn(own).filter(Boolean).join(" ");
   }
   /** @param {string} example */
   function tryExample(example) {
@@ -108,7 +110,7 @@ export function form(t, update, { run, listing }) {
     h(
       "div.ask",
       {},
-      menu("model", t.model, models, run.model, (model) => update({ ...NEW_MODEL, model, text: ownText() })),
+      menu("model", t.model, models, run.model, (model) => update({ ...NEW_MODEL, model, text: ownText(model) })),
       second === null ? firstBox : firstBox.slice(0, -1), // the last box has the button
     ),
     second !== null &&

@@ -84,7 +84,7 @@ export class Splitter {
     let end = 0;
     return ids.map((id) => {
       const added = this.added.get(id);
-      let start = dropsSpaces ? pastSpaces(end) : end;
+      let start = dropsSpaces && !added?.lstrip ? pastSpaces(end) : end;
       const spelling = this.vocabulary.spellings[id];
       const forms = added
         ? [added.content, ...(id === this.vocabulary.mask ? [MASK] : [])].map((one) => bytesOf(this.normalise(one)))
