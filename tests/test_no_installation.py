@@ -131,12 +131,28 @@ def test_long_work_shows_its_progress_and_stops(browser, one_file):
         visit.page.click("#rank-words")
         visit.page.wait_for_selector(".work progress[value]")
         visit.click("#stop-work")
-        assert visit.page.is_hidden(".work")
+        visit.page.wait_for_selector(".work", state="hidden")
         assert not visit.texts("#effects")
         visit.page.click("#rank-words")
         visit.page.wait_for_selector(".work progress[value]")
         send(visit, "床前明[MASK]光").click("#rank-words")  # another text stops it too
         assert visit.texts("#attributed") == ["床前明[MASK]光"]
+
+
+def test_the_explorer_warns_of_what_a_model_cannot_read_and_leads_back_to_the_lesson(browser, one_file):
+    with Visit(browser, one_file.as_uri(), lesson="kinds", page=2) as visit:
+        heading = visit.texts("h2.heading")
+        assert not visit.texts("#chinese-only")
+        send(visit, "I love Beijing", "#text-0")
+        assert visit.texts("#chinese-only")
+        visit.click("#other-page")
+        visit.page.wait_for_selector("#model")
+        visit.settle().choose("#model", "poet")
+        assert send(visit, "To be").texts("#chinese-only")
+        assert [text[-1] for text in send(visit, "床前 明月").texts(".warning")] == ["␣"]
+        visit.click("#other-page")
+        visit.page.wait_for_selector("h2.heading", state="attached")
+        assert visit.texts("h2.heading") == heading
 
 
 def test_a_site_loads_a_model_only_when_it_is_needed(browser, site):

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.hub import BUILTIN_FOLDER
 from glassformer.decoding.settings import read_settings
 from glassformer.explain.examples import examples_for
 from glassformer.explain.page_data import Plain
@@ -22,7 +23,8 @@ def listed(name: str, checkpoint: Checkpoint, tokens: int) -> Plain:
     writes = plan.head.kind == "next-token"
     ends = read_settings(checkpoint.generation, plan.head.outputs, {}).end_tokens if writes else ()
     examples = [asdict(one) for one in examples_for(checkpoint)]
-    return {"name": name, "kind": plan.kind, "tokens": tokens, "ends": ends, "examples": examples, "pairs": not writes}
+    facts = {"name": name, "kind": plan.kind, "tokens": tokens, "ends": ends, "examples": examples}
+    return facts | {"pairs": not writes, "chineseOnly": checkpoint.folder.parent == BUILTIN_FOLDER}
 
 
 def as_typed(checkpoint: Checkpoint, text: str) -> str | Pair:

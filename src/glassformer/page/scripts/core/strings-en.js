@@ -315,7 +315,8 @@ export const en = {
   /** @type {OfWord} */
   notKept: (tap) => `This view needs ${tap}, which was left out when the page was saved.`,
   failed: "That did not work.",
-  undo: "Undo",
+  chineseOnly: "This model has learned to read only Chinese, so its answer to this text means nothing.",
+  undo: "Go back",
   retry: "Try again",
   /** @satisfies {Record<string, (limit: number, amount: number) => string>} */
   errors: {

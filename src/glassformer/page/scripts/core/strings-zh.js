@@ -105,7 +105,7 @@ export const zh = {
   findHeads: (word) => `找出与“${word}”有关的头 →`,
   heatTitle: "所有词元一览",
   heatNote: "每行是一个查询，每列是一个键。",
-  pointAtCell: "把鼠标移到格子上查看权重，点击查看计算过程。",
+  pointAtCell: "点击格子查看计算过程；用鼠标指向它可以看到权重。",
 
   patterns: {
     previous: "前一个词元",
@@ -250,7 +250,8 @@ export const zh = {
   unknown: (characters) => `这个模型不认识：${characters}`,
   notKept: (tap) => `这个视图需要 ${tap}，但保存页面时没有包含它。`,
   failed: "出错了。",
-  undo: "撤销",
+  chineseOnly: "这个模型只学过读中文，它对这段文字的回答没有意义。",
+  undo: "返回上一步",
   retry: "重试",
   errors: {
     characters: (most, has) => `这段文字有 ${has} 个字符，最多只能有 ${most} 个。`,

@@ -2,7 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { marked } from "../widgets/answers.js";
-import { candidateBars, card, unknownWarning } from "../widgets/basic.js";
+import { candidateBars, card, languageWarning, unknownWarning } from "../widgets/basic.js";
 import { labelled } from "../widgets/heat.js";
 import { credit, isLive, resultOf, slowBox, textChooser } from "./figure-models.js";
 
@@ -51,11 +51,16 @@ export function answersFigure(setting, { texts, panels }) {
  * @param {string} text
  * @param {Reply & {unknown: string[]}} reply
  */
-function reply({ t }, { job, mask, names }, text, { choices, written, entities, labels, passage, unknown }) {
+function reply(
+  { t, listing },
+  { model, job, mask, names },
+  text,
+  { choices, written, entities, labels, passage, unknown },
+) {
   const named = (/** @type {string} */ label) => (Object.hasOwn(names, label) ? names[label] : label);
   const goesOn = job === "generate" && !labels.encoder;
   return [
-    unknownWarning(t, unknown),
+    languageWarning(t, listing, { model, text }) || unknownWarning(t, unknown),
     mask && whoSeesWhom(labels),
     written !== null && h("p.passage", {}, goesOn && h("span.given", {}, text), written),
     ...(entities

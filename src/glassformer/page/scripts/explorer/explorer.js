@@ -10,6 +10,7 @@ import { errorWords, mayPass } from "../core/errors.js";
 import { carried } from "../core/in-page.js";
 import { abandon, askOnce, liveSource } from "../core/live.js";
 import { given } from "../core/parts.js";
+import { Refusal } from "../core/refusal.js";
 import { savedSource } from "../core/saved.js";
 import { changed, NEW_TEXT, readState, USUAL, writeState } from "../core/state.js";
 import { answerName, shortAnswer } from "../widgets/answers.js";
@@ -158,10 +159,12 @@ function showError(error) {
     if (live && state.text.trim() && state.text !== lastShown?.text) setDraft("text", draft("text") ?? state.text);
     update(lastShown ?? { ...USUAL, explorer: state.explorer });
   }
-  const remedy = mayPass(error)
-    ? h("button.plain", { id: "retry", onclick: render }, t.retry)
-    : h("button.plain", { id: "undo", onclick: undo }, lastShown ? t.undo : t.startAgain);
-  redraw(message, [h("p", {}, errorWords(t, error)), remedy]);
+  const wasStopped = error instanceof Refusal && error.code === "stopped";
+  redraw(message, [
+    h("p", {}, errorWords(t, error)),
+    (mayPass(error) || wasStopped) && h("button.plain", { id: "retry", onclick: render }, t.retry),
+    !mayPass(error) && h("button.plain", { id: "undo", onclick: undo }, lastShown ? t.undo : t.startAgain),
+  ]);
 }
 
 /** With the choices that the address holds or, where it has none, those that the page was saved with. */

@@ -24,12 +24,13 @@ export async function answerView(context) {
   );
   if (!step || head === "sentence-label") return [answer];
   const token = tokenLabel(queries.labels[queryToken]);
+  const isBlank = head === "masked-token" && scene.answer.positions.includes(queryToken); // the answer shows it
   const here = card(
     t.atToken(token),
     t.atTokenNotes[head === "token-label" || head === "span" ? head : "masked-token"],
     candidateBars(step.choices),
   );
-  return [h("div.selection", {}, queryPicker(context)), h("div.columns", {}, answer, here)];
+  return [h("div.selection", {}, queryPicker(context)), h("div.columns", {}, answer, !isBlank && here)];
 }
 
 /**

@@ -1,4 +1,4 @@
-/** @import {Candidate} from "../core/types.js" */
+/** @import {Candidate, Listing} from "../core/types.js" */
 /** @import {Child} from "../core/dom.js" */
 /** @import {Strings} from "../core/strings-en.js" */
 import { h, svg } from "../core/dom.js";
@@ -21,7 +21,17 @@ export function card(title, note, ...children) {
  * @param {string[]} unknown
  */
 export function unknownWarning(t, unknown) {
-  return unknown.length > 0 && h("p.warning", {}, t.unknown(unknown.slice(0, 20).join(" ")));
+  return unknown.length > 0 && h("p.warning", {}, t.unknown(unknown.slice(0, 20).map(tokenLabel).join(" ")));
+}
+
+/**
+ * The built-in models answer any text, however little they can make of it.
+ * @type {(t: Strings, listing: Listing | null, run: {model: string, text: string}) => HTMLElement | false}
+ */
+export function languageWarning(t, listing, { model, text }) {
+  const isForeign = /\p{L}/u.test(text) && !/\p{Script=Han}/u.test(text);
+  const chineseOnly = Boolean(listing?.models.find(({ name }) => name === model)?.chineseOnly);
+  return isForeign && chineseOnly && h("p.warning", { id: "chinese-only" }, t.chineseOnly);
 }
 
 /**

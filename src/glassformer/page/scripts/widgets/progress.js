@@ -17,6 +17,7 @@ let timer = 0;
 export function showProgress(t) {
   stop.textContent = t.stop;
   watchWork((work) => {
+    stop.toggleAttribute("disabled", !work);
     if (!work) {
       clearTimeout(timer);
       [timer, box.hidden] = [0, true];

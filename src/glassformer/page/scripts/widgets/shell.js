@@ -10,7 +10,7 @@ import { NEW_MODEL, NEW_TEXT } from "../core/state.js";
 import { en } from "../core/strings-en.js";
 import { zh } from "../core/strings-zh.js";
 import { PAIR_BREAK, pairIn } from "../core/words.js";
-import { menu, textBox } from "./basic.js";
+import { languageWarning, menu, textBox } from "./basic.js";
 import { showProgress } from "./progress.js";
 
 /**
@@ -27,14 +27,15 @@ export function dress({ language, theme }) {
 }
 
 /**
- * To the course or the explorer, with the language, the theme and a server's token.
+ * To the course or the explorer, with the language, the theme, the place in the course and a server's token.
  * @param {"lessons" | "explorer"} page
  * @param {string} name
  * @param {State} state
  */
-export function pageLink(page, name, { language, theme }) {
+export function pageLink(page, name, { language, theme, lesson, page: place }) {
   const path = carried ? "" : `${page === "lessons" ? page : "./"}${location.search}`;
-  const choices = { language, theme, ...(carried && page === "explorer" && { explorer: "true" }) };
+  const inCourse = lesson ? { lesson, page: String(place) } : undefined;
+  const choices = { language, theme, ...inCourse, ...(carried && page === "explorer" && { explorer: "true" }) };
   const href = `${path}#${new URLSearchParams(choices)}`;
   return h("a.link", { id: "other-page", href }, name);
 }
@@ -126,6 +127,7 @@ export function form(t, update, { run, listing }) {
       chips,
       pairs && h("button.link", { id: "pair", onclick }, second === null ? t.addSecond : t.dropSecond),
     ),
+    languageWarning(t, listing, run),
   ];
 }
 
