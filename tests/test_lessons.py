@@ -132,6 +132,14 @@ def test_what_the_lessons_say_of_the_recorded_models():
     ]
 
 
+@pytest.mark.parametrize("language", LESSONS)
+def test_only_the_question_with_no_answer_gets_an_unsure_one(language):
+    asks = [ask for ask in asks_of({language: LESSONS[language]}) if ask.job == "answer"]
+    found = [recordings()[ask]["entities"][0] for ask in asks]
+    assert [one["text"] for one in found[:2]] == {"en": ["Sichuan", "Du Fu"], "zh": ["四川", "杜甫"]}[language]
+    assert 5 * found[2]["score"] < min(one["score"] for one in found[:2])
+
+
 def test_what_the_lessons_say_of_experts_and_the_cache():
     loss = means("experts")
     assert loss["experts, same steps"] + 0.05 < loss["dense"] == pytest.approx(loss["experts, same time"], abs=0.02)
