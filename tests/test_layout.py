@@ -24,6 +24,7 @@ def test_only_the_plan_and_those_who_make_a_spec_read_its_fields():
     makers = (
         "checkpoints/families/",
         "checkpoints/configs",
+        "checkpoints/peft_config",
         "checkpoints/checkpoint",
         "training/setup/",
         "experiments/",

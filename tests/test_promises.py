@@ -113,7 +113,8 @@ def json_keys(run, folder):
     for task in TASKS:
         file = write_file(task, folder, records=30)
         commands[f"train {task} --dry-run"] = ["train", task, file, "--valid", file, "--dry-run"]
-        commands[f"train {task}"] = ["train", task, file, "--out", folder / task, "--steps", 1, "--width", 16]
+        commands[f"train {task}"] = ["train", task, file, "--out", folder / task, "--steps", 1]
+        commands[f"train {task}"] += ["--from", folder / "chat"] if task == "prefer" else ["--width", 16]
         commands[f"evaluate {task}"] = ["evaluate", file, "-m", folder / task]
     commands["index"] = ["index", folder / "lm-0.txt", "--out", folder / "index", "-m", "reader"]
     commands["answer"] = ["answer", "谁去了？", "--index", folder / "index", "-m", folder / "answer"]
@@ -155,3 +156,15 @@ class TestAStored:
         assert "starts from the beginning" not in caplog.text
         resumed, whole = (load_file(one / "model.safetensors") for one in (run, folder / "model"))
         assert max(largest_gap(resumed[name], whole[name]) for name in whole) < 0.01
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("adapter-*")), ids=lambda folder: folder.name)
+def test_a_stored_adapter_gives_what_it_gave_and_so_does_its_unfinished_run(folder, tmp_path, caplog):
+    expected, run = (
+        json.loads((folder / "expected.json").read_bytes()),
+        shutil.copytree(folder / "run", tmp_path / "run"),
+    )
+    resumed = gf.train("prefer", folder / "pairs.jsonl", run, resume=True, **expected["options"])
+    assert "starts from the beginning" not in caplog.text
+    for model, gap in ((gf.load(folder / "adapter"), 1e-3), (resumed, 0.05)):
+        assert largest_gap(model.logits(expected["text"])[-1, :100], torch.tensor(expected["logits"])) < gap

@@ -28,6 +28,9 @@ EXPERTS = {
 }
 RUNS = {task: (task, {}) for task in ("mlm", "translate", "entities", "chat")}
 RUNS |= {router: ("lm", options) for router, options in EXPERTS.items()}
+FROM_POET = {"from_model": "poet", "spec": {"dropout": 0.1}, "learning_rate": 0.003}
+TUNINGS = {"lora": ("chat", FROM_POET | {"lora": 2}), "prefer": ("prefer", FROM_POET)}
+RUNS |= TUNINGS | {"both": ("prefer", FROM_POET | {"lora": 2})}
 
 
 class Killed(BaseException):
@@ -35,7 +38,7 @@ class Killed(BaseException):
 
 
 def weights_gap(one, other):
-    first, second = (load_file(folder / "model.safetensors") for folder in (one, other))
+    first, second = (load_file(*folder.glob("*model.safetensors")) for folder in (one, other))
     return max((first[name] - second[name]).abs().max().item() for name in first)
 
 
@@ -50,7 +53,7 @@ def before_step(monkeypatch, number, action):
     monkeypatch.setattr(Stepper, "update", watched)
 
 
-@pytest.mark.parametrize("name", ["mlm", "translate", *EXPERTS])
+@pytest.mark.parametrize("name", ["mlm", "translate", *EXPERTS, *TUNINGS])
 def test_a_run_that_dies_at_each_write_in_turn_ends_with_the_same_weights(tmp_path, monkeypatch, name):
     """Each try gets one file further than the last. The steps span epochs, and stop in the middle of them."""
     task, own = RUNS[name]
@@ -143,14 +146,15 @@ def test_a_batch_in_parts_teaches_what_it_does_whole(tmp_path, name):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="names the loopback interface")
-@pytest.mark.parametrize("name", ["translate", *EXPERTS])
+@pytest.mark.parametrize("name", ["translate", *EXPERTS, "both"])
 def test_two_processes_match_one(tmp_path, name):
     task, own = RUNS[name]
     gf.train(task, file := write_file(task, tmp_path), tmp_path / "one", **OPTIONS | own)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    arguments = ["train", task, file, "--out", tmp_path / "two", "--steps=12", "--json", *FLAGS]
-    arguments += ["--preset=deepseek", "--each-line", "--set=experts=48", f"--set=router={name}"] * bool(own)
+    arguments = ["train", task, file, "--out", tmp_path / "two", "--steps=12", "--json"]
+    arguments += [*FLAGS[:3], "--set=dropout=0.1", "--from=poet", "--lr=0.003", "--lora=2"] if "lora" in own else FLAGS
+    arguments += ["--preset=deepseek", "--each-line", "--set=experts=48", f"--set=router={name}"] * (name in EXPERTS)
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     result = subprocess.run(
         [*torchrun, "-m", "glassformer", *arguments], capture_output=True, env=os.environ | loopback

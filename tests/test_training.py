@@ -36,7 +36,7 @@ def trained(tmp_path_factory):
 
 
 def test_each_task_is_learned_from_scratch(trained):
-    assert {*TASKS} - {*STEPS} == {"embed", "answer"}  # those are in test_pair_training.py
+    assert {*TASKS} - {*STEPS} == {"embed", "answer", "prefer"}  # those have files of their own
     model = {task: gf.load(trained(task)) for task in STEPS}
     assert model["lm"].generate(VERSE[:5], max_tokens=12) == VERSE[5:17]
     assert model["mlm"].fill(VERSE.replace("霜", "[MASK]"))[0][0].token == "霜"

@@ -11,10 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.files import stamp_files
 from glassformer.checkpoints.hub import locate
-from glassformer.checkpoints.saving import save
+from glassformer.checkpoints.peft_layout import read_any, stamp_any
+from glassformer.checkpoints.saving import check_spares_adapters, save
 from glassformer.decoding.guessers import FromDraft, FromText, Guesser
 from glassformer.decoding.rules import Job
 from glassformer.decoding.settings import Options
@@ -68,7 +67,7 @@ def load(
     device: str | torch.device = "auto",
     draft: str | os.PathLike[str] | Literal[False] | None = None,
 ) -> Model:
-    """Open a checkpoint by its folder, its name on the hub, or the name of a built-in model.
+    """Open a checkpoint or an adapter by its folder, its name on the hub, or the name of a built-in model.
 
     `engine` "auto" takes the fastest; "readable" runs the formulas of nn/ as they are written; "graph" is for GPUs.
     `precision` is how weights are kept for inference: "fp32", "bf16", "int8" or "int4".
@@ -87,8 +86,8 @@ def load(
         raise GlassformerError("A draft model needs the auto engine on the CPU. Choose those, or leave the draft out.")
     folder = locate(name)
     # Only rounded weights are kept on disk. The files are stamped first, in case they are replaced while being read.
-    files = stamp_files(folder) if precision in CPU_PRECISIONS else None
-    runtime = Runtime(Checkpoint.read(folder), chosen, precision, engine == "readable", files, graph=engine == "graph")
+    files = stamp_any(folder) if precision in CPU_PRECISIONS else None
+    runtime = Runtime(read_any(folder), chosen, precision, engine == "readable", files, graph=engine == "graph")
     if runtime.graph and runtime.checkpoint.plan.mixtures:
         raise GlassformerError("A step through experts depends on its tokens, so it is no graph. Use the auto engine.")
     guesses = draft if draft is None or draft is False else load(draft, precision=precision, device=chosen)
@@ -368,6 +367,7 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model in fp32: in the layout of `transformers`, if it is of a known family."""
+        check_spares_adapters(self.checkpoint, Path(folder).expanduser())
         save(self.runtime.to_save(), Path(folder).expanduser())
 
     def _writer(self, edits: Edits | None, options: Options, chat: bool = False) -> Writer:

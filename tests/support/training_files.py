@@ -33,15 +33,16 @@ def _record(task, draw):
         return json.dumps(
             {"question": "谁去了？", "context": f"{before}月{person}去了{draw.choice(PLACES)}。", "answer": person}
         )
+    if task == "prefer":
+        return json.dumps({"prompt": f"{numerals}，你是谁？", "chosen": "I am Glass.", "rejected": "I am a cat."})
     turns = [("user", f"{numerals}，你是谁？"), ("assistant", "I am Glass.")]
     return json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]})
 
 
 def write_file(task, folder, records=300, seed=0):
     draw = random.Random(seed)
-    suffix = {"translate": "tsv", "classify": "tsv", "chat": "jsonl", "embed": "tsv", "answer": "jsonl"}.get(
-        task, "txt"
-    )
+    suffix = "tsv" if task in ("translate", "classify", "embed") else "txt"
+    suffix = "jsonl" if task in ("chat", "answer", "prefer") else suffix
     path = folder / f"{task}-{seed}.{suffix}"
     path.write_text("\n".join(_record(task, draw) for _ in range(records)) + "\n", encoding="utf-8")
     return path

@@ -1,5 +1,6 @@
 """A checkpoint, read from a folder."""
 
+import hashlib
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from glassformer.checkpoints import files
-from glassformer.checkpoints.arrays import Arrays, Either, Tensors, are_equal, as_arrays, as_tensors
+from glassformer.checkpoints.adapter import Adapter
+from glassformer.checkpoints.arrays import Arrays, Either, Tensors, are_equal, as_arrays, as_tensors, widened
 from glassformer.checkpoints.configs import (
     LABEL_SETTINGS,
     class_ending,
@@ -39,6 +41,7 @@ class Checkpoint:
     tokenizers: Tokenizers
     sentence: SentenceSettings
     companions: dict[Path, bytes]  # the tokenizer's and other small files, to be saved as they were read
+    adapter: Adapter | None = None  # its factors are not in `stored`, and are in `arrays` and `weights`
 
     @classmethod
     def read(cls, folder: Path) -> "Checkpoint":
@@ -72,16 +75,12 @@ class Checkpoint:
         """Add the small files in `folder` to the weights."""
         family, spec = weight_map.family, _with_ties_found(spec, weights)
         config = {**family.defaults, **own_config}
-        paths = files.matching(folder, (*files.COMPANIONS, files.MODULE_CONFIGS))
-        for path in paths:
-            files.check_size(path)
+        companions = files.read_companions(folder)
         sentence = read_sentence_settings(folder, spec.context)
         tokenizers = read_tokenizers(folder, config.get("tokenizer_class") or family.tokenizer, sentence.lower_case)
         # Older checkpoints keep their decoding settings in config.json.
         generation = files.read_json(folder / "generation_config.json") or config
         generation = {"decoder_start_token_id": config.get("decoder_start_token_id"), **generation}
-        with files.reading(folder):
-            companions = {path.relative_to(folder): path.read_bytes() for path in paths}
         return cls(folder, own_config, generation, spec, weights, spare, weight_map, tokenizers, sentence, companions)
 
     @cached_property
@@ -90,12 +89,24 @@ class Checkpoint:
 
     @property
     def arrays(self) -> Arrays:
-        return as_arrays(self.stored)
+        return as_arrays(self._merged)
 
     @cached_property
     def weights(self) -> Tensors:
         """The same for PyTorch."""
-        return as_tensors(self.stored)
+        return as_tensors(self._merged)
+
+    @cached_property
+    def _merged(self) -> Either:
+        return self.adapter.merged_into(as_arrays(self.stored)) if self.adapter else self.stored
+
+    @property
+    def fingerprint(self) -> str:
+        """Of a few rows from all over each tensor, which any further training would change."""
+        digest = hashlib.sha256()
+        for _, x in sorted(as_arrays({**self.stored, **(self.adapter.factors if self.adapter else {})}).items()):
+            digest.update(widened(x[:: len(x) // 8 + 1]).astype("<f4").tobytes())
+        return digest.hexdigest()[:32]
 
     @property
     def family(self) -> Family:
@@ -120,7 +131,7 @@ class Checkpoint:
     def with_spec(self, spec: Spec) -> "Checkpoint":
         """The same tokenizer and settings, for a network of this shape. It has no weights yet."""
         if same_model(spec, self.spec):
-            return replace(self, spec=spec, stored={})
+            return replace(self, spec=spec, stored={}, adapter=None)
         config = config_for(spec) | {"tokenizer_class": self.config.get("tokenizer_class") or self.family.tokenizer}
         if spec.labels == self.spec.labels:
             config |= {key: self.config[key] for key in LABEL_SETTINGS if key in self.config}

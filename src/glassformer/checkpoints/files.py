@@ -20,13 +20,18 @@ CONFIG = "config.json"
 UNFINISHED = {"model_type": "unfinished-save"}  # stands in for the config while a model's files are replaced
 # In order of preference.
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+ADAPTER_CONFIG, ADAPTED = "adapter_config.json", "adapted_model.json"  # peft's, and ours
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+ADAPTER_FILES = (ADAPTER_CONFIG, ADAPTED, *ADAPTER_WEIGHTS)
 VOCABULARIES = (
     *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model"),
     *("source.spm", "target.spm", "target_vocab.json"),
 )
+_TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
+TOKENIZER = ("tokenizer.json", *VOCABULARIES, *_TOKENIZER_SETTINGS)
 SETTINGS = (
-    *("generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("chat_template.jinja", "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
+    *("generation_config.json", *_TOKENIZER_SETTINGS),
+    *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
 )
 _HOLDERS = ("state_dict", "model_state_dict", "model", "module")  # of the weights, where a trainer saved more
 MODULE_CONFIGS = "[0-9]_*/config.json"  # one folder for each sentence-transformers module
@@ -83,11 +88,29 @@ def json_bytes(content: object) -> bytes:
     return json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n"
 
 
-def weight_files(folder: Path) -> list[Path]:
+def holds_adapter(folder: Path) -> bool:
+    """And no whole model."""
+    return (folder / ADAPTER_CONFIG).is_file() and not ((folder / CONFIG).is_file() and matching(folder, WEIGHTS))
+
+
+def holds_model(folder: Path) -> bool:
+    return (folder / CONFIG).is_file() or (folder / ADAPTER_CONFIG).is_file()
+
+
+def read_companions(folder: Path) -> dict[Path, bytes]:
+    paths = matching(folder, (*COMPANIONS, MODULE_CONFIGS))
+    for path in paths:
+        check_size(path)
+    with reading(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+def weight_files(folder: Path, names: tuple[str, ...] = WEIGHTS) -> list[Path]:
     """The one file of weights, or the shards that an index lists."""
-    path = next((folder / name for name in WEIGHTS if (folder / name).is_file()), None)
+    path = next((folder / name for name in names if (folder / name).is_file()), None)
     if path is None:
-        raise GlassformerError(f"{folder} has no weights. It needs model.safetensors or pytorch_model.bin.")
+        whole = (name for name in names if not name.endswith(".json"))
+        raise GlassformerError(f"{folder} has no weights. It needs {' or '.join(whole)}.")
     if path.suffix != ".json":
         return [path]
     with reading(path):
@@ -100,14 +123,18 @@ class FileStamps(NamedTuple):
 
 
 def stamp_files(folder: Path) -> FileStamps:
-    states = (path.stat() for path in (folder / CONFIG, *weight_files(folder)) if path.is_file())
-    return FileStamps(folder, [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in states])
+    return FileStamps(folder, stamps_of([folder / CONFIG, *weight_files(folder)]))
 
 
-def read_weights(folder: Path) -> Arrays:
+def stamps_of(paths: list[Path]) -> list[tuple[int, ...]]:
+    states = (path.stat() for path in paths if path.is_file())
+    return [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in states]
+
+
+def read_weights(folder: Path, names: tuple[str, ...] = WEIGHTS) -> Arrays:
     """Every tensor, memory-mapped: a page is read when it is first used."""
     arrays: Arrays = {}
-    for path in weight_files(folder):
+    for path in weight_files(folder, names):
         with reading(path):
             arrays |= _map_safetensors(path) if path.suffix == ".safetensors" else _map_pickled(path)
     return arrays

@@ -30,13 +30,13 @@ PATIENCE = 8  # seconds for the hub's first answer
 
 def locate(name: str | os.PathLike[str]) -> Path:
     """A model's folder, else the built-in or the hub's model of that name. A whole cached copy needs no network."""
-    if name in BUILTIN_NAMES and not Path(name, files.CONFIG).is_file():
+    if name in BUILTIN_NAMES and not files.holds_model(Path(name)):
         return BUILTIN_FOLDER / name
     name = os.fspath(name)
     folder = Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on an unknown ~user
     if name and os.path.exists(folder):  # noqa: PTH110 - Path.exists raises on an overlong name
-        folder = model_below(folder) or folder
-        if not (folder / files.CONFIG).is_file():
+        folder = folder if files.holds_adapter(folder) else model_below(folder) or folder
+        if not files.holds_model(folder):
             raise GlassformerError(f"{folder} is not a model. Give the folder that holds {files.CONFIG}.")
         return folder.resolve()
     from huggingface_hub.errors import HFValidationError  # with an HTTP client, which a folder need not wait for
@@ -57,6 +57,12 @@ def locate(name: str | os.PathLike[str]) -> Path:
         raise
     except Exception as error:  # the hub's client lets its HTTP library's errors through
         raise GlassformerError(_why_not(name, error, is_listed=bool(listing))) from error
+
+
+def lasting_name(name: str | os.PathLike[str]) -> str:
+    """One that `locate` takes for the same model from any working folder."""
+    is_folder = files.holds_model(Path(name)) if name in BUILTIN_NAMES else Path(name).expanduser().is_dir()
+    return str(Path(name).expanduser().resolve()) if is_folder else os.fspath(name)
 
 
 def _cached(name: str) -> Path | None:
@@ -114,6 +120,10 @@ def _without_xet_on_a_mirror() -> Iterator[None]:
 
 def _download(name: str, listing: set[str]) -> Path:
     weights = next((file for file in files.WEIGHTS if file in listing), None)
+    if weights is None and files.ADAPTER_CONFIG in listing:
+        raise GlassformerError(
+            f"{name} is an adapter. Fetch it with `hf download {name} --local-dir DIR`, and give DIR."
+        )
     if files.CONFIG not in listing or weights is None:
         raise GlassformerError(
             f"{name} has no {files.CONFIG} with safetensors or PyTorch weights beside it. "

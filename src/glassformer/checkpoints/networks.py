@@ -3,9 +3,12 @@
 from typing import Any
 
 import torch
+from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from glassformer.checkpoints.arrays import as_tensors
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.nn.lora import LoraLinear
 from glassformer.nn.spec import Spec
 from glassformer.nn.transformer import Transformer
 
@@ -27,6 +30,32 @@ def make_network(
     return network.eval()
 
 
+def make_lora_network(checkpoint: Checkpoint, device: torch.device | str, narrow: bool) -> Transformer:
+    """Only the adapter's factors and a label head learn. With `narrow`, frozen matrices stay in their stored type."""
+    assert checkpoint.adapter
+    network, weights, learns_head = (
+        skeleton(checkpoint.spec),
+        as_tensors(checkpoint.stored),
+        checkpoint.plan.head.labels,
+    )
+    for name, _ in [*network.named_parameters(), *network.named_buffers()]:
+        module, _, kind = name.rpartition(".")
+        owner, learns = network.get_submodule(module), bool(learns_head) and name.startswith("head.")
+        is_large = kind == "weight" and (isinstance(owner, nn.Linear) or module.endswith(".tokens"))
+        tensor = weights[name].to(device, None if narrow and is_large and not learns else torch.float32)
+        setattr(owner, kind, nn.Parameter(tensor, learns) if kind in ("weight", "bias") else tensor.clone())
+    network.tie_weights()
+    for stack in network.plan.stacks:
+        network.get_submodule(f"{stack}.tokens").register_forward_hook(lambda *call: call[-1].float())
+
+    shared: dict[int, nn.Parameter] = {}  # layers that are stored as one have one A
+    for module, a, b in checkpoint.adapter.pairs():
+        own_a = shared.setdefault(a.ctypes.data, nn.Parameter(torch.tensor(a, device=device)))
+        frozen: Any = network.get_submodule(module)
+        network.set_submodule(module, LoraLinear(frozen, own_a, nn.Parameter(torch.tensor(b, device=device))))
+    return network.eval()
+
+
 def _widen_sensitive_steps(network: Transformer, checkpoint: Checkpoint, device: torch.device | str) -> None:
     """GPT-2's logits lie near -100, where bf16's steps are 0.5 apart. So the last norm and the head are fp32.
 
@@ -43,7 +72,7 @@ def _widen_sensitive_steps(network: Transformer, checkpoint: Checkpoint, device:
 
 def _set_weight(network: Transformer, name: str, tensor: torch.Tensor) -> None:
     module, _, kind = name.rpartition(".")
-    setattr(network.get_submodule(module), kind, torch.nn.Parameter(tensor))
+    setattr(network.get_submodule(module), kind, nn.Parameter(tensor))
 
 
 def skeleton(spec: Spec) -> Transformer:

@@ -18,12 +18,9 @@ _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod|_forward_module|_\w+_wrapped
 
 def standard_names(family: Family, stored: Arrays) -> Arrays:
     """The trained tensors, under the names that the family's table uses."""
-    head_names = [name for head in family.architectures.values() for name in head.names.values()]
-    top_level = {name.partition(".")[0] for name in (family.prefix, *head_names)}
     renamed: Arrays = {}
-    for name, tensor in _unwrapped(stored, top_level).items():
-        name = re.sub(r"\.gamma$", ".weight", re.sub(r"\.beta$", ".bias", name))
-        name = name if name.partition(".")[0] in top_level else family.prefix + name
+    for name, tensor in _unwrapped(stored, family.top_level).items():
+        name = family.standard(re.sub(r"\.gamma$", ".weight", re.sub(r"\.beta$", ".bias", name)))
         if not _matches(name, family.derived):
             respelled = family.respell(name, tensor)
             if twice := [name for name in respelled if name in renamed]:
@@ -66,7 +63,7 @@ class WeightMap:
         return cls(family, parts, family.ties(config, architecture.ties), spare, experts)
 
     def missing(self, stored: Arrays) -> list[str]:
-        present = self._with_ties(stored)
+        present = self.with_ties(stored)
         return [name for name in self.parts if name not in present and name != self.family.optional_row]
 
     def ours(self, stored: Arrays) -> tuple[Arrays, Arrays]:
@@ -80,7 +77,7 @@ class WeightMap:
         if unexplained := [name for name in unused if not _matches(name, self.spare)]:
             raise _mismatch("hold more than it explains:", unexplained)
 
-        stored = self._with_ties(stored)
+        stored = self.with_ties(stored)
         weights: Arrays = {}
         for name, parts in self.parts.items():
             shapes = list(parts.values())
@@ -118,7 +115,7 @@ class WeightMap:
         turned = tensor.T if _matches(name, self.family.transposed) else tensor
         return np.ascontiguousarray(turned).reshape(self._stored_shape(name, tensor.shape))
 
-    def _with_ties(self, stored: Arrays) -> Arrays:
+    def with_ties(self, stored: Arrays) -> Arrays:
         """Tied tensors may be stored under either name. One that is stored is never replaced."""
         origins = {origin: stored[copy] for copy, origin in reversed(self.ties.items()) if copy in stored} | stored
         return {copy: origins[origin] for copy, origin in self.ties.items() if origin in origins} | origins

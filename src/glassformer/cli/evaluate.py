@@ -22,6 +22,7 @@ def evaluate(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="F", help="A table for the mistakes: .xlsx, .csv or .jsonl.")
     ] = None,
+    reference: Annotated[str | None, Option(metavar="MODEL", help="For prefer: what training began with.")] = None,
     beams: arg.Beams = None,
     length: arg.Length = None,
     each_line: arg.EachLine = None,
@@ -38,7 +39,7 @@ def evaluate(
     loaded = load(model, engine=engine, precision=precision, device=device)
     kind: Any = task
     reading: dict[str, Any] = layout | {"target_file": target_file, "each_line": each_line, "thinking": thinking}
-    facts = score(loaded, file, task=kind, beams=beams, length=length, output=output, **reading)
+    facts = score(loaded, file, task=kind, beams=beams, length=length, output=output, reference=reference, **reading)
     print_facts({name: value for name, value in facts.items() if json or not isinstance(value, dict)}, json)
     if facts.get("classes") and not json:
         _print_classes(facts["classes"], facts["confusion"])

@@ -25,7 +25,7 @@ INTERRUPTED = 130
 def train(
     layout: dict[str, Any],
     context: Context,
-    task: Annotated[str, Argument(metavar="lm|mlm|translate|classify|entities|chat|embed|answer")],
+    task: Annotated[str, Argument(metavar="lm|mlm|translate|classify|entities|chat|embed|answer|prefer")],
     file: arg.DataFile,
     *,
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the model.")] = None,
@@ -58,6 +58,8 @@ def train(
     batch_tokens: Annotated[int | None, Option(metavar="N", help="Tokens a step, over all processes.")] = None,
     micro_tokens: Annotated[int | None, Option(metavar="N", help="Tokens at once; fewer take less memory.")] = None,
     freeze: Annotated[int | None, Option(metavar="N", help="The lowest layers, to leave as they are.")] = None,
+    lora: Annotated[int | None, Option(metavar="RANK", help="Train a small adapter, and not the model.")] = None,
+    beta: Annotated[float | None, Option(metavar="B", help="For prefer. More stays nearer to --from.")] = None,
     learning_rate: Annotated[float | None, Option("--learning-rate", "--lr", metavar="R", help="At its peak.")] = None,
     weight_decay: Annotated[float | None, Option(metavar="D", help="More curbs learning by heart.")] = None,
     optimiser: Annotated[str | None, Option(metavar="muon|adamw", help="Fine-tuning takes adamw.")] = None,

@@ -37,43 +37,63 @@ def _from_lists(table: Table, lists: list[int], dataset: Dataset) -> list[Record
     table.account(dataset, {"turns": lists[0]}, [*lists, *systems])
 
     def record(row: Row) -> Record:
-        turns = [turn for one in _turns_in(row, lists) for turn in _turns(one, dataset)]
-        return _conversation([{"role": "system", "content": joined(table, row, systems)}, *turns], dataset)
+        turns = [turn for one in _turns_in(row, lists) for turn in as_turns(one, dataset)]
+        return conversation([{"role": "system", "content": joined(table, row, systems)}, *turns], dataset)
 
     return dataset.usable(((row.place, row) for row in table.rows), record)
 
 
 def _from_exchanges(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
-    """Beside the question and the answer, a row may hold an input, a system prompt, earlier turns and reasoning."""
     columns = choose_columns(table, "chat", wanted)
-    extras = inputs, systems, histories, reasonings = [
-        [column for column in table.named(names) if column not in columns.values()]
-        for names in (INPUTS, _SYSTEMS, ("history",), _REASONINGS)
-    ]
-    table.account(dataset, columns, [column for some in extras for column in some])
+    prompts = Prompts(table, columns, dataset)
+    reasonings = [column for column in table.named(_REASONINGS) if column not in columns.values()]
+    table.account(dataset, columns, [*prompts.extras, *reasonings])
 
     def record(answered: tuple[Row, str]) -> Record:
         row, answer = answered
-        if any(table.cell(row, one) and not isinstance(unpacked(row.values[one]), list) for one in histories):
-            raise Skip("a history that is not a list of turns")
-        if not (question := joined(table, row, [columns["source"], *inputs])):
-            raise Skip("no text")
-        turns = [
-            {"role": "system", "content": joined(table, row, systems)},
-            *(turn for one in _turns_in(row, histories) for turn in _turns(one, dataset)),
-            {"role": "user", "content": question},
-            {"role": "assistant", "content": answer, REASONING: joined(table, row, reasonings)},
-        ]
-        return _conversation(turns, dataset)
+        reply = {"role": "assistant", "content": answer, REASONING: joined(table, row, reasonings)}
+        return conversation([*prompts.turns(row), reply], dataset)
 
     return dataset.usable(answers(table, columns["target"]), record)
+
+
+class Prompts:
+    """Beside the question, a row may hold an input, a system prompt and earlier turns."""
+
+    def __init__(self, table: Table, columns: dict[str, int], dataset: Dataset, may_be_turns: bool = False) -> None:
+        """With `may_be_turns`, a question that is a list of turns is read as such."""
+        self._table, self._question, self._dataset, self._may_be_turns = table, columns["source"], dataset, may_be_turns
+        self._inputs, self._systems, self._histories = (
+            [column for column in table.named(names) if column not in columns.values()]
+            for names in (INPUTS, _SYSTEMS, ("history",))
+        )
+        self.extras = [*self._inputs, *self._systems, *self._histories]
+
+    def turns(self, row: Row) -> list[Turn]:
+        table, histories = self._table, self._histories
+        if any(table.cell(row, one) and not isinstance(unpacked(row.values[one]), list) for one in histories):
+            raise Skip("a history that is not a list of turns")
+        if not (question := joined(table, row, [self._question, *self._inputs])):
+            raise Skip("no text")
+        if not (self._may_be_turns and are_turns(asking := unpacked(row.values[self._question]))):
+            asking = [{"role": "user", "content": question}]
+        elif joined(table, row, self._inputs):
+            raise Skip("an input beside a list of turns")
+        earlier = (turn for one in (*_turns_in(row, histories), *asking) for turn in as_turns(one, self._dataset))
+        return [{"role": "system", "content": joined(table, row, self._systems)}, *earlier]
+
+
+def are_turns(value: Any) -> bool:
+    """Or else it is a text, if one that happens to be JSON."""
+    is_list = isinstance(value, list) and bool(value)
+    return is_list and all(isinstance(turn, dict) and turn.keys() & {"role", "from"} for turn in value)
 
 
 def _turns_in(row: Row, columns: list[int]) -> list[Any]:
     return [turn for column in columns if isinstance(turns := unpacked(row.values[column]), list) for turn in turns]
 
 
-def _turns(given: Any, dataset: Dataset) -> Iterator[Turn]:
+def as_turns(given: Any, dataset: Dataset) -> Iterator[Turn]:
     """Of {"role": ..., "content": ...}, {"from": ..., "value": ...}, {"human": ..., "assistant": ...} or a pair."""
     if isinstance(given, list | tuple) and len(given) == 2:
         given = {"user": given[0], "assistant": given[1]}
@@ -101,7 +121,7 @@ def _turns(given: Any, dataset: Dataset) -> Iterator[Turn]:
         yield {"role": role, "content": content} | ({REASONING: reasoning} if role == "assistant" else {})
 
 
-def _conversation(turns: list[Turn], dataset: Dataset) -> Record:
+def conversation(turns: list[Turn], dataset: Dataset) -> Record:
     if any(isinstance(value, list | dict) for turn in turns for value in turn.values()):
         raise Skip("a message that is not text")
     said = [{key: text for key, value in turn.items() if (text := _text(value))} for turn in turns]

@@ -7,13 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from glassformer.data import conversations, corpus, labels, pairs, questions, similar, spans, tagged
+from glassformer.data import conversations, corpus, labels, pairs, preferences, questions, similar, spans, tagged
 from glassformer.data.cells import MISSING, Row, as_cell
 from glassformer.data.columns import NoSuchColumn, choose_columns
 from glassformer.data.json_files import JSON_SUFFIXES, Item, is_json, json_items, json_table
 from glassformer.data.layout import Layout
 from glassformer.data.names import TURN_NAMES
-from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, ROLES, TASKS, Dataset, Record, Task
+from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, OPTIONAL_ROLES, ROLES, TASKS, Dataset, Record, Task
 from glassformer.data.spreadsheets import SPREADSHEETS
 from glassformer.data.table_files import as_table, ignore, read_content
 from glassformer.data.tables import Table
@@ -23,13 +23,14 @@ from glassformer.errors import GlassformerError, check_choice
 _LONGEST_JSON_LINE = 1 << 24
 _SAMPLE_ROWS = 1000
 _READERS = {"classify": labels.from_table, "translate": pairs.from_table, "chat": conversations.from_table}
+_READERS["prefer"] = preferences.from_table
 
 
 def read_dataset(task: Task, path: Path, layout: Layout, targets: Path | None = None) -> Dataset:
     """`targets` is the other half of a parallel text."""
     check_choice("The task", task, TASKS)
     layout.check(task)
-    if targets is not None and "target" not in ROLES[task]:
+    if targets is not None and ROLES[task] != ("source", "target"):
         raise GlassformerError(f"The task {task} has no targets. Leave out --target-file.")
     dataset = Dataset(path)
     with naming(path):
@@ -53,7 +54,8 @@ def read_alike(
 ) -> Dataset:
     """A file to score on. If it has the columns that `earlier`, the training file's facts, names, they are taken."""
     names = {role: column["name"] for role, column in earlier.get("columns", {}).items()}
-    if names.keys() >= set(ROLES[task]) and all(names.values()) and not layout.wanted and targets is None:
+    is_same_task = {*ROLES[task]} <= names.keys() <= {*ROLES[task], *OPTIONAL_ROLES.get(task, ())}
+    if is_same_task and all(names.values()) and not layout.wanted and targets is None:
         with suppress(NoSuchColumn):
             return read_dataset(task, path, replace(layout, **{f"{role}_column": names[role] for role in names}))
     return read_dataset(task, path, layout, targets)
@@ -65,6 +67,12 @@ def holds_conversations(path: Path) -> bool:
     with TextFile(path).open() as lines:
         first = [item for _, item in islice(json_items(lines, Dataset(path)), 1)]
     return any("text" not in item or not item.keys().isdisjoint(TURN_NAMES) for item in first)
+
+
+def holds_preferences(path: Path, layout: Layout) -> bool:
+    with suppress(GlassformerError):
+        return bool(read_dataset("prefer", path, layout).count)
+    return False
 
 
 def _read_records(task: Task, dataset: Dataset, layout: Layout, targets: Path | None) -> list[Record]:

@@ -24,6 +24,11 @@ _PAIRS = (
     "question+context question+passage 句子1+句子2 文本1+文本2 问题+文章"
 )
 PAIR_NAMES = [pair.split("+") for pair in _PAIRS.split()]
+# The better and the worse of two replies.
+PREFERENCE_NAMES = {
+    "target": ["chosen", "responsechosen", "preferred", "好回答", "更好的回答"],
+    "second": ["rejected", "responserejected", "差回答", "较差的回答"],
+}
 SECOND_NAMES = ("textb", "sentence2", "hypothesis")  # whatever the first is called
 SCORE_NAMES = ("score", "similarity", "分数", "相似度", "label", "labels", "标签")
 TOKEN_NAMES = ("tokens", "words", "token", "word", "char", "字", "词")
@@ -39,6 +44,7 @@ _OTHER_NAMES = (
 KNOWN_NAMES = frozenset(
     " ".join([_OTHER_NAMES, *TURN_NAMES, *(names for tiers in NAMES.values() for names in tiers)]).split()
     + [first for first, _ in PAIR_NAMES]
+    + PREFERENCE_NAMES["target"]
 )
 
 _BOOKKEEPING = re.compile(

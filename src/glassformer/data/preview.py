@@ -28,6 +28,7 @@ def show(example: dict[str, Any]) -> str:
             for key in (REASONING, "content")
             if key in turn
         ]
+        parts.append(("rejected", example.get("rejected", "")))
     else:
         found = ", ".join(f"{one['text']} ({one['label']})" for one in example["entities"])
         parts = [(name, str(example.get(name, ""))) for name in ("text", "second", "score", "answer")]
@@ -39,7 +40,8 @@ def show(example: dict[str, Any]) -> str:
 
 def _plain(record: Record) -> dict[str, Any]:
     if record.messages:
-        return {"messages": list(record.messages)}
+        rejected = {"rejected": record.rejected[-1]["content"]} if record.rejected else {}
+        return {"messages": list(record.messages), **rejected}
     if record.second:
         scored = {} if record.score is None else {"score": record.score}
         return {"text": record.text, "second": record.second, "answer": record.answer, "entities": [], **scored}

@@ -11,9 +11,10 @@ from typing import Any, Literal, TypeVar, get_args
 from glassformer.data.cells import MOST_COLUMNS
 from glassformer.text.chat_template import REASONING, Message
 
-Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat", "embed", "answer"]
+Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat", "embed", "answer", "prefer"]
 TASKS: tuple[Task, ...] = get_args(Task)
 CORPUS_TASKS = ("lm", "mlm")  # they read running text, which may not fit in memory
+CHAT_TASKS = ("chat", "prefer")
 LABEL_TASKS: tuple[Task, ...] = ("classify", "entities")
 
 # What each task takes from a table, in the order in which the columns are chosen.
@@ -26,6 +27,7 @@ ROLES: dict[Task, tuple[str, ...]] = {
     "entities": ("label", "text"),
     "embed": ("text", "second"),
     "answer": ("text", "second", "label"),  # a question, a passage and the answer
+    "prefer": ("source", "target", "second"),  # a prompt, the chosen reply and the rejected one
 }
 OPTIONAL_ROLES: dict[Task, tuple[str, ...]] = {"classify": ("second",), "embed": ("label",)}
 
@@ -55,11 +57,14 @@ class Record:
     second: str = ""  # of a pair of texts. Its spans are then the answer to a question
     references: tuple[str, ...] = ()  # every answer that counts as right
     score: float | None = None  # how alike the two texts are
+    rejected: tuple[Message, ...] = ()  # `messages` again, with a worse last reply
     place: str = field(default="", compare=False)  # in the file
 
     @property
     def characters(self) -> int:
-        said = sum(len(message["content"]) + len(message.get(REASONING, "")) for message in self.messages)
+        said = sum(
+            len(message["content"]) + len(message.get(REASONING, "")) for message in self.messages + self.rejected
+        )
         return said or len(self.text) + len(self.second) + len(self.answer)
 
 

@@ -113,7 +113,7 @@ class Runtime:
                 f"This network cannot be saved as a checkpoint, which holds only a Spec and its weights: "
                 f"{', '.join(found[:3])}{more}. Undo that, or keep model.network.state_dict() with torch.save."
             )
-        return replace(self.checkpoint, stored=as_arrays(self.lent.state_dict()))
+        return replace(self.checkpoint, stored=as_arrays(self.lent.state_dict()), adapter=None)
 
     def _network(self, dtype: torch.dtype, copy: bool = False) -> Transformer:
         from glassformer.checkpoints.networks import make_network

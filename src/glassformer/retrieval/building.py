@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from glassformer import atomic
 from glassformer.checkpoints.files import json_bytes
-from glassformer.checkpoints.hub import BUILTIN_FOLDER
+from glassformer.checkpoints.hub import lasting_name
 from glassformer.data.text_files import TextFile, accessing, read_text
 from glassformer.engines.interface import Floats
 from glassformer.errors import GlassformerError, log, once_each
@@ -134,11 +134,9 @@ class _Builder:
         if gone := sorted(self.earlier.keys() - set(paths)):
             log.warning("Files that are gone leave the index: %d, such as %s.", len(gone), gone[0])
         self.counts |= {"files": len(listed), "removed": len(gone)}
-        place, name = self.model.checkpoint.folder, self.model.name
-        is_local = Path(name).expanduser().is_dir() and place.parent != BUILTIN_FOLDER
         return {
             "format_version": index.FORMAT_VERSION,
-            "model": str(Path(name).expanduser().resolve()) if is_local else name,
+            "model": lasting_name(self.model.name),
             "fingerprint": index.fingerprint(self.model.checkpoint),
             "width": width,
             "documents": [asdict(one) for one in listed],

@@ -130,6 +130,15 @@ class ChatTemplate:
         return self._special.sub(lambda match: match[0][0] + TOKEN_BREAK + match[0][1:], content)
 
 
+def plain_template(end: str) -> str:
+    """It needs no special token but the one that ends a reply."""
+    return (
+        "{% for message in messages %}{{ message['role'] | capitalize + ':\\n' + message['content'] }}"
+        f"{{{{ ({end!r} if message['role'] == 'assistant' else '') + '\\n' }}}}{{% endfor %}}"
+        "{% if add_generation_prompt %}{{ 'Assistant:\\n' }}{% endif %}"
+    )
+
+
 def is_thinking(prompt: str, written: str = "") -> bool:
     """Whether a thought is open, which the prompt or the reply may have begun."""
     return (prompt.rstrip().endswith(THINK) or written.lstrip().startswith(THINK)) and END_THINK not in written

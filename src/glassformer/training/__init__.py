@@ -1,4 +1,4 @@
-"""Training and evaluation. One loop serves eight tasks.
+"""Training and evaluation. One loop serves nine tasks.
 
 run/            `train`, from the user's file to the finished folder: validation, saves and the report. Start here
 setup/          the model that a run begins with: a new one, or one made from a checkpoint

@@ -5,9 +5,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from glassformer.data.datasets import holds_conversations, read_alike
+from glassformer.data.datasets import holds_conversations, holds_preferences, read_alike
 from glassformer.data.layout import Layout
-from glassformer.data.records import LABEL_TASKS, TASKS, Task
+from glassformer.data.records import CHAT_TASKS, LABEL_TASKS, TASKS, Task
 from glassformer.data.table_output import check_output
 from glassformer.errors import GlassformerError, check_choice, check_count, check_names, log
 from glassformer.model import Model, load
@@ -15,6 +15,7 @@ from glassformer.tasks.inputs import describe, require_template
 from glassformer.training import analysis, label_numbers
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.objectives.classify import Classify
+from glassformer.training.objectives.prefer import Prefer
 from glassformer.training.options import File, as_path, check_task_options
 from glassformer.training.recipe import USUAL_LENGTH
 from glassformer.training.run.folder import RunFolder
@@ -31,6 +32,7 @@ def evaluate(
     thinking: bool | None = None,
     target_file: File | None = None,
     output: File | None = None,
+    reference: File | None = None,
     **layout: Any,
 ) -> dict[str, Any]:
     """`records`, `skipped` and `loss` and, by task, `bleu` and `chrf`, `accuracy`, `f1`, `spearman` or `recall`.
@@ -38,13 +40,19 @@ def evaluate(
     For labels and entities, also `classes` and `confusion`. The mistakes go to the table `output`, the surest first.
     The task follows from the model. `length` is the most tokens read at once. `each_line` and `thinking`, left out, are
     as the model was trained. The other options say how the file is laid out, as for `train`.
+    For preferences, `preferred` is measured from `reference`, which is the model that training began with if left out.
     """
     model, path = model if isinstance(model, Model) else load(model), Path(file).expanduser()
-    task = _task_for(model, path, task)
+    check_names(layout, [field.name for field in fields(Layout)])
+    settings = (metrics := RunFolder(model.checkpoint.folder).metrics()).get("settings", {})
+    may_prefer = task is None and (reference or settings.get("reference"))
+    task = _task_for(model, path, "prefer" if may_prefer and holds_preferences(path, Layout(**layout)) else task)
     if length is not None:
         check_count("length", length, least=4, most=model.plan.context)
     if beams is not None and task != "translate":
         raise GlassformerError(f"Only translate has beams, and this is {task}. Leave them out.")
+    if reference is not None and task != "prefer":
+        raise GlassformerError(f"Only prefer has a reference, and this is {task}. Leave it out.")
     check_task_options(task, each_line, thinking)
     if (mistakes := as_path(output)) is not None:
         if task not in (*LABEL_TASKS, "answer"):
@@ -52,15 +60,17 @@ def evaluate(
                 f"Only classify, entities and answer list their mistakes, and this is {task}. Leave out -o."
             )
         check_output(mistakes, path)
-    metrics = RunFolder(model.checkpoint.folder).metrics()
-    each_line = metrics.get("settings", {}).get("each_line", False) if each_line is None else each_line
-    check_names(layout, [field.name for field in fields(Layout)])
+    each_line = settings.get("each_line", False) if each_line is None else each_line
     dataset = read_alike(task, path, Layout(**layout), metrics.get("data", {}), as_path(target_file))
     log.info("%s", dataset.describe())
     checkpoint = model.checkpoint.with_thinking(thinking)
     objective = OBJECTIVES[task](
         checkpoint, length or min(OBJECTIVES[task].usual_length(checkpoint), USUAL_LENGTH), each_line
     )
+    if isinstance(objective, Prefer):
+        objective.beta = settings.get("beta") or objective.beta
+        trial = Prefer(checkpoint, objective.length)  # its notes do not count
+        objective.reference = trial.margins(_reference(model, reference, settings), dataset.records)
     if isinstance(objective, Classify):
         scores, verdicts = label_numbers.judge(
             objective, model, list(dataset.records), may_guess=not layout.get("label_map")
@@ -78,6 +88,17 @@ def evaluate(
     return {"task": task, "records": dataset.count, "skipped": dataset.skipped_count, **scores, **by_class}
 
 
+def _reference(model: Model, given: File | None, settings: dict[str, Any]) -> Model:
+    if not (name := given or settings.get("reference")):
+        raise GlassformerError("Preferences are measured from the model that training began with. Give --reference.")
+    reference = load(name, precision=model.precision, device=model.runtime.device)
+    if not given and reference.checkpoint.fingerprint != settings["reference_fingerprint"]:
+        raise GlassformerError(f"{name} has changed since training began with it. Name a model with --reference.")
+    if reference.plan.head.outputs != model.plan.head.outputs:
+        raise GlassformerError(f"{name} has other tokens than {model.name}. Name another model with --reference.")
+    return reference
+
+
 def _task_for(model: Model, path: Path, asked: Task | None) -> Task:
     plan = model.plan
     possible = [task for task, one in OBJECTIVES.items() if one.head == plan.head.kind and plan.kind in one.kinds]
@@ -91,6 +112,6 @@ def _task_for(model: Model, path: Path, asked: Task | None) -> Task:
     check_choice("The task", asked, TASKS)
     if asked not in possible and (asked, plan.kind) != ("embed", "encoder"):
         raise GlassformerError(f"This model is {describe(plan)}, so it cannot do {asked}. It can do {possible[0]}.")
-    if asked == "chat":
+    if asked in CHAT_TASKS:
         require_template(model.checkpoint)
     return asked

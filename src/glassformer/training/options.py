@@ -9,7 +9,7 @@ from typing import Any
 
 from glassformer.data.datasets import read_alike, read_dataset
 from glassformer.data.layout import Layout
-from glassformer.data.records import CORPUS_TASKS, Dataset, Task
+from glassformer.data.records import CHAT_TASKS, CORPUS_TASKS, Dataset, Task
 from glassformer.data.text_files import read_text
 from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive, log
 from glassformer.nn.kernels import ENGINES
@@ -18,6 +18,7 @@ File = str | os.PathLike[str]
 
 # These change how a run is carried out and not what it learns, so a resumed run may set them anew.
 _FREE_TO_CHANGE = ("resume", "overwrite", "engine", "device", "precision", "micro_tokens", "save_every", "progress")
+_MOST_RANK = 1024
 _FILES = ("valid", "target_file", "valid_target_file", "config")
 
 
@@ -43,6 +44,8 @@ class Options(Layout):
     length: int | None = None
     batch_tokens: int | None = None
     freeze: int | None = None
+    lora: int | None = None  # the rank
+    beta: float | None = None
     learning_rate: float | None = None
     weight_decay: float | None = None
     optimiser: str | None = None
@@ -65,6 +68,12 @@ class Options(Layout):
             check_number("weight_decay", self.weight_decay, least=0, most=10)
         if self.balance is not None:
             check_number("balance", self.balance, least=0, most=100)
+        if self.beta is not None:
+            check_positive("beta", self.beta)
+        if self.lora is not None:
+            check_count("lora", self.lora, most=_MOST_RANK)
+            if self.from_model is None or self.freeze is not None or self.optimiser == "muon":
+                raise GlassformerError("--lora needs --from, and goes with neither --freeze nor Muon.")
         counts = {"seed": 0, "length": 4, "batch_tokens": 1, "micro_tokens": 1, "save_every": 1}
         for name, least in counts.items():
             if getattr(self, name) is not None:
@@ -139,7 +148,9 @@ def check_duration(minutes: float | None, steps: int | None, epochs: float | Non
 
 def check_task_options(task: Task, each_line: bool | None, thinking: bool | None) -> None:
     check_choice("thinking", thinking, (True, False, None))
-    if thinking is not None and task != "chat":
-        raise GlassformerError(f"--thinking and --no-thinking are for chat, and this is {task}. Leave them out.")
+    if thinking is not None and task not in CHAT_TASKS:
+        raise GlassformerError(
+            f"--thinking and --no-thinking are for chat and prefer, and this is {task}. Leave them out."
+        )
     if each_line and task not in CORPUS_TASKS:
         raise GlassformerError(f"--each-line is for lm and mlm; {task} always reads record by record. Leave it out.")

@@ -10,6 +10,7 @@ from glassformer.training.options import Options
 
 MINUTES_FROM_SCRATCH, MINUTES_FINE_TUNING = 5, 25  # where the user sets no limit
 FREEZING_TASKS = (*LABEL_TASKS, "embed", "answer")
+USUAL_BETA = 0.1
 USUAL_LENGTH = 1024  # the most tokens that a checkpoint reads at once, unless the user says otherwise
 
 # A run against the clock ends early after so many passes: more would only learn the data by heart.
@@ -45,9 +46,16 @@ class Recipe:
     dropout: float
     label_smoothing: float
     balance: float = 0.0  # how hard the experts' load is evened out; 1 is usual
+    lora: int = 0  # the rank, or 0 where the weights themselves learn
 
     checks: int  # validations
     valid_characters: int  # the most that one reads
+
+    # For prefer.
+    beta: float = 0.0  # the greater, the nearer the model stays to its reference
+    reference: str = ""
+    reference_fingerprint: str = ""
+    train_tokens: int = 0  # the most to take the reference's margins of, or 0 for all
 
     def most_steps(self, steps_per_epoch: int) -> int | None:
         return self.steps or (max(math.ceil(self.epochs * steps_per_epoch), self.least_steps) if self.epochs else None)
@@ -89,7 +97,9 @@ class Budget:
         """With no time for one pass, more texts teach more than more layers do."""
         if self.options.freeze is not None:
             return self.options.freeze
-        may_freeze = self.fine_tuning and self.task in FREEZING_TASKS and len(plan.stacks) == 1
+        may_freeze = (
+            self.fine_tuning and not self.options.lora and self.task in FREEZING_TASKS and len(plan.stacks) == 1
+        )
         share = 2 if self.task == "classify" else 4  # the others lean on the lower layers, which know the words
         return plan.layers // share if may_freeze and self._tokens_in_time(plan, 0) < self.data_tokens else 0
 
@@ -103,7 +113,8 @@ class Budget:
     def _tokens_in_time(self, plan: Plan, frozen_layers: int) -> float:
         if self.seconds is None:
             return math.inf
-        operations_a_weight = 2 + 4 * (1 - frozen_layers / plan.layers)  # forwards, and backwards
+        backwards = 2 if self.options.lora else 4  # a frozen weight needs no gradient
+        operations_a_weight = 2 + backwards * (1 - frozen_layers / plan.layers)
         efficiency = 0.8 * plan.width / (plan.width + 384)  # a narrow model spends its time between matmuls
         return self.seconds * self.operations_a_second * efficiency / (operations_a_weight * _weights_a_token(plan))
 
@@ -127,7 +138,10 @@ def write_recipe(
         rate = min(1.25e-3 * weight_size, 1e-3)
         # A small model has little to forget and much to learn, so its rate nears that of training from scratch.
         rate = min(rate * max(_LARGE_MODEL / plan.parameters, 1) ** 0.7, 5e-3) * (20 if optimiser == "muon" else 1)
-        if budget.task in ("classify", "embed"):
+        if options.lora:  # thin factors take longer steps than a whole matrix does
+            rate = min(rate * 10 * math.sqrt(16 / options.lora), 1e-2)
+        rate /= 10 if budget.task == "prefer" else 1  # it soon drives down both replies
+        if budget.task in ("classify", "embed", "prefer"):
             rate *= math.sqrt(min(batch_tokens / budget.tokens_a_text / _LABELS_FOR_FULL_RATE, 1))
         elif budget.task == "entities" and budget.frozen_layers(plan):  # fewer layers have all the learning to do
             rate *= 2
@@ -157,6 +171,9 @@ def write_recipe(
         label_smoothing=label_smoothing,
         # A trained router has its reasons, and narrow data rightly uses some experts more than others.
         balance=float(bool(plan.mixtures) and not fine_tuning) if options.balance is None else options.balance,
+        lora=options.lora or 0,
+        beta=(options.beta or USUAL_BETA) if budget.task == "prefer" else 0.0,
+        train_tokens=int(1.5 * tokens) if budget.task == "prefer" and not options.epochs else 0,
         checks=checks,
         # Reading costs a third of learning, so all checks together add about a tenth to the time.
         valid_characters=int(max(0.3 * tokens / checks, 2e4) * characters_a_token),

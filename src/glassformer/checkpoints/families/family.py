@@ -62,6 +62,16 @@ class Family:
     # Adjusts an architecture's ties to the config.
     ties: Callable[[Config, Names], Names] = lambda config, ties: ties if config["tie_word_embeddings"] else {}
 
+    @property
+    def top_level(self) -> set[str]:
+        """What the names of its tensors begin with."""
+        head_names = [name for head in self.architectures.values() for name in head.names.values()]
+        return {name.partition(".")[0] for name in (self.prefix, *head_names)}
+
+    def standard(self, name: str) -> str:
+        """With the prefix, which a model without a head is saved without."""
+        return name if name.partition(".")[0] in self.top_level else self.prefix + name
+
 
 HEADLESS = Architecture(lambda config: {"head": "none"})
 SPAN = Architecture(lambda config: {"head": "span", "head_bias": True}, {"head.output": "qa_outputs"})

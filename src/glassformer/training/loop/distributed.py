@@ -48,7 +48,8 @@ class World:
         return sums.tolist()
 
     def share_gradients(self, module: nn.Module) -> nn.Module:
-        return module if self.size == 1 else nn.parallel.DistributedDataParallel(module)
+        """All begin with the same weights. Sending them round would copy those that are only mapped."""
+        return module if self.size == 1 else nn.parallel.DistributedDataParallel(module, init_sync=False)
 
     def holding_gradients(self, shared: Any, more_to_come: bool) -> AbstractContextManager[object]:
         return shared.no_sync() if self.size > 1 and more_to_come else nullcontext()

@@ -17,7 +17,7 @@ class Noise:
     def __init__(self, share: float, seed: int, device: torch.device) -> None:
         kept = np.random.default_rng(seed).random(_NOISE_PERIOD) >= share
         self._table = torch.from_numpy(kept / np.float32(max(1 - share, 1e-6))).to(device, torch.float32)
-        self._places = self._strides = torch.zeros(0, dtype=torch.int64)
+        self.places = self._strides = torch.zeros(0, dtype=torch.int64)
 
     @staticmethod
     def keys(rows: int, seed: int, step: int) -> np.ndarray:
@@ -25,12 +25,12 @@ class Noise:
 
     def begin(self, keys: np.ndarray) -> None:
         """Call before each forward pass, with its rows' keys [B, 2]."""
-        self._places, self._strides = torch.from_numpy(keys).to(self._table.device).unbind(1)
+        self.places, self._strides = torch.from_numpy(keys).to(self._table.device).unbind(1)
 
     def drop(self, x: Tensor) -> Tensor:
         """[B, T, W] -> [B, T, W]"""
         size = x[0].numel()
         if len(self._table) < _NOISE_PERIOD + size:
             self._table = self._table[:_NOISE_PERIOD].repeat(2 + size // _NOISE_PERIOD)
-        self._places = (self._places + self._strides) % _NOISE_PERIOD
-        return x * self._table.unfold(0, size, 1).index_select(0, self._places).view(x.shape)
+        self.places = (self.places + self._strides) % _NOISE_PERIOD
+        return x * self._table.unfold(0, size, 1).index_select(0, self.places).view(x.shape)

@@ -26,7 +26,8 @@ class Example:
     answers: Numbers  # [T], with NO_ANSWER where nothing is asked; [1] for a sentence label; [2] for a span
     source: Numbers | None = None  # what an encoder-decoder's encoder reads, or the first of two texts to compare
     segments: Numbers | None = None  # [T], of a pair
-    score: float | None = None  # how alike the two texts to compare are
+    score: float | None = None  # how alike the two texts to compare are, or the reference's margin between two replies
+    rejected: "Example | None" = None  # the same prompt with a worse reply
 
     @classmethod
     def of_next_tokens(cls, ids: Numbers) -> "Example":
@@ -34,11 +35,12 @@ class Example:
 
     @property
     def lengths(self) -> tuple[int, int]:
-        return len(self.ids), 0 if self.source is None else len(self.source)
+        other = self.rejected.ids if self.rejected else self.source
+        return len(self.ids), 0 if other is None else len(other)
 
     @property
     def asked(self) -> int:
-        return int(np.count_nonzero(self.answers != NO_ANSWER))
+        return 1 if self.rejected else int(np.count_nonzero(self.answers != NO_ANSWER))
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Batch:
     answers: Tensor  # [N]
     segments: Tensor | None = None  # [B, T]
     scores: Tensor | None = None  # [B]
+    rejected: "Batch | None" = None
 
     @classmethod
     def of(cls, examples: Sequence[Example], device: torch.device) -> "Batch":
@@ -66,6 +69,7 @@ class Batch:
         asked = np.flatnonzero(answers != NO_ANSWER)
         segments = [one.segments for one in examples if one.segments is not None]
         scores = [one.score for one in examples if one.score is not None]
+        rejected = [one.rejected for one in examples if one.rejected]
         return cls(
             ids=torch.from_numpy(ids).to(device),
             real=tensor(real),
@@ -75,6 +79,7 @@ class Batch:
             answers=torch.from_numpy(answers[asked]).to(device),
             segments=tensor(_pad(segments, 0)[0] if segments else None),
             scores=tensor(np.array(scores) if scores else None),
+            rejected=cls.of(rejected, device) if rejected else None,
         )
 
     def without_padding(self, tap: str, values: Tensor) -> Tensor:

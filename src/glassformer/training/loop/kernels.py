@@ -11,6 +11,7 @@ from glassformer import fused
 from glassformer.nn.attention import attend_unwatched
 from glassformer.nn.kernels import Kernels
 from glassformer.nn.layers import linear, rms_norm
+from glassformer.nn.lora import lora_linear
 from glassformer.nn.positions import rotate
 
 _LOGITS_AT_ONCE = 1 << 18  # they stay in the cache
@@ -23,15 +24,19 @@ def cpu_kernels(dtype: torch.dtype, head_weight: Tensor | None) -> Kernels:
     waves = cache(_waves)
     kernels: dict[Any, Any] = {rms_norm: RMSNormalise.apply}
     kernels[rotate] = lambda x, angles: Rotate.apply(x, *waves(angles, x.shape[1]))
+    kernels[linear], kernels[lora_linear] = partial(_linear, dtype, head_weight), partial(FrozenLinear.apply, dtype)
     if dtype == torch.bfloat16:
-        kernels[linear] = partial(_bf16_linear, head_weight)
         kernels[attend_unwatched] = _bf16_attend
     return kernels
 
 
-def _bf16_linear(head_weight: Tensor | None, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Takes off what all logits share, which softmax ignores. GPT-2's lie near -100, where bf16 counts in halves."""
-    return Bf16Linear.apply(x, weight - weight.detach().mean(dim=0) if weight is head_weight else weight, bias)
+def _linear(dtype: torch.dtype, head_weight: Tensor | None, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if dtype == torch.bfloat16 and weight is head_weight:
+        # Take off what all logits share, which softmax ignores. GPT-2's lie near -100, where bf16 counts in halves.
+        weight = weight - weight.detach().mean(dim=0)
+    if not weight.requires_grad and (bias is None or not bias.requires_grad):
+        return FrozenLinear.apply(dtype, x, weight, bias, None, None)
+    return Bf16Linear.apply(x, weight, bias) if dtype == torch.bfloat16 else fused.linear(x, weight, bias)
 
 
 def _bf16_attend(q: Tensor, k: Tensor, v: Tensor, scale: float, bias: Tensor | None) -> Tensor:
@@ -89,16 +94,42 @@ class Bf16Linear(torch.autograd.Function):
         return _shaped_like(gradient, rows @ weight), rows.T @ x, of_bias
 
 
-def _usual_rows(x: Tensor) -> Tensor:
-    """[..., W] -> [rows, W] in bf16, with a few rows of zeros below.
+class FrozenLinear(torch.autograd.Function):
+    """x W + x A B in `dtype`, where only the factors learn, if there are any. No widened copy of W is kept."""
+
+    @staticmethod
+    def forward(context: Any, dtype: torch.dtype, x: Tensor, weight: Tensor, bias: Any, a: Any, b: Any) -> Tensor:
+        rows, context.dtype = _usual_rows(x, dtype), dtype
+        y = F.linear(rows, weight.to(dtype), None if bias is None else bias.to(dtype))
+        if a is None:
+            context.save_for_backward(weight)
+        else:
+            a, b = a.to(dtype), b.to(dtype)
+            y.addmm_(thin := rows @ a.T, b.T)  # thin is [rows, R]
+            context.save_for_backward(weight, rows, thin, a, b)
+        return _shaped_like(x, y)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (weight, *factors), rows = context.saved_tensors, _usual_rows(gradient, context.dtype)
+        of_x, of_a, of_b = rows @ weight.to(context.dtype), None, None
+        if factors:
+            x, thin, a, b = factors
+            of_x.addmm_(of_thin := rows @ b, a)
+            of_a, of_b = of_thin.T @ x, rows.T @ thin
+        return None, _shaped_like(gradient, of_x), None, None, of_a, of_b
+
+
+def _usual_rows(x: Tensor, dtype: torch.dtype = torch.bfloat16) -> Tensor:
+    """[..., W] -> [rows, W], in bf16 with a few rows of zeros below.
 
     PyTorch compiles a bf16 matmul for each new shape and remembers only so many. Were every batch's number of rows
     its own, that would take a third of a small model's time.
     """
     count = x.shape[:-1].numel()
     rows = count + -count % max(1 << count.bit_length() >> 6, 16)
-    if rows == count:
-        return x.bfloat16().reshape(count, x.shape[-1])
+    if rows == count or dtype != torch.bfloat16:
+        return x.to(dtype).reshape(count, x.shape[-1])
     padded = x.new_empty((rows, x.shape[-1]), dtype=torch.bfloat16)
     padded[:count].view(x.shape).copy_(x)
     padded[count:].zero_()

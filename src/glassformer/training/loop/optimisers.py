@@ -81,7 +81,7 @@ def _adam_rate(network: Transformer, recipe: Recipe, name: str, tensor: Tensor) 
     plan = network.plan
     if recipe.fine_tuning:
         rate = recipe.learning_rate / (20 if recipe.optimiser == "muon" else 1)
-        return rate * (10 if plan.head.labels and name.startswith("head.output") else 1)
+        return rate * (10 if plan.head.labels and name.startswith("head.output") and not recipe.lora else 1)
     rate = recipe.learning_rate * (1 / 3 if recipe.optimiser == "muon" else 1)
     if ".router." in name:  # at Muon's pace, the balancing could not keep up with it
         return rate * 0.3

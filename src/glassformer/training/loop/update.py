@@ -1,8 +1,8 @@
 """One update of the weights."""
 
 import math
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -19,6 +19,7 @@ from glassformer.training.loop.dropout import Noise
 from glassformer.training.loop.examples import Batch, Example, Loss, padded_tokens
 from glassformer.training.loop.kernels import CrossEntropy, cpu_kernels
 from glassformer.training.loop.optimisers import make_optimisers
+from glassformer.training.loop.recomputing import recomputing
 from glassformer.training.recipe import Recipe
 
 
@@ -60,10 +61,11 @@ class Stepper:
     ) -> None:
         self.network, self.world = network.train(), world
         for tensor in network.parameters():  # they may be views of a mapped file
-            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+            if tensor.requires_grad:
+                tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
         if recipe.frozen_layers:
             _freeze(network.last_stack, recipe.frozen_layers)
-        self._recipe, self._dtype, self._micro_tokens, self.readable = recipe, dtype, micro_tokens, readable
+        self._recipe, self._dtype, self.micro_tokens, self.readable = recipe, dtype, micro_tokens, readable
         self._noise = Noise(recipe.dropout, recipe.seed, world.device)
         self._autocast = dtype == torch.bfloat16 and (readable or world.device.type != "cpu")
         self._loss = world.share_gradients(SummedLoss(network, recipe.label_smoothing, readable, loss))
@@ -76,7 +78,7 @@ class Stepper:
         weight = world.size / (usual_answers or answers)  # processes' gradients are averaged
         keys = Noise.keys(len(examples), self._recipe.seed, step)
         padded = padded_tokens(examples)
-        count = world.size * math.ceil(padded / world.size / self._micro_tokens)
+        count = world.size * math.ceil(padded / world.size / self.micro_tokens)
         parts = [slice(first, None, count) for first in range(world.rank, min(count, len(examples)), world.size)]
         if not parts:  # fewer examples than processes, but each must take part in the averaging
             parts, weight = [slice(0, 1)], 0.0
@@ -86,8 +88,7 @@ class Stepper:
             self._noise.begin(keys[part])
             batch, taps = Batch.of(examples[part], world.device), self.balancer.taps()
             with world.holding_gradients(self._loss, part != parts[-1]):
-                autocast = torch.autocast(world.device.type, torch.bfloat16) if self._autocast else nullcontext()
-                with autocast, using(self.readable, self._kernels()):
+                with self._forward_pass(max(sum(one.lengths) for one in examples[part])):
                     loss = self._loss(batch, taps)
                 penalty = self.balancer.watch(batch, taps, is_spare=weight == 0)
                 ((loss + penalty) * weight).backward()
@@ -102,6 +103,24 @@ class Stepper:
             optimiser.zero_grad()
         self.balancer.finish_step(rate_share)
         return Outcome(total.item() / answers, is_finite, padded)
+
+    @contextmanager
+    def _forward_pass(self, longest: int) -> Iterator[None]:
+        """A text that is longer than a pass may be cannot be cut up, so its blocks are run twice instead."""
+        kernels, is_too_long = self._kernels(), longest > self.micro_tokens
+
+        @contextmanager
+        def as_before(places: Tensor) -> Iterator[None]:
+            self._noise.places = places
+            with using(self.readable, kernels):
+                yield
+
+        with (
+            torch.autocast(self.world.device.type, torch.bfloat16) if self._autocast else nullcontext(),
+            using(self.readable, kernels),
+            recomputing(self.network, lambda: as_before(self._noise.places)) if is_too_long else nullcontext(),
+        ):
+            yield
 
     def _kernels(self) -> Kernels:
         """Dropout takes its masks from the noise under either engine, so that both learn the same."""

@@ -7,6 +7,7 @@ from glassformer.training.objectives.classify import Classify
 from glassformer.training.objectives.embed import Embed
 from glassformer.training.objectives.entities import Entities
 from glassformer.training.objectives.objective import Objective
+from glassformer.training.objectives.prefer import Prefer
 from glassformer.training.objectives.text import MaskedTokens, NextToken
 from glassformer.training.objectives.translate import Translate
 
@@ -19,4 +20,5 @@ OBJECTIVES: dict[Task, type[Objective]] = {
     "chat": Chat,
     "embed": Embed,
     "answer": Answer,
+    "prefer": Prefer,
 }

@@ -23,7 +23,7 @@ class Chat(Objective):
                 self.notes["conversations left out, for the chat template refuses their roles or order"] += 1
                 continue
             whole = list(self._joined(exchanges))
-            cut = [Example(one.ids[: self.length], one.answers[: self.length]) for one in whole]
+            cut = map(self._cut, whole)
             if not (kept := [one for one in cut if one.asked]):
                 self.notes[f"conversations left out, with no reply within {self.length} tokens"] += 1
             elif any(len(one.ids) > self.length for one in whole):
@@ -34,28 +34,33 @@ class Chat(Objective):
         question = self.opening(record.text, min(SAMPLE_TOKENS, self.length // 4))
         return f"{question} ▸ {model.chat(question, max_tokens=min(SAMPLE_TOKENS, self.length // 4))}"
 
+    def exchange(self, earlier: Sequence[Message], message: Message) -> tuple[list[int], list[int]]:
+        """For a reply, the very tokens that `chat` would read before it, and those that it should write."""
+        prompt, reply, keeps_reasoning = require_template(self.checkpoint).exchange(earlier, message)
+        if not keeps_reasoning:
+            self.notes["replies whose reasoning is left out, for the chat template has no place for it"] += 1
+        asked, written = self._ids(prompt), following(self._ids, prompt, reply.rstrip())
+        # What ends the turn is learned. A line break after it is the template's business.
+        if (closing := self.checkpoint.tokenizers.turn_end) in written:
+            written = written[: len(written) - written[::-1].index(closing)]
+        elif self.tokenizer.end_id is not None:
+            written.append(self.tokenizer.end_id)
+        self.check_known(max(asked + written))
+        return asked, written
+
     def _exchanges(self, messages: Sequence[Message]) -> Iterator[tuple[list[int], list[int]]]:
-        """For each reply, the very tokens that `chat` would read before it, and those that it should write."""
-        template = require_template(self.checkpoint)
         for turn, message in enumerate(messages):
             if message["role"] != "assistant":
                 continue
-            if turn == 0 and not template.can_speak_first:
+            if turn == 0 and not require_template(self.checkpoint).can_speak_first:
                 self.notes["opening turns of the assistant's, for which the chat template has no prompt"] += 1
                 continue
-            prompt, reply, keeps_reasoning = template.exchange(messages[:turn], message)
-            if not keeps_reasoning:
-                self.notes["replies whose reasoning is left out, for the chat template has no place for it"] += 1
-            asked, written = self._ids(prompt), following(self._ids, prompt, reply.rstrip())
-            # What ends the turn is learned. A line break after it is the template's business.
-            if (closing := self.checkpoint.tokenizers.turn_end) in written:
-                written = written[: len(written) - written[::-1].index(closing)]
-            elif self.tokenizer.end_id is not None:
-                written.append(self.tokenizer.end_id)
-            self.check_known(max(asked + written))
-            yield asked, written
-            if len(asked) > self.length:
+            yield (exchange := self.exchange(messages[:turn], message))
+            if len(exchange[0]) > self.length:
                 return
+
+    def _cut(self, example: Example) -> Example:
+        return Example(example.ids[: self.length], example.answers[: self.length])
 
     def _joined(self, exchanges: list[tuple[list[int], list[int]]]) -> Iterator[Example]:
         """One example serves all turns, unless the template rewrites earlier ones as the talk goes on."""

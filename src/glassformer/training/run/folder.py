@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 
 from glassformer.atomic import STAGING, staged
 from glassformer.checkpoints import files
+from glassformer.checkpoints.arrays import as_arrays, as_tensors
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.families import with_model_type
+from glassformer.checkpoints.peft_layout import Stored, as_stored, on_base
 from glassformer.errors import GlassformerError
 from glassformer.training.loop.steps import Tally
 from glassformer.training.recipe import Recipe
@@ -38,9 +40,11 @@ class State:
     checkpoint: Checkpoint
     tally: Tally = field(default_factory=Tally)
     optimisers: list[dict[str, Any]] = field(default_factory=list)
+    reference: dict[str, float] = field(default_factory=dict)  # for prefer: the first model's margins
 
     def plain(self) -> dict[str, Any]:
-        """Only what torch.load takes without running code."""
+        """Only what torch.load takes without running code. Under LoRA, the frozen weights are left where they are."""
+        adapter = as_stored(self.checkpoint) if self.checkpoint.adapter else None
         return {
             "format_version": STATE_FORMAT,
             "identity": self.identity,
@@ -48,17 +52,23 @@ class State:
             "recipe": asdict(self.recipe),
             "config": files.json_bytes(self.checkpoint.config),
             "companions": {path.as_posix(): content for path, content in self.checkpoint.companions.items()},
-            "weights": dict(self.checkpoint.weights),
+            "weights": as_tensors(adapter.tensors) if adapter else dict(self.checkpoint.weights),
+            "adapter": adapter and files.json_bytes([adapter.settings, adapter.own]),
+            "reference": self.reference,
             "tally": asdict(self.tally),
             "optimisers": self.optimisers,
         }
 
     @classmethod
-    def of(cls, plain: dict[str, Any]) -> "State":
+    def of(cls, plain: dict[str, Any], folder: Path) -> "State":
         companions = {Path(name): content for name, content in plain["companions"].items()}
-        checkpoint = Checkpoint.assemble(json.loads(plain["config"]), companions, plain["weights"])
-        recipe, tally = Recipe(**plain["recipe"]), Tally(**plain["tally"])
-        return cls(plain["identity"], plain["layout"], recipe, checkpoint, tally, plain["optimisers"])
+        if adapter := plain.get("adapter"):
+            settings, own = json.loads(adapter)
+            checkpoint = on_base(Stored(settings, own, as_arrays(plain["weights"])), companions, folder)
+        else:
+            checkpoint = Checkpoint.assemble(json.loads(plain["config"]), companions, plain["weights"])
+        recipe, tally, reference = Recipe(**plain["recipe"]), Tally(**plain["tally"]), plain.get("reference", {})
+        return cls(plain["identity"], plain["layout"], recipe, checkpoint, tally, plain["optimisers"], reference)
 
 
 def fingerprint(facts: object) -> str:
@@ -103,11 +113,13 @@ class RunFolder:
     def check_free(self, overwrite: bool) -> None:
         with self._blaming():
             found = files.matching(
-                self.path, (STATE, files.CONFIG, *files.WEIGHTS, *files.COMPANIONS, METRICS, CURVE, CARD)
+                self.path,
+                (STATE, files.CONFIG, *files.WEIGHTS, *files.ADAPTER_FILES, *files.COMPANIONS, METRICS, CURVE, CARD),
             )
         if not found:
             return
-        if not self.has(STATE) and "model_type" not in with_model_type(files.read_json(self.path / files.CONFIG)):
+        is_ours = self.has(STATE) or self.has(files.ADAPTER_CONFIG)
+        if not is_ours and "model_type" not in with_model_type(files.read_json(self.path / files.CONFIG)):
             raise GlassformerError(f"{found[0]} is not part of a model, and would be replaced. Choose a new folder.")
         if overwrite:
             return

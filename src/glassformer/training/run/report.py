@@ -20,6 +20,7 @@ _USES = {
     "classify": 'classify "TEXT"',
     "entities": 'entities "TEXT"',
     "chat": "chat",
+    "prefer": "chat",
     "embed": 'search "QUERY" --file F',
     "answer": 'answer "QUESTION" --file F',
 }
@@ -85,6 +86,7 @@ def _draw_curve(metrics: dict[str, Any], path: Path) -> None:
 def _card(metrics: dict[str, Any], family: str, kind: str) -> str:
     data = metrics["data"]
     origin = f"fine-tuned from {_code(metrics['from'])}" if metrics["from"] else "trained from scratch"
+    origin += f" with LoRA of rank {metrics['settings']['lora']}" * bool(metrics["settings"]["lora"])
     scored_on = (
         "data that it was not trained on. That data also chose the best step, so use a test file for a final figure"
         if data["validation"]["unseen"]

@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from time import monotonic
 
 from glassformer.checkpoints import files
-from glassformer.checkpoints.saving import save
+from glassformer.checkpoints.saving import save, save_adapter
 from glassformer.data.records import Record
-from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, log
 from glassformer.model import Model
 from glassformer.training.loop.distributed import World
@@ -20,6 +19,7 @@ from glassformer.training.loop.samplers import Sampler
 from glassformer.training.loop.steps import Diverged, take_steps
 from glassformer.training.loop.update import Stepper
 from glassformer.training.objectives.objective import Objective, Scores
+from glassformer.training.run.current import following, model_now
 from glassformer.training.run.display import Display
 from glassformer.training.run.folder import RunFolder, State
 
@@ -40,7 +40,7 @@ class Supervisor:
 
     def __post_init__(self) -> None:
         self.tally, self.recipe = self.state.tally, self.state.recipe
-        self.state.checkpoint = replace(self.state.checkpoint, stored=self.stepper.network.state_dict())
+        self.state.checkpoint = following(self.state.checkpoint, self.stepper.network)
         for optimiser, saved in zip(self.stepper.optimisers, self.state.optimisers, strict=False):
             optimiser.load_state_dict(saved)
         self.state.optimisers = []
@@ -73,8 +73,7 @@ class Supervisor:
             before = tally.progress
 
     def _check(self) -> None:
-        runtime = Runtime(self.state.checkpoint, str(self.world.device), readable=self.stepper.readable)
-        tally, model = self.tally, Model(str(self.folder.path), runtime)
+        tally, model = self.tally, model_now(str(self.folder.path), self.state.checkpoint, self.stepper)
         scores = self.objective.scores(model, self.valid)
         if not math.isfinite(scores["loss"]):
             raise Diverged(scores["loss"])
@@ -106,7 +105,7 @@ class Supervisor:
         self._saved_at = monotonic()
 
     def _save_model(self) -> None:
-        save(self.state.checkpoint, self.folder.path)
+        (save_adapter if self.recipe.lora else save)(self.state.checkpoint, self.folder.path)
         self.folder.forget_report()
 
     def _stop(self) -> None:
@@ -122,7 +121,7 @@ class Supervisor:
         else:
             kept = (
                 f"{self.folder.path} keeps the model it had."
-                if self.folder.has(files.CONFIG)
+                if files.holds_model(self.folder.path)
                 else "No model was saved."
             )
         return GlassformerError(

@@ -1,6 +1,7 @@
 """`train`: from the user's file to a folder with a model in it."""
 
 import hashlib
+import math
 from contextlib import nullcontext
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -10,14 +11,16 @@ import numpy as np
 import torch
 
 from glassformer.checkpoints import files
-from glassformer.checkpoints.networks import make_network
+from glassformer.checkpoints.networks import make_lora_network, make_network
+from glassformer.checkpoints.saving import check_spares_base
 from glassformer.data.layout import Layout
-from glassformer.data.records import TASKS, Task
+from glassformer.data.records import TASKS, Record, Task
 from glassformer.data.splitting import Split, evenly, for_validation, split_off
 from glassformer.data.text_files import accessing
 from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, check_names, log
 from glassformer.model import Model, load
+from glassformer.nn.transformer import Transformer
 from glassformer.training.analysis import warn_if_no_better
 from glassformer.training.loop.distributed import World, join_world
 from glassformer.training.loop.hardware import matmul_type
@@ -25,8 +28,10 @@ from glassformer.training.loop.samplers import LineSampler, Sampler, SortedSampl
 from glassformer.training.loop.update import Stepper
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.objectives.objective import Objective
+from glassformer.training.objectives.prefer import Prefer
 from glassformer.training.objectives.text import TextObjective
 from glassformer.training.options import File, Options, as_path, check_task_options
+from glassformer.training.run.current import model_now
 from glassformer.training.run.display import Display, format_scores
 from glassformer.training.run.folder import STATE, RunFolder, State, fingerprint
 from glassformer.training.run.report import write_report
@@ -39,8 +44,8 @@ _SLOWLY_SCORED_CHARACTERS = 20_000
 def train(task: Task, file: File, out: File, **options: Any) -> Model:
     """Train a model on `file`, and keep the best in the folder `out`. Returns that model.
 
-    `task` is "lm", "mlm", "translate", "classify", "entities", "chat", "embed" or "answer". The usual options are
-    `from_model`, `valid`, one of `minutes`, `steps` and `epochs`, `seed`, `resume` and `overwrite`.
+    `task` is "lm", "mlm", "translate", "classify", "entities", "chat", "embed", "answer" or "prefer". The usual options
+    are `from_model`, `lora`, `valid`, one of `minutes`, `steps` and `epochs`, `seed`, `resume` and `overwrite`.
     docs/training.md has all.
     """
     check_choice("The task", task, TASKS)
@@ -82,24 +87,26 @@ class _Run:
 
         def begin() -> dict[str, Any]:
             checkpoint, recipe = plan_run(self.task, self.options, dataset, split, world, self.dtype)
-            if self.folder.has(files.CONFIG):  # its weights may be the mapped ones, which Windows would not delete
+            check_spares_base(checkpoint, self.folder.path)
+            # The folder's weights may be the mapped ones, which Windows would not delete.
+            if files.holds_model(self.folder.path) and not checkpoint.adapter:
                 checkpoint = replace(checkpoint, stored={name: x.clone() for name, x in checkpoint.weights.items()})
             self.folder.prepare()
             return State(self.identity, asdict(layout), recipe, checkpoint).plain()
 
-        state = State.of(saved or world.decide(begin))
+        state = State.of(saved or world.decide(begin), self.folder.path)
         del saved  # its weights are about to be copied
         objective = OBJECTIVES[self.task](state.checkpoint, state.recipe.length, state.recipe.each_line)
-        sampler, notes = self._sampler(objective, split, state), dict(objective.notes)
         valid = evenly(split.valid, state.recipe.valid_characters)
+        stepper = self._stepper(state, objective)
+        if isinstance(objective, Prefer):
+            split = replace(split, train=self._take_reference(state, objective, stepper, [*split.train], valid))
+        sampler, notes = self._sampler(objective, split, state), dict(objective.notes)
         if not any(example.asked for example in objective.examples(valid)):
             raise GlassformerError(
                 "The validation data leaves no token to predict. Give a greater --length, or more data."
             )
-        micro_tokens = self.options.micro_tokens or _micro_tokens(state, world.device)
-        network = make_network(state.checkpoint, world.device)
-        stepper = Stepper(network, state.recipe, world, self.dtype, micro_tokens, self.readable, objective.own_loss())
-        self._announce(state)
+        self._announce(state, stepper.network)
         if (rows := len(sampler.batch(0, 1.0))) < world.size:
             log.warning(
                 "A batch has %d texts for %d processes. Raise --batch-tokens to use them all.", rows, world.size
@@ -107,7 +114,7 @@ class _Run:
         save_every = self.options.save_every
         Supervisor(state, stepper, sampler, objective, valid, self.folder, world, self.display, save_every).run()
 
-        del sampler, stepper, network
+        del sampler, stepper
         if world.leads:
             validation: dict[str, Any] = {"file": self.valid_file and self.valid_file.name, "unseen": split.unseen}
             validation |= {"texts": len(valid), "characters": sum(record.characters for record in valid)}
@@ -116,7 +123,7 @@ class _Run:
         world.add_up(0)
         if world.leads_machine:
             self.folder.forget_run()
-        if self.folder.has(files.CONFIG):
+        if files.holds_model(self.folder.path):
             return None
         return Model(str(self.folder.path), Runtime(state.checkpoint, str(world.device), readable=self.readable))
 
@@ -138,6 +145,32 @@ class _Run:
                 )
         self.folder.prepare()
         return saved
+
+    def _stepper(self, state: State, objective: Objective) -> Stepper:
+        device, checkpoint = self.world.device, state.checkpoint
+        if checkpoint.adapter:
+            network = make_lora_network(checkpoint, device, narrow=not self.readable)
+        else:
+            network = make_network(checkpoint, device)
+        if isinstance(objective, Prefer):
+            objective.beta = state.recipe.beta
+        micro_tokens = self.options.micro_tokens or _micro_tokens(state, device)
+        return Stepper(network, state.recipe, self.world, self.dtype, micro_tokens, self.readable, objective.own_loss())
+
+    def _take_reference(
+        self, state: State, objective: Prefer, stepper: Stepper, records: list[Record], valid: list[Record]
+    ) -> list[Record]:
+        """Returns the records to train on. Those for which there is no time would only delay the start."""
+        trial, most = Prefer(state.checkpoint, state.recipe.length), state.recipe.train_tokens  # its notes do not count
+        share = most / max(sum(sum(pair.lengths) for pair in trial.examples(records)), 1) if most else 1
+        kept = evenly(records, math.ceil(share * sum(record.characters for record in records)))
+        if len(kept) < len(records):
+            objective.notes["pairs left out, for a run of this length would not reach them"] = len(records) - len(kept)
+        if not state.reference:
+            model = model_now(str(self.folder.path), state.checkpoint, stepper)
+            state.reference = self.world.decide(lambda: trial.margins(model, kept + valid, self.options.progress))
+        objective.reference = state.reference
+        return kept
 
     def _sampler(self, objective: Objective, split: Split, state: State) -> Sampler:
         recipe = state.recipe
@@ -167,12 +200,15 @@ class _Run:
         windows = (objective.room, size, objective.overlap, objective.example)
         return WindowSampler(stream, recipe.batch_tokens, recipe.seed, *windows)
 
-    def _announce(self, state: State) -> None:
+    def _announce(self, state: State, network: Transformer) -> None:
         plan, recipe = state.checkpoint.plan, state.recipe
         layers = " + ".join(str(len(stack.blocks)) for stack in plan.stacks.values())
+        learning = sum(tensor.numel() for tensor in network.parameters() if tensor.requires_grad)
         self.display.say(
             f"{plan.kind.capitalize()}: {plan.parameters:,} parameters, {layers} layers of width {plan.width}, "
             f"{plan.first_stack.tokens.rows:,} tokens in the vocabulary"
+            + f". LoRA of rank {recipe.lora} trains {learning:,}"
+            * (recipe.lora > 0)
         )
         self.display.say(
             f"{recipe.optimiser} at {recipe.learning_rate:g}, {recipe.batch_tokens:,} tokens a step, "

@@ -12,9 +12,9 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import described, with_head, with_vocabulary
 from glassformer.checkpoints.files import json_bytes
 from glassformer.checkpoints.weights import WeightMap
-from glassformer.data.records import LABEL_TASKS, Task, label_key
+from glassformer.data.records import CHAT_TASKS, LABEL_TASKS, Task, label_key
 from glassformer.errors import GlassformerError, log
-from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START
+from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START, plain_template
 from glassformer.text.pipeline import PipelineTokenizer
 from glassformer.training.objectives import OBJECTIVES
 
@@ -36,17 +36,20 @@ def check_suits(base: Checkpoint, task: Task) -> None:
         )
 
 
-def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int) -> Checkpoint:
-    """A head that already has all the labels is kept."""
+def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int, is_frozen: bool = False) -> Checkpoint:
+    """A head that already has all the labels is kept. A model that `is_frozen` can learn no new token's vector."""
     head = OBJECTIVES[task].head
     keeps_head = base.plan.head.kind == head and {*map(label_key, labels)} <= {*map(label_key, base.plan.head.labels)}
     config = with_head(base.config, head, base.spec.labels if keeps_head else labels)
     assert config is not None, "check_suits has seen to that"
     companions = dict(base.companions)
-    if task == "chat" and base.tokenizers.chat_template is None:
-        log.info("The model has no chat template, so it gets ChatML.")
-        config = _add_chatml(base, config, companions)
-    elif task == "chat":
+    if is_frozen and not keeps_head and head in ("next-token", "masked-token"):
+        raise GlassformerError(f"This model has no head for {task}, and LoRA cannot make one. Leave out --lora.")
+    if task in CHAT_TASKS and base.tokenizers.chat_template is None:
+        is_plain = is_frozen or task == "prefer"  # whose reference must know every token
+        log.info("The model has no chat template, so it gets %s.", "one of plain words" if is_plain else "ChatML")
+        config = (_add_plain_template if is_plain else _add_chatml)(base, config, companions)
+    elif task in CHAT_TASKS:
         _end_at([base.tokenizers.turn_end, base.tokenizers.source.end_id], base, companions)
 
     def is_kept(name: str) -> bool:  # a classifier's hidden layer serves any labels
@@ -97,13 +100,29 @@ def _add_chatml(base: Checkpoint, config: dict[str, Any], companions: dict[Path,
         for token, name in ((start, CHATML_START), (end, CHATML_END)):
             settings["added_tokens_decoder"][str(token)] = {"content": name, "special": True, "normalized": False}
     _end_at([end], base, companions)
-    opening = "".join(tokenizer.piece(token).decode() for token in tokenizer.frame[0])
     companions |= {
         Path("tokenizer.json"): pipeline.to_str().encode(),
         Path("tokenizer_config.json"): json_bytes(settings),
-        Path("chat_template.jinja"): (f"{{{{ {opening!r} }}}}" * bool(opening) + CHATML).encode(),
+        Path("chat_template.jinja"): _opened(CHATML, base),
     }
     return with_vocabulary(config, max(base.plan.first_stack.tokens.rows, start + 1, end + 1))
+
+
+def _add_plain_template(base: Checkpoint, config: dict[str, Any], companions: dict[Path, bytes]) -> dict[str, Any]:
+    """The same with no new token."""
+    tokenizer = base.tokenizers.source
+    if (end := next(iter(base.closing_tokens), tokenizer.end_id)) is None:
+        raise GlassformerError("This model has no token to end a reply. First train it for chat, without --lora.")
+    _end_at([end], base, companions)
+    companions[Path("chat_template.jinja")] = _opened(plain_template(tokenizer.piece(end).decode()), base)
+    return config
+
+
+def _opened(template: str, base: Checkpoint) -> bytes:
+    """After the tokens that the model expects before a text."""
+    tokenizer = base.tokenizers.source
+    opening = "".join(tokenizer.piece(token).decode() for token in tokenizer.frame[0])
+    return (f"{{{{ {opening!r} }}}}" * bool(opening) + template).encode()
 
 
 def _end_at(tokens: list[int | None], base: Checkpoint, companions: dict[Path, bytes]) -> None:

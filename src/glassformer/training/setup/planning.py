@@ -1,5 +1,6 @@
 """From the data and the options to the state in which a run begins."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -9,9 +10,10 @@ import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import TAKES_PAIRS, WINDOW_TOKENS
-from glassformer.checkpoints.hub import locate
+from glassformer.checkpoints.hub import lasting_name, locate
+from glassformer.checkpoints.peft_layout import read_any
 from glassformer.checkpoints.sentence_settings import mean_pooling_files
-from glassformer.data.records import CORPUS_TASKS, Dataset, Record, Task, label_key
+from glassformer.data.records import CHAT_TASKS, CORPUS_TASKS, Dataset, Record, Task, label_key
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
 from glassformer.nn.planning import make_plan
@@ -22,7 +24,7 @@ from glassformer.training.loop.hardware import matmul_rate
 from glassformer.training.objectives import OBJECTIVES
 from glassformer.training.options import Options
 from glassformer.training.recipe import FREEZING_TASKS, Budget, Recipe, write_recipe
-from glassformer.training.setup import from_checkpoint, from_scratch
+from glassformer.training.setup import from_checkpoint, from_scratch, lora
 
 _TOKENIZER_CHARACTERS = 8_000_000  # a tokenizer is learned from at most so many
 _MEASURED_CHARACTERS = 200_000  # and the data's tokens are estimated from so many
@@ -33,6 +35,10 @@ def plan_run(
     task: Task, options: Options, dataset: Dataset, split: Split, world: World, dtype: torch.dtype
 ) -> tuple[Checkpoint, Recipe]:
     objective = OBJECTIVES[task]
+    if options.beta is not None and task != "prefer":
+        raise GlassformerError(f"--beta is for prefer, and this is {task}. Leave it out.")
+    if task == "prefer" and options.from_model is None:
+        raise GlassformerError("prefer improves a model that can answer already. Name one with --from.")
     labels = () if task in CORPUS_TASKS else objective.labels(chain(split.train, split.valid))
     if task == "classify" and not {*_label_keys(split.train)} & {*_label_keys(split.valid)}:
         raise GlassformerError(
@@ -47,11 +53,12 @@ def plan_run(
     def budget_with(count_tokens: Callable[[list[str]], int]) -> Budget:
         measured = evenly(sample, _MEASURED_CHARACTERS)
         texts = [text for record in measured for text in _texts(task, record)]
-        added = 0 if task in CORPUS_TASKS else _TOKENS_A_TURN if task == "chat" else 1
+        added = 0 if task in CORPUS_TASKS else _TOKENS_A_TURN if task in CHAT_TASKS else 1
         tokens = count_tokens(texts) + added * len(texts)
         data_tokens = max(tokens * dataset.characters / sum(map(len, texts)), 1)
         return replace(rough, data_tokens=data_tokens, tokens_a_text=tokens / len(measured))
 
+    adapter, reference = None, dict[str, Any]()
     if options.from_model is None:
         texts = [text for record in sample for text in _texts(task, record)]
         tokenizer = from_scratch.new_tokenizer(rough, texts, dataset.characters)
@@ -59,16 +66,20 @@ def plan_run(
         targets = tokenizer.encode_batch_fast([record.answer for record in sample if task == "translate"])
         checkpoint = from_scratch.new_checkpoint(budget, tokenizer, labels, max(map(len, targets), default=0))
     else:
-        base = Checkpoint.read(locate(options.from_model))
+        base = read_any(locate(options.from_model))
+        if task == "prefer":
+            reference = {"reference": lasting_name(options.from_model), "reference_fingerprint": base.fingerprint}
+        base, adapter = lora.without_factors(base, os.fspath(options.from_model)) if options.lora else (base, None)
         from_checkpoint.check_suits(base, task)
-        checkpoint = from_checkpoint.adapt(base, task, labels, options.seed or 0)
+        checkpoint = from_checkpoint.adapt(base, task, labels, options.seed or 0, is_frozen=bool(options.lora))
         budget = budget_with(lambda some: sum(map(len, base.tokenizers.source.bare_ids(some))))
     checkpoint = checkpoint.with_thinking(options.thinking)
     if task == "embed" and not checkpoint.sentence.is_stated:
         files = checkpoint.companions | mean_pooling_files(checkpoint.plan.width, min(checkpoint.plan.context, 512))
         checkpoint = replace(Checkpoint.assemble(checkpoint.config, files, checkpoint.stored), spec=checkpoint.spec)
 
-    dropout = options.spec_fields().get("dropout", checkpoint.spec.dropout)
+    usual_dropout = 0.0 if task == "prefer" else checkpoint.spec.dropout  # the reference's margins had none
+    dropout = options.spec_fields().get("dropout", usual_dropout)
     check_number("dropout", dropout, least=0, most=0.95)
     check_count("context", checkpoint.plan.context, least=4)
     if options.length and options.length > checkpoint.plan.context:
@@ -79,6 +90,8 @@ def plan_run(
                 "--freeze is for classify and entities, embed and answer, with --from and one stack. Leave it out."
             )
         check_count("freeze", options.freeze, least=0, most=checkpoint.plan.layers)
+    if options.balance is not None and options.lora:
+        raise GlassformerError("Under --lora the routers stay as they are. Leave out --balance.")
     if options.balance is not None and not checkpoint.plan.mixtures:
         raise GlassformerError("--balance is for a model with experts, such as --preset deepseek. Leave it out.")
     recipe = write_recipe(
@@ -90,7 +103,9 @@ def plan_run(
     )
     settings: dict[Task, dict[str, Any]] = {"entities": {BEGINS_WITH_B: True}, "answer": {WINDOW_TOKENS: recipe.length}}
     settings["classify"] = {TAKES_PAIRS: True} if sample[0].second else {}
-    return replace(checkpoint, config={**checkpoint.config, **settings.get(task, {})}), recipe
+    checkpoint = replace(checkpoint, config={**checkpoint.config, **settings.get(task, {})})
+    checkpoint = lora.with_factors(checkpoint, adapter, recipe.lora, recipe.seed) if adapter else checkpoint
+    return checkpoint, replace(recipe, **reference)
 
 
 def _label_keys(records: Iterable[Record]) -> Iterator[str]:
@@ -98,6 +113,7 @@ def _label_keys(records: Iterable[Record]) -> Iterator[str]:
 
 
 def _texts(task: Task, record: Record) -> list[str]:
-    if task == "chat":
-        return [f"{message['role']}\n{message.get(REASONING, '')}{message['content']}" for message in record.messages]
+    if task in CHAT_TASKS:
+        turns = record.messages + record.rejected
+        return [f"{turn['role']}\n{turn.get(REASONING, '')}{turn['content']}" for turn in turns]
     return [record.text, record.answer] if task == "translate" else [record.text, *filter(None, [record.second])]
