@@ -11,7 +11,7 @@ from glassformer.checkpoints.configs import described
 from glassformer.checkpoints.hub import BUILTIN_FOLDER, BUILTIN_NAMES
 from glassformer.explain.page_data import pack
 from glassformer.lessons import TEXTS, recorded
-from glassformer.lessons.course import asks_of, open_named
+from glassformer.lessons.course import asks_of, open_named, recordings
 from glassformer.lessons.jobs import Ask, do
 from glassformer.lessons.live_training import learn
 from glassformer.lessons.markdown import read_lessons
