@@ -98,6 +98,18 @@ def test_an_early_folder_with_the_model_below_keeps_its_pooling(tiny, tmp_path):
         assert torch.equal(gf.load(place).embed(MIXED), gf.load(today).embed(MIXED))
 
 
+def test_a_sentence_model_may_name_the_head_that_it_no_longer_has(tiny, tmp_path):
+    folder = sentence_model(tiny, {"pooling_mode_mean_tokens": True}, family="mpnet")
+    edit_json(folder / "config.json", architectures=["MPNetForMaskedLM"])
+    gf.load(folder).save(tmp_path)
+    for place in (folder, tmp_path):
+        expected = SentenceTransformer(str(place), device="cpu").encode(MIXED)
+        assert largest_gap(gf.load(place).embed(MIXED), expected) < 2e-5
+    (folder / "modules.json").unlink()
+    with pytest.raises(gf.GlassformerError, match="lack lm_head"):
+        gf.load(folder)
+
+
 def test_a_reranker_is_not_used_for_what_it_is_not(tiny):
     activation = {"sbert_ce_default_activation_function": "torch.nn.modules.linear.Identity"}
     model = gf.load(tiny.build("bert", "ForSequenceClassification", num_labels=1, **activation))

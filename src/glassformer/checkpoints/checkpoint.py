@@ -51,13 +51,17 @@ class Checkpoint:
                 f"Saving to {folder} was cut short, so it holds parts of two models. Save or train again."
             )
         family = family_of(own_config)
-        config = {**family.defaults, **own_config}
-        stored = standard_names(family, files.read_weights(folder))
+        stored, outer = standard_names(family, files.read_weights(folder)), settings_above(folder)
+        has_head = not family.prefix or not all(name.startswith(family.prefix) for name in stored)
         with files.reading(folder / files.CONFIG):
-            spec, weight_map = _understand(family, config, stored)
+            # sentence-transformers leaves the head out, and may keep the name of the class that had it.
+            is_for_vectors = outer or (folder / "modules.json").is_file()
+            if is_for_vectors and not has_head and class_ending(family, own_config) == "ForMaskedLM":
+                own_config |= {"architectures": [f"{family.class_prefix}Model"]}
+            spec, weight_map = _understand(family, {**family.defaults, **own_config}, stored)
         weights, spare = weight_map.ours(stored)
         checkpoint = cls._around(folder, own_config, spec, weight_map, weights, spare)
-        if outer := settings_above(folder):
+        if outer:
             return replace(cls.assemble(own_config, checkpoint.companions | outer, weights), folder=folder, spare=spare)
         return checkpoint
 

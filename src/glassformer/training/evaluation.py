@@ -1,16 +1,18 @@
 """`evaluate`: how well a model does on a file."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from glassformer.data.datasets import holds_conversations, holds_preferences, read_alike
 from glassformer.data.layout import Layout
-from glassformer.data.records import CHAT_TASKS, LABEL_TASKS, TASKS, Task
+from glassformer.data.records import CHAT_TASKS, LABEL_TASKS, TASKS, Dataset, Record, Task
 from glassformer.data.table_output import check_output
 from glassformer.errors import GlassformerError, check_choice, check_count, check_names, log
 from glassformer.model import Model, load
+from glassformer.progress import Progress
 from glassformer.tasks.inputs import describe, require_template
 from glassformer.training import analysis, label_numbers
 from glassformer.training.objectives import OBJECTIVES
@@ -76,7 +78,7 @@ def evaluate(
             objective, model, list(dataset.records), may_guess=not layout.get("label_map")
         )
     else:
-        scores, verdicts = objective.judge(model, dataset.records)
+        scores, verdicts = objective.judge(model, _with_progress(dataset))
     objective.log_notes()
     if not all(map(math.isfinite, scores.values())):
         raise GlassformerError("The model's loss is NaN or infinite. Check that its weights are sound.")
@@ -86,6 +88,15 @@ def evaluate(
         analysis.write_mistakes(mistakes, verdicts)
     by_class = analysis.by_class(verdicts) if task in LABEL_TASKS else {}
     return {"task": task, "records": dataset.count, "skipped": dataset.skipped_count, **scores, **by_class}
+
+
+def _with_progress(dataset: Dataset) -> Iterator[Record]:
+    with Progress() as progress:
+        done = 0
+        for record in dataset.records:
+            yield record
+            done += record.characters
+            progress.advance(min(done / dataset.characters, 1), "scored")
 
 
 def _reference(model: Model, given: File | None, settings: dict[str, Any]) -> Model:
