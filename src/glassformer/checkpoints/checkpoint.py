@@ -57,7 +57,7 @@ class Checkpoint:
             # sentence-transformers leaves the head out, and may keep the name of the class that had it.
             is_for_vectors = outer or (folder / "modules.json").is_file()
             if is_for_vectors and not has_head and class_ending(family, own_config) == "ForMaskedLM":
-                own_config |= {"architectures": [f"{family.class_prefix}Model"]}
+                own_config = {**own_config, "architectures": [f"{family.class_prefix}Model"]}
             spec, weight_map = _understand(family, {**family.defaults, **own_config}, stored)
         weights, spare = weight_map.ours(stored)
         checkpoint = cls._around(folder, own_config, spec, weight_map, weights, spare)
