@@ -113,15 +113,15 @@ def test_the_answers_to_a_question_do_not_give_way_to_its_context(read):
     assert [turn["content"] for turn in record.messages] == ["What is old?\nRome is old.", "Rome"]
 
 
-def test_what_chat_leaves_out_of_preferences_and_tool_calls_is_said(read):
+def test_what_chat_leaves_out_of_preferences_and_broken_calls_is_said(read):
     turns = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello", "weight": 0}]
     rows = [
         {"conversations": [*turns, turns[0]], "chosen": "Yes", "rejected": "No"},
         {"conversations": [turns[0], {"from": "function_call", "value": "{}"}, turns[1]], "tools": "[]"},
     ]
     dataset = read("chat", "a.jsonl", json_lines(rows))
-    assert list(dataset.unused) == ["chosen", "rejected", "tools", "turns.weight", "last turns"]
-    assert "skipped 1 with a role other than system, user and assistant, such as a tool's" in dataset.describe()
+    assert list(dataset.unused) == ["chosen", "rejected", "turns.weight", "last turns"]
+    assert "skipped 1 with an empty tool call" in dataset.describe()
 
 
 def test_prose_in_a_csv_says_what_is_left_out_and_what_to_do():

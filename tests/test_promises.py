@@ -24,7 +24,9 @@ from glassformer.plan.taps import tap_shapes
 from glassformer.retrieval.index import Found
 from glassformer.tasks.labels import Entity, Label
 from glassformer.tasks.questions import Answer
+from glassformer.tasks.replies import Reply
 from glassformer.tasks.scoring import Score
+from glassformer.text.tools import ToolCall
 from glassformer.training.options import Options as TrainingOptions
 from support.compare import largest_gap
 from support.networks import DEEPSEEK
@@ -82,8 +84,10 @@ def interface():
         Lens,
         Patching,
         Attribution,
+        ToolCall,
     ):
         yield from (line for line in fields(kind.__name__, kind) if line.partition(".")[2] not in NOT_PUBLIC)
+    yield from (f"Reply.{name}" for name in (*Reply.__annotations__, "message"))
     for positions in ("learned", "relative", "rotary"):
         spec = gf.Spec(vocabulary=9, width=8, heads=2, encoder_layers=1, decoder_layers=1, positions=positions)
         yield from (f"tap {name}" for name in tap_shapes(gf.Transformer(spec).plan, {"encoder": 1, "decoder": 1}))

@@ -160,7 +160,7 @@ def test_every_layout_of_a_conversation_gives_the_same_messages(read):
 
 
 def test_a_conversation_needs_an_assistant_but_no_user(read):
-    lines = [{"messages": [{"role": role, "content": "Hello"}]} for role in ("assistant", "user", "tool")]
+    lines = [{"messages": [{"role": role, "content": "Hello"}]} for role in ("assistant", "user", "narrator")]
     dataset = read("chat", "a.jsonl", "\n".join(map(json.dumps, lines)))
     assert dataset.count == 1
     assert dataset.skipped["no assistant turn"] == ["line 2"]

@@ -16,7 +16,8 @@ import pytest
 import glassformer as gf
 from glassformer.lessons.course import open_models
 from glassformer.server.hosting import listen
-from glassformer.server.limits import LIMITS, Refusal
+from glassformer.server.limits import LIMITS
+from glassformer.server.refusal import Refusal
 from glassformer.server.runs import Run, Runs
 from support.browser import ask, serving
 

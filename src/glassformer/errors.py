@@ -13,6 +13,10 @@ class GlassformerError(Exception):
     """A mistake that the user can mend. The message names the cause and the remedy."""
 
 
+class TooLong(GlassformerError):
+    """More tokens than the model takes."""
+
+
 class UnknownOption(GlassformerError, TypeError):
     """A TypeError too, as Python raises for any unknown keyword."""
 

@@ -6,7 +6,7 @@ PyTorch takes seconds to import, so only the methods that need it do.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
@@ -14,17 +14,18 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.peft_layout import read_any, stamp_any
 from glassformer.checkpoints.saving import check_spares_adapters, save
+from glassformer.decoding.grammars import Calls
 from glassformer.decoding.guessers import FromDraft, FromText, Guesser
 from glassformer.decoding.rules import Job
 from glassformer.decoding.settings import Options
-from glassformer.engines.interface import Engine
+from glassformer.engines.interface import Engine, Ids
 from glassformer.engines.machine import CPU_PRECISIONS, choose_device
 from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, check_count, log
 from glassformer.nn.kernels import ENGINES
 from glassformer.nn.spec import Spec
 from glassformer.plan import Kind
-from glassformer.tasks.chat import ChatMemory, conversation_ids
+from glassformer.tasks.chat import ChatMemory, calls_of, conversation_ids, thinking_for
 from glassformer.tasks.embeddings import embed
 from glassformer.tasks.generation import Writer, check_draft
 from glassformer.tasks.inputs import name_text, segments_of, text_ids, tokenize
@@ -38,6 +39,7 @@ from glassformer.tasks.teacher_forcing import Reading, readings
 from glassformer.tasks.zero_shot import classify_as
 from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
+from glassformer.text.tools import Tool, read_tools
 
 if TYPE_CHECKING:
     import torch
@@ -182,31 +184,47 @@ class Model:
 
         Options: max_tokens, min_tokens, beams, temperature, top_k, top_p, repetition_penalty, stop, seed.
         One that is left out follows the checkpoint, except that only a given temperature makes it sample.
+        `schema` holds the text to JSON of that schema, and `choices` to one of those texts.
         """
         writer = self._writer(edits, options)
         return [writer.text(new) for new in writer.write(text_ids(self.checkpoint, text), partial(name_text, text))]
 
     def stream(
-        self, text: Texts, *, thinking: bool | None = None, edits: Edits | None = None, **options: Unpack[Options]
+        self,
+        text: Texts,
+        *,
+        thinking: bool | None = None,
+        tools: Sequence[Tool] | None = None,
+        edits: Edits | None = None,
+        **options: Unpack[Options],
     ) -> Any:
         """Pieces that join to the result of `generate` or, for a list of messages, of `chat`."""
         items = as_list(text)
         if is_conversation(messages := items[0] if is_one(text) else items):
-            return self._reply(messages, thinking, edits, options)
-        if thinking is not None:
-            raise GlassformerError("thinking is for a list of messages. Give one, or leave it out.")
+            return self._chat_memory.reply(*self._ask(messages, thinking, tools, edits, options))
+        if thinking is not None or tools is not None:
+            raise GlassformerError("thinking and tools are for a list of messages. Give one, or leave them out.")
         writer = self._writer(edits, options)
         streams = [writer.stream(ids) for ids in text_ids(self.checkpoint, items)]
         return streams[0] if is_one(text) else streams
 
     def chat(
-        self, messages: Text, *, thinking: bool | None = None, edits: Edits | None = None, **options: Unpack[Options]
-    ) -> str:
-        """The reply to [{"role": "user", "content": ...}, ...]. Takes the options of `generate`.
+        self,
+        messages: Text,
+        *,
+        thinking: bool | None = None,
+        tools: Sequence[Tool] | None = None,
+        edits: Edits | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """The reply to [{"role": "user", "content": ...}, ...], as a string. Takes the options of `generate`.
 
         `thinking` says whether a model that can think aloud does so first. Left out, its template decides.
+        Given `tools`, the string also has `.tool_calls`, `.content`, `.reasoning`, and all three as a `.message`.
         """
-        return "".join(self._reply(messages, thinking, edits, options))
+        writer, ids = self._ask(messages, thinking, tools, edits, options)
+        text = "".join(self._chat_memory.reply(writer, ids))
+        return text if tools is None else writer.reply(ids, text)
 
     @one_or_many
     def classify(
@@ -370,17 +388,20 @@ class Model:
         check_spares_adapters(self.checkpoint, Path(folder).expanduser())
         save(self.runtime.to_save(), Path(folder).expanduser())
 
-    def _writer(self, edits: Edits | None, options: Options, chat: bool = False) -> Writer:
-        return Writer(self.checkpoint, self.engine(edits), options, chat=chat, guesser=self._guesser)
+    def _writer(self, edits: Edits | None, options: Options, chat: bool = False, calls: Calls | None = None) -> Writer:
+        return Writer(self.checkpoint, self.engine(edits), options, chat=chat, calls=calls, guesser=self._guesser)
 
     def _guesser(self, job: Job) -> Guesser | None:
         if self._draft:
             return FromDraft(self._draft.engine(), self._draft.plan, job, self.plan.head.outputs)
         return FromText(job, self.plan.head.outputs) if self._draft is None else None
 
-    def _reply(self, messages: Text, thinking: bool | None, edits: Edits | None, options: Options) -> Iterator[str]:
-        ids = conversation_ids(self.checkpoint, messages, thinking)
-        return self._chat_memory.reply(self._writer(edits, options, chat=True), ids)
+    def _ask(
+        self, messages: Text, thinking: bool | None, tools: Sequence[Tool] | None, edits: Edits | None, options: Options
+    ) -> tuple[Writer, Ids]:
+        tools = [] if tools is None else read_tools(tools)
+        ids = conversation_ids(self.checkpoint, messages, thinking_for(messages, thinking, options), tools)
+        return self._writer(edits, options, chat=True, calls=calls_of(self.checkpoint, tools)), ids
 
     def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
         targets = None if target is None else as_list(target)

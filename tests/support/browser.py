@@ -42,10 +42,14 @@ HOLD_REPLIES = """() => {
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-gpu"]
 
 
-@contextmanager
 def serving(models, token=None, lessons=TEXTS):
+    return running(create_app(models, read_lessons(lessons), token))
+
+
+@contextmanager
+def running(app):
     with listen("127.0.0.1", 0) as listener:
-        server = uvicorn.Server(uvicorn.Config(create_app(models, read_lessons(lessons), token), log_level="error"))
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -27,10 +27,13 @@ def chat(
     top_p: arg.TopP = None,
     repetition_penalty: arg.Penalty = None,
     seed: arg.Seed = None,
+    schema: arg.Schema = None,
+    choices: arg.Choices = None,
 ) -> None:
     """Talk with an assistant, a line for each turn."""
     from glassformer.tasks.inputs import require_template
 
+    options = arg.decoding_options(context)
     loaded = None  # the default depends on the language of the first line
     if flags.model is not None:
         loaded = flags.load(flags.model)
@@ -44,7 +47,7 @@ def chat(
         loaded = loaded or flags.open("chat", [line])
         asked = [*messages, {"role": "user", "content": line}]
         try:
-            reply = print_pieces(loaded.stream(asked, thinking=thinking, **arg.decoding_options(context)))
+            reply = print_pieces(loaded.stream(asked, thinking=thinking, **options))
         except GlassformerError as error:
             if not sys.stdin.isatty():
                 raise

@@ -26,6 +26,8 @@ def generate(
     repetition_penalty: arg.Penalty = None,
     stop: arg.Stop = None,
     seed: arg.Seed = None,
+    schema: arg.Schema = None,
+    choices: arg.Choices = None,
     json: arg.Json = False,
 ) -> None:
     """Continue a text. Only the new text is printed."""

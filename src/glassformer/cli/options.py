@@ -1,5 +1,6 @@
 """Arguments that several commands share, and reading the text that they point to."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Collection
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Context, Option
 
-from glassformer.errors import GlassformerError, log
+from glassformer.errors import GlassformerError, blaming, log
 
 if TYPE_CHECKING:
     from glassformer.decoding.settings import Options
@@ -54,6 +55,8 @@ TopP = Annotated[float | None, Option(metavar="P", help="Draw from the likeliest
 Penalty = Annotated[float | None, Option(metavar="R", help="Above 1, discourage tokens that have occurred.")]
 Stop = Annotated[list[str] | None, Option(metavar="S", help="End before this string. May be repeated.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Makes sampling repeatable.")]
+Schema = Annotated[Path | None, Option(metavar="F", help="A file with a JSON schema, to which the text is held.")]
+Choices = Annotated[list[str] | None, Option("--choice", metavar="TEXT", help="Write one of these. May be repeated.")]
 
 DataFile = Annotated[Path, Argument(metavar="FILE", help="Text, CSV, TSV, xlsx, JSON, or tokens with their tags.")]
 Column = Annotated[str | None, Option(metavar="C", help="A column's name, or its number from 0.")]
@@ -130,6 +133,10 @@ def decoding_options(context: Context) -> "Options":
 
     # A repeatable flag that is left out arrives as ().
     given = {name: context.params[name] for name in Options.__annotations__ if context.params.get(name, ()) != ()}
+    if given.get("schema") is not None:
+        text = read_whole(path := Path(given["schema"]).expanduser())
+        with blaming(f"{path} is not a JSON object", "Give a file that holds a JSON schema."):
+            given["schema"] = {**json.loads(text)}
     return cast("Options", given)
 
 

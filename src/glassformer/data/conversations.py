@@ -1,5 +1,6 @@
 """Conversations, from a table whose rows hold a list of turns, or a question and its answer."""
 
+import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,9 @@ from glassformer.data.names import TURN_NAMES
 from glassformer.data.pairs import INPUTS, answers, joined
 from glassformer.data.records import Dataset, Record, Skip
 from glassformer.data.tables import Table
+from glassformer.data.tool_turns import TOOL_NAMES, calls_in, tools_in
 from glassformer.text.chat_template import REASONING
+from glassformer.text.tools import CALLS, Tool
 
 Turn = dict[str, Any]
 
@@ -21,7 +24,9 @@ _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human", "input", "question"), "user"),
     **dict.fromkeys(("assistant", "gpt", "bot", "model", "output", "answer"), "assistant"),
+    **dict.fromkeys(("tool", "observation", "function_response", "tool_response"), "tool"),
 }
+_CALLERS = ("function_call", "tool_call")  # roles whose content is a call
 
 
 def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
@@ -33,12 +38,13 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
 
 
 def _from_lists(table: Table, lists: list[int], dataset: Dataset) -> list[Record]:
-    systems = table.named(_SYSTEMS)
-    table.account(dataset, {"turns": lists[0]}, [*lists, *systems])
+    systems, tools = table.named(_SYSTEMS), table.named(TOOL_NAMES)
+    table.account(dataset, {"turns": lists[0]}, [*lists, *systems, *tools])
 
     def record(row: Row) -> Record:
         turns = [turn for one in _turns_in(row, lists) for turn in as_turns(one, dataset)]
-        return conversation([{"role": "system", "content": joined(table, row, systems)}, *turns], dataset)
+        system = {"role": "system", "content": joined(table, row, systems)}
+        return conversation([system, *turns], dataset, tools_in(row, tools))
 
     return dataset.usable(((row.place, row) for row in table.rows), record)
 
@@ -52,22 +58,22 @@ def _from_exchanges(table: Table, wanted: Wanted, dataset: Dataset) -> list[Reco
     def record(answered: tuple[Row, str]) -> Record:
         row, answer = answered
         reply = {"role": "assistant", "content": answer, REASONING: joined(table, row, reasonings)}
-        return conversation([*prompts.turns(row), reply], dataset)
+        return conversation([*prompts.turns(row), reply], dataset, tools_in(row, prompts.tools))
 
     return dataset.usable(answers(table, columns["target"]), record)
 
 
 class Prompts:
-    """Beside the question, a row may hold an input, a system prompt and earlier turns."""
+    """Beside the question, a row may hold an input, a system prompt, tools and earlier turns."""
 
     def __init__(self, table: Table, columns: dict[str, int], dataset: Dataset, may_be_turns: bool = False) -> None:
         """With `may_be_turns`, a question that is a list of turns is read as such."""
         self._table, self._question, self._dataset, self._may_be_turns = table, columns["source"], dataset, may_be_turns
-        self._inputs, self._systems, self._histories = (
+        self._inputs, self._systems, self._histories, self.tools = (
             [column for column in table.named(names) if column not in columns.values()]
-            for names in (INPUTS, _SYSTEMS, ("history",))
+            for names in (INPUTS, _SYSTEMS, ("history",), TOOL_NAMES)
         )
-        self.extras = [*self._inputs, *self._systems, *self._histories]
+        self.extras = [*self._inputs, *self._systems, *self._histories, *self.tools]
 
     def turns(self, row: Row) -> list[Turn]:
         table, histories = self._table, self._histories
@@ -111,20 +117,26 @@ def as_turns(given: Any, dataset: Dataset) -> Iterator[Turn]:
         else [(speaker, take("content", "value"))]
     )
     reasoning = take(REASONING, "reasoning", "thinking")
+    calls, answered = calls_in(take(CALLS, "function_call")), take("tool_call_id")
     for key in rest:
         dataset.leave_out(f"turns.{key}", f"the key {key[:40]!r} of a turn")
     for speaker, content in said or [(None, None)]:
-        if (role := _ROLES.get(str(speaker).strip().lower())) is None:
-            raise Skip("a role other than system, user and assistant, such as a tool's")
+        if (name := str(speaker).strip().lower()) in _CALLERS:
+            name, content, calls = "assistant", "", calls_in(content)
+            if not calls:
+                raise Skip("an empty tool call")
+        if (role := _ROLES.get(name)) is None:
+            raise Skip("a role other than system, user, assistant and tool")
         if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
             content = "".join(str(part["text"]) for part in content)
-        yield {"role": role, "content": content} | ({REASONING: reasoning} if role == "assistant" else {})
+        if role == "tool" and isinstance(content, list | dict):
+            content = json.dumps(content, ensure_ascii=False)
+        own = {"assistant": {REASONING: reasoning, CALLS: calls}, "tool": {"tool_call_id": answered}}
+        yield {"role": role, "content": content} | own.get(role, {})
 
 
-def conversation(turns: list[Turn], dataset: Dataset) -> Record:
-    if any(isinstance(value, list | dict) for turn in turns for value in turn.values()):
-        raise Skip("a message that is not text")
-    said = [{key: text for key, value in turn.items() if (text := _text(value))} for turn in turns]
+def conversation(turns: list[Turn], dataset: Dataset, tools: tuple[Tool, ...] = ()) -> Record:
+    said = [*map(_tidied, turns)]
     if any(turn["role"] == "user" and "content" not in turn for turn in said):
         raise Skip("an empty turn of the user's")
     said = [turn for turn in said if "content" in turn]
@@ -135,7 +147,18 @@ def conversation(turns: list[Turn], dataset: Dataset) -> Record:
         dataset.leave_out("last turns", "turns after a conversation's last reply, which leave nothing to learn")
     said = said[: replies[-1] + 1]
     asked = "\n".join(turn["content"] for turn in said if turn["role"] == "user")
-    return Record(asked or said[-1]["content"], messages=tuple(said))
+    return Record(asked or said[-1]["content"], messages=tuple(said), tools=tools)
+
+
+def _tidied(turn: Turn) -> Turn:
+    """Without what is empty. But a call needs no words, and a tool may return nothing."""
+    texts, calls = {key: value for key, value in turn.items() if key != CALLS}, turn.get(CALLS)
+    if any(isinstance(value, list | dict) for value in texts.values()):
+        raise Skip("a message that is not text")
+    said: Turn = {key: text for key, value in texts.items() if (text := _text(value))}
+    if calls or turn["role"] == "tool":
+        said.setdefault("content", "")
+    return said | ({CALLS: calls} if calls else {})
 
 
 def _text(value: Any) -> str:

@@ -10,7 +10,9 @@ from glassformer.data.layout import Wanted
 from glassformer.data.names import NAMES, PREFERENCE_NAMES, TURN_NAMES
 from glassformer.data.records import Dataset, Record, Skip
 from glassformer.data.tables import Table
+from glassformer.data.tool_turns import TOOL_NAMES, tools_in
 from glassformer.errors import GlassformerError
+from glassformer.text.tools import CALLS
 
 _WORDS_KEYS = ("value", "content")  # of a turn, whose keys JSON's reader has made into columns
 
@@ -30,7 +32,8 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
     if not all(map(is_whole, table.rows)):
         columns = {"source": _column(table, "source", wanted), **columns}
         prompts = Prompts(table, columns, dataset, may_be_turns=True)
-    table.account(dataset, columns, [*(prompts.extras if prompts else ()), *(at for keys in replies for at in keys)])
+    tools, keys = table.named(TOOL_NAMES), [at for own in replies for at in own]
+    table.account(dataset, columns, [*(prompts.extras if prompts else ()), *tools, *keys])
 
     def record(row: Row) -> Record:
         opening = prompts.turns(row) if prompts and not is_whole(row) else []
@@ -41,7 +44,7 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
             raise Skip("the same reply on both sides")
         if not shared or {len(chosen.messages), len(rejected.messages)} != {shared + 1}:
             raise Skip("sides that are not one prompt and one reply each")
-        return Record(chosen.text, messages=chosen.messages, rejected=rejected.messages)
+        return Record(chosen.text, messages=chosen.messages, rejected=rejected.messages, tools=tools_in(row, tools))
 
     return dataset.usable(((row.place, row) for row in table.rows), record)
 
@@ -74,6 +77,6 @@ def _reply(table: Table, row: Row, keys: dict[int, str], dataset: Dataset) -> li
     elif not are_turns(given := unpacked(row.values[column := min(keys)])):
         given = [{"role": "assistant", "content": table.cell(row, column)}]
     turns = [turn for one in given for turn in as_turns(one, dataset)]
-    if turns[-1]["role"] != "assistant" or not str(turns[-1]["content"] or "").strip():
+    if turns[-1]["role"] != "assistant" or not (str(turns[-1]["content"] or "").strip() or turns[-1][CALLS]):
         raise Skip("no reply on one side")
     return turns

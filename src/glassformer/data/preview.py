@@ -4,8 +4,9 @@ from itertools import islice
 from typing import Any
 
 from glassformer.data.records import Dataset, Record
-from glassformer.text.chat_template import REASONING
+from glassformer.text.chat_template import REASONING, all_words
 from glassformer.text.printable import printable
+from glassformer.text.tools import CALLS, read_calls
 
 _SHOWN = 3
 _LOOKED_AT = 1000
@@ -22,12 +23,10 @@ def examples(dataset: Dataset) -> list[dict[str, Any]]:
 
 def show(example: dict[str, Any]) -> str:
     if "messages" in example:
-        parts = [
-            (turn["role"] if key == "content" else "reasoning", turn[key])
-            for turn in example["messages"]
-            for key in (REASONING, "content")
-            if key in turn
-        ]
+        parts = [("tools", ", ".join(tool["function"]["name"] for tool in example.get("tools", ())))]
+        for turn in example["messages"]:
+            parts += [("reasoning", turn.get(REASONING, "")), (turn["role"], turn["content"])]
+            parts += [("call", f"{call.name} {call.arguments}") for call in read_calls(turn.get(CALLS, ()))]
         parts.append(("rejected", example.get("rejected", "")))
     else:
         found = ", ".join(f"{one['text']} ({one['label']})" for one in example["entities"])
@@ -40,8 +39,8 @@ def show(example: dict[str, Any]) -> str:
 
 def _plain(record: Record) -> dict[str, Any]:
     if record.messages:
-        rejected = {"rejected": record.rejected[-1]["content"]} if record.rejected else {}
-        return {"messages": list(record.messages), **rejected}
+        rejected = {"rejected": all_words({**record.rejected[-1], REASONING: ""})} if record.rejected else {}
+        return {"messages": list(record.messages), **rejected} | ({"tools": [*record.tools]} if record.tools else {})
     if record.second:
         scored = {} if record.score is None else {"score": record.score}
         return {"text": record.text, "second": record.second, "answer": record.answer, "entities": [], **scored}

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
 from glassformer.data.cells import MOST_COLUMNS
-from glassformer.text.chat_template import REASONING, Message
+from glassformer.text.chat_template import Message, all_words
+from glassformer.text.tools import Tool
 
 Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat", "embed", "answer", "prefer"]
 TASKS: tuple[Task, ...] = get_args(Task)
@@ -58,13 +59,12 @@ class Record:
     references: tuple[str, ...] = ()  # every answer that counts as right
     score: float | None = None  # how alike the two texts are
     rejected: tuple[Message, ...] = ()  # `messages` again, with a worse last reply
+    tools: tuple[Tool, ...] = ()  # that the conversation offers
     place: str = field(default="", compare=False)  # in the file
 
     @property
     def characters(self) -> int:
-        said = sum(
-            len(message["content"]) + len(message.get(REASONING, "")) for message in self.messages + self.rejected
-        )
+        said = sum(len(all_words(message)) for message in self.messages + self.rejected)
         return said or len(self.text) + len(self.second) + len(self.answer)
 
 

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glassformer.decoding.settings import Settings
 from glassformer.engines.interface import Floats, Ids
+
+if TYPE_CHECKING:
+    from glassformer.decoding.guide import Guide
 
 
 @dataclass(frozen=True)
@@ -19,13 +23,18 @@ class Job:
     min_tokens: int
     settings: Settings
     has_stop_string: Callable[[Ids], bool]
+    guide: "Guide | None" = None
 
     def ends(self, new: Ids) -> bool:
         """Whether the text is complete with these new tokens."""
         return self.ends_itself(new) or len(new) >= self.max_tokens
 
     def ends_itself(self, new: Ids) -> bool:
-        return new[-1] in self.settings.end_tokens or self.has_stop_string(new)
+        is_stopped = new[-1] in self.settings.end_tokens or self.has_stop_string(new)
+        return is_stopped or bool(self.guide and self.guide.is_complete(new))
+
+    def was_cut(self, new: Ids) -> bool:
+        return len(new) == self.max_tokens and (bool(self.settings.forced_last) or not self.ends_itself(new))
 
     def restrict(self, scores: Floats, new: Ids) -> None:
         """Change the scores [vocabulary] for the token after `new`, in place."""
@@ -39,6 +48,8 @@ class Job:
         if len(new) < self.min_tokens:
             banned += settings.end_tokens
         _forbid(scores, banned)
+        if self.guide:
+            self.guide.restrict(scores, new)
 
         for forced, due in (
             (settings.forced_first, len(text) == 1),

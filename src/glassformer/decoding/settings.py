@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
 from glassformer.errors import GlassformerError, check_choice, check_count, check_names, check_number, check_positive
+from glassformer.text.tools import as_json
 
 MOST_BEAMS = 64
 
@@ -54,6 +55,8 @@ class Options(TypedDict, total=False):
     repetition_penalty: float | None
     stop: str | Sequence[str] | None
     seed: int | None
+    schema: Mapping[str, Any] | None
+    choices: Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,14 @@ class Settings:
     min_p: float = 0.0
     seed: int | None = None
 
+    schema: Mapping[str, Any] | None = None  # of JSON
+    choices: tuple[str, ...] = ()
+
+    @property
+    def holds(self) -> bool:
+        """Whether the text is held to a shape."""
+        return self.schema is not None or bool(self.choices)
+
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
@@ -109,6 +120,7 @@ def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Optio
     """`generation` is the content of generation_config.json. Its temperature is never taken."""
     check_names(options, Options.__annotations__)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    _check_shape(given)
     sampling = bool(given.get("temperature"))
     for key, idle in (_NOT_IMPLEMENTED | (_NOT_IMPLEMENTED_IN_SAMPLING if sampling else {})).items():
         if generation.get(key) not in (None, idle):
@@ -117,7 +129,7 @@ def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Optio
                 "Remove it from generation_config.json in a copy of the model's folder."
             )
     own = {field.name: generation.get(_KEYS.get(field.name, field.name)) for field in fields(Settings)}
-    own |= {"temperature": None, "seed": None} | ({"beams": None} if sampling else {})
+    own |= dict.fromkeys(("temperature", "seed", "schema", "choices")) | ({"beams": None} if sampling else {})
     settings = Settings(**{name: value for name, value in own.items() if value is not None} | given)
 
     if sampling and settings.beams > 1:
@@ -138,3 +150,22 @@ def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Optio
         suppressed_first=known(settings.suppressed_first),
         banned=tuple(run for run in settings.banned if run and not (len(run) == 1 and run[0] in end_tokens)),
     )
+
+
+def unhindered(settings: Settings) -> Settings:
+    """Without the checkpoint's rules that could rule out all that a grammar allows, or end its text early."""
+    free = replace(settings, no_repeat=0, no_copy=0, banned=(), suppressed=(), suppressed_first=())
+    return replace(free, min_tokens=0, stop=() if settings.holds else settings.stop)
+
+
+def _check_shape(given: Mapping[str, Any]) -> None:
+    if not (shapes := [name for name in ("schema", "choices") if name in given]):
+        return
+    if clashes := [*shapes[1:], *(name for name in ("stop", "min_tokens") if given.get(name))]:
+        raise GlassformerError(f"{shapes[0]} alone says where the text ends. Leave {clashes[0]} out.")
+    if "schema" in given and not isinstance(as_json(given["schema"], "The schema"), dict):
+        raise GlassformerError('schema takes a JSON schema as a dict, such as {"type": "object"}.')
+    choices = given.get("choices", ["any"])
+    are_texts = isinstance(choices, list | tuple) and all(isinstance(one, str) and one for one in choices)
+    if not are_texts or not as_json(choices, "A choice"):
+        raise GlassformerError('choices takes a list of texts, none of them empty, such as ["yes", "no"].')

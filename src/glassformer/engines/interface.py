@@ -1,6 +1,8 @@
 """What every engine offers."""
 
+import operator
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,6 +53,11 @@ class Engine(Protocol):
         Returns the logits after each one's last token, [handles, vocabulary], or after `each` token, in order.
         If `normalised`, they are log-probabilities.
         """
+
+
+def shared_length(one: Ids, other: Ids) -> int:
+    """For how many tokens two texts begin alike."""
+    return sum(takewhile(bool, map(operator.eq, one, other)))
 
 
 def batches(lengths: Sequence[int], tokens: int, *, padded: bool = False) -> Iterator[slice]:

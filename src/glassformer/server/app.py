@@ -9,6 +9,7 @@ from fastapi import Body, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field, NonNegativeInt
+from starlette.datastructures import Headers
 from torch import Tensor
 
 from glassformer.decoding.sampling import choose
@@ -28,11 +29,12 @@ from glassformer.explain.trace import Trace
 from glassformer.lessons.markdown import Lessons
 from glassformer.model import Model
 from glassformer.page.document import document
-from glassformer.server.guard import Guard
+from glassformer.server.guard import check_site, opens
 from glassformer.server.lessons import add_lessons
-from glassformer.server.limits import LIMITS, Refusal, check_limit, check_work
+from glassformer.server.limits import LIMITS, check_limit, check_work
+from glassformer.server.refusal import Refusal
 from glassformer.server.runs import Run, Runs, most_tokens
-from glassformer.server.turns import WatchClient, check_client
+from glassformer.server.watching import WatchClient, check_client
 
 Range = tuple[NonNegativeInt, NonNegativeInt]  # of tokens: the first, and one past the last
 Text = Annotated[str, Body()]
@@ -60,7 +62,7 @@ class Draw(BaseModel):
 def create_app(models: dict[str, Model], lessons: Lessons, token: str | None) -> FastAPI:
     app, runs = FastAPI(openapi_url=None), Runs(models)
     explorer, course = document("explorer"), document("course")
-    _guard(app, Guard(token))
+    _guard(app, token)
     app.get("/")(lambda: HTMLResponse(explorer))
     app.get("/lessons")(lambda: HTMLResponse(course))
     served = [listed(name, model.checkpoint, most_tokens(model)) for name, model in models.items()]
@@ -71,11 +73,13 @@ def create_app(models: dict[str, Model], lessons: Lessons, token: str | None) ->
     return app
 
 
-def _guard(app: FastAPI, guard: Guard) -> None:
+def _guard(app: FastAPI, token: str | None) -> None:
     @app.middleware("http")
     async def check(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         try:
-            guard.check(request.headers, is_for_data=(request.method, request.scope["path"]) not in _PAGES)
+            check_site(request.headers, any_host=token is not None)
+            if (request.method, request.scope["path"]) not in _PAGES:
+                _check_call(request.headers, token)
             response = await answer(request)
         except Refusal as refusal:
             response = _refused(request, refusal)
@@ -85,6 +89,14 @@ def _guard(app: FastAPI, guard: Guard) -> None:
     app.add_middleware(WatchClient)
     app.exception_handler(GlassformerError)(_refused)
     app.exception_handler(RequestValidationError)(lambda request, _: _refused(request, Refusal("request", 400)))
+
+
+def _check_call(headers: Headers, token: str | None) -> None:
+    if not opens(headers.get("x-glassformer-token", ""), token):
+        raise Refusal("token", 403)
+    if "transfer-encoding" in headers:  # its size is not known beforehand
+        raise Refusal("body", 411)
+    check_limit("body", int(headers.get("content-length", 0)))
 
 
 def _refused(request: Request, error: Exception) -> Response:

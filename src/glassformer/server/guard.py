@@ -1,12 +1,11 @@
-"""Who may talk to the server, and how much they may send."""
+"""Who may talk to the server."""
 
 import secrets
-from dataclasses import dataclass
 from ipaddress import ip_address
 
 from starlette.datastructures import Headers
 
-from glassformer.server.limits import Refusal, check_limit
+from glassformer.server.refusal import Refusal
 
 
 def is_loopback(host: str) -> bool:
@@ -16,24 +15,15 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-@dataclass(frozen=True)
-class Guard:
-    """With no token, only this machine's own names are served: another site could point its name at loopback."""
+def check_site(headers: Headers, any_host: bool) -> None:
+    """Without a secret, only this machine's own names are served: another site could point its name at loopback."""
+    host = headers.get("host", "")
+    name = host if host.endswith("]") else host.rsplit(":", 1)[0]
+    if not any_host and not is_loopback(name):
+        raise Refusal("host", 403)
+    if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
+        raise Refusal("origin", 403)
 
-    token: str | None
 
-    def check(self, headers: Headers, is_for_data: bool) -> None:
-        host = headers.get("host", "")
-        name = host if host.endswith("]") else host.rsplit(":", 1)[0]
-        if self.token is None and not is_loopback(name):
-            raise Refusal("host", 403)
-        if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
-            raise Refusal("origin", 403)
-        if not is_for_data:
-            return
-        given = headers.get("x-glassformer-token", "")
-        if self.token is not None and not secrets.compare_digest(given.encode(), self.token.encode()):
-            raise Refusal("token", 403)
-        if "transfer-encoding" in headers:  # its size is not known beforehand
-            raise Refusal("body", 411)
-        check_limit("body", int(headers.get("content-length", 0)))
+def opens(given: str, secret: str | None) -> bool:
+    return secret is None or secrets.compare_digest(given.encode(), secret.encode())

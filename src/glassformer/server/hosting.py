@@ -1,15 +1,12 @@
-"""Listening, and the link that leads to the page."""
+"""Listening, and the address that leads here."""
 
 import secrets
 import socket
-from collections.abc import Callable
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from glassformer.errors import GlassformerError
-from glassformer.lessons.markdown import Lessons
-from glassformer.model import Model
-from glassformer.server.app import create_app
 from glassformer.server.guard import is_loopback
 
 
@@ -25,11 +22,16 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(models: dict[str, Model], lessons: Lessons, listener: socket.socket, announce: Callable[[str], None]) -> None:
-    """Beyond this machine, the page needs the token in the link."""
+def secret_for(listener: socket.socket) -> str | None:
+    """Beyond this machine, a client needs one."""
+    return None if is_loopback(listener.getsockname()[0]) else secrets.token_urlsafe(18)
+
+
+def link_to(listener: socket.socket) -> str:
     address, port = listener.getsockname()[:2]
-    token = None if is_loopback(address) else secrets.token_urlsafe(12)
     name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if ":" in address else address
-    app = create_app(models, lessons, token)
-    announce(f"http://{name}:{port}/" + (f"?token={token}" if token else ""))
+    return f"http://{name}:{port}/"
+
+
+def run(app: ASGIApp, listener: socket.socket) -> None:
     uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])

@@ -16,7 +16,8 @@ from glassformer.lessons.jobs import WITHOUT_TEXT, Ask, Traced, do
 from glassformer.lessons.live_training import learn
 from glassformer.lessons.markdown import Lessons
 from glassformer.page.document import to_json
-from glassformer.server.limits import LIMITS, Refusal, check_limit, check_work
+from glassformer.server.limits import LIMITS, check_limit, check_work
+from glassformer.server.refusal import Refusal
 from glassformer.server.runs import Run, Runs
 
 _RUNS_OF_A_FIGURE = 20  # at the most, as in a search

@@ -2,11 +2,11 @@
 
 from bisect import bisect
 
-from glassformer.errors import GlassformerError
 from glassformer.explain import listing
 from glassformer.explain.cost import cost_of_run
 from glassformer.lessons.live_training import FEWEST_CHARACTERS, MOST_CHARACTERS
 from glassformer.plan import Plan
+from glassformer.server.refusal import Refusal
 
 LIMITS = listing.LIMITS | {
     "body": 64_000,  # bytes
@@ -15,14 +15,6 @@ LIMITS = listing.LIMITS | {
     "leastPractice": FEWEST_CHARACTERS,
     "queue": 32,  # requests that wait for the model
 }
-
-
-class Refusal(GlassformerError):
-    """The page knows each `code`, and says it in the reader's language. `amount` is what went past the `limit`."""
-
-    def __init__(self, code: str, status: int = 413, limit: int = 0, amount: int = 0) -> None:
-        super().__init__(f"Refused: {code}." + f" There are {amount:,}, and the limit is {limit:,}." * bool(limit))
-        self.code, self.status, self.limit, self.amount = code, status, limit, amount
 
 
 def check_limit(name: str, amount: int, limit: int | None = None) -> None:

@@ -12,7 +12,8 @@ from glassformer.explain.edits import Edits, for_batch_of_one
 from glassformer.explain.listing import as_typed
 from glassformer.explain.trace import Trace, record
 from glassformer.model import Model
-from glassformer.server.limits import LIMITS, Refusal, check_limit
+from glassformer.server.limits import LIMITS, check_limit
+from glassformer.server.refusal import Refusal
 from glassformer.server.turns import Queue
 from glassformer.tasks.generation import Writer
 from glassformer.tasks.prediction import standard_masks

@@ -1,30 +1,49 @@
 """Chat: a conversation goes through the checkpoint's template, and its cache is kept for the next turn."""
 
-import operator
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.decoding.grammars import Calls
 from glassformer.decoding.rules import Job
-from glassformer.engines.interface import Engine, Handle, Ids
-from glassformer.errors import GlassformerError
+from glassformer.decoding.settings import Options
+from glassformer.engines.interface import Engine, Handle, Ids, shared_length
+from glassformer.errors import GlassformerError, log
 from glassformer.tasks.generation import Writer
 from glassformer.tasks.inputs import require_template, split_conversation, text_ids
 from glassformer.tasks.lists import Text
 from glassformer.text.tokenizer import Tokens
+from glassformer.text.tools import Tool
 
 
-def conversation_ids(checkpoint: Checkpoint, given: Text, thinking: bool | None = None) -> list[int]:
+def conversation_ids(
+    checkpoint: Checkpoint, given: Text, thinking: bool | None = None, tools: Sequence[Tool] = ()
+) -> list[int]:
     """A string is the user's first message, and Tokens are a conversation that has been through the template."""
     if isinstance(given, Tokens):
         require_template(checkpoint)
-        if thinking is not None:
-            raise GlassformerError("Tokens have been through the template already. Give messages, or no thinking.")
+        if thinking is not None or tools:
+            raise GlassformerError(
+                "Tokens have been through the template already. Give messages, or no thinking and no tools."
+            )
         return text_ids(checkpoint, [given])[0]
     messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    return split_conversation(checkpoint.with_thinking(thinking), messages, to_reply=True).ids
+    return split_conversation(checkpoint.with_thinking(thinking), messages, to_reply=True, tools=tools).ids
+
+
+def thinking_for(given: Text, thinking: bool | None, options: Options) -> bool | None:
+    """A held reply has no thought before it unless one is asked for, so that all of it is JSON, or a choice."""
+    is_held = options.get("schema") is not None or options.get("choices") is not None
+    return False if thinking is None and is_held and not isinstance(given, Tokens) else thinking
+
+
+def calls_of(checkpoint: Checkpoint, tools: Sequence[Tool]) -> Calls | None:
+    if tools and (form := require_template(checkpoint).call_form):
+        return Calls(form, tools)
+    if tools:
+        log.warning("This model writes calls in neither Qwen's form nor Granite's, so they come back as text.")
+    return None
 
 
 class ChatMemory:
@@ -50,5 +69,5 @@ class ChatMemory:
         with suppress(IndexError):
             owner, handle, read = self._latest.pop()
             if owner is engine:
-                return handle.fork(sum(takewhile(bool, map(operator.eq, read, prompt[:-1]))))
+                return handle.fork(shared_length(read, prompt[:-1]))
         return engine.start([()])[0]

@@ -2,19 +2,26 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.beams import search_beams
+from glassformer.decoding.grammars import Calls, Thought, grammar
 from glassformer.decoding.guessers import Guesser
 from glassformer.decoding.rules import Job
 from glassformer.decoding.sampling import write_stepwise
-from glassformer.decoding.settings import Options, Settings, read_settings
+from glassformer.decoding.settings import Options, Settings, read_settings, unhindered
 from glassformer.decoding.speculation import write_with_guesses
 from glassformer.decoding.stopping import cut_at_stop
 from glassformer.engines.interface import Engine, Handle, Ids, batches
-from glassformer.errors import GlassformerError, check_count, log
+from glassformer.errors import GlassformerError, TooLong, check_count, log
 from glassformer.tasks.inputs import require_head
-from glassformer.text.chat_template import is_thinking
+from glassformer.tasks.replies import Reply, read_reply
+from glassformer.text.chat_template import has_thought, is_thinking
+
+if TYPE_CHECKING:
+    from glassformer.decoding.guide import Guide, Vocabulary
 
 # New tokens, where neither the user nor the checkpoint says. A base model seldom stops by itself.
 CONTINUATION_TOKENS = 64
@@ -54,8 +61,11 @@ class Writer:
         options: Options,
         *,
         chat: bool = False,
+        calls: Calls | None = None,
+        usual_tokens: int | None = None,
         guesser: Callable[[Job], Guesser | None] = lambda _: None,
     ) -> None:
+        """`usual_tokens` is the limit where the options set none, whatever the checkpoint says."""
         require_head(checkpoint.plan, "next-token")
         self.engine = engine
         self.settings = read_settings(checkpoint.generation, checkpoint.plan.head.outputs, options)
@@ -64,6 +74,13 @@ class Writer:
         self._tokenizer = checkpoint.tokenizers.target
         self._continues = checkpoint.plan.kind == "decoder" and not chat
         self._chats, self.settings = chat, with_endings(self.settings, checkpoint, chat)
+        self._calls, self._is_guided = calls, self.settings.holds or calls is not None
+        if calls and options.get("min_tokens"):
+            raise GlassformerError("A call may end a reply at any length. Leave min_tokens out, or the tools.")
+        if usual_tokens and self._owes_notice:
+            self.settings = replace(self.settings, max_tokens=usual_tokens)
+        if self._is_guided:
+            self.settings = unhindered(self.settings)
         if not self.settings.temperature and (options.get("top_k") or options.get("top_p")):
             log.warning("top_k and top_p have no effect without a temperature.")
 
@@ -74,14 +91,15 @@ class Writer:
         room = context - len(prompt) + 1  # the last new token is never read
         wanted = max(self._options.get("max_tokens") or 1, self._options.get("min_tokens") or 1)
         if wanted > room:
-            raise GlassformerError(
+            raise TooLong(
                 f"{name} has {len(prompt)} tokens. They and {wanted} new ones do not fit in this model's {context}. "
                 f"Ask for at most {room} new tokens, or shorten the prompt."
             )
-        usual = CONTINUATION_TOKENS if self._continues else ANSWER_TOKENS
+        usual = CONTINUATION_TOKENS if self._continues and not settings.holds else ANSWER_TOKENS
         most = settings.max_tokens or max((settings.max_length or 0) - len(prompt), 0) or usual
         least = settings.min_length - len(prompt) if settings.min_tokens is None else settings.min_tokens
-        return Job(prompt, source, min(max(most, wanted), room), least, settings, self._has_stop_string)
+        guide = self._guide(prompt) if self._is_guided else None
+        return Job(prompt, source, min(max(most, wanted), room), least, settings, self._has_stop_string, guide)
 
     def write(self, inputs: Sequence[Ids], name: Callable[[int], str] = lambda _: "The text") -> list[list[int]]:
         """Each input's new tokens. `name` tells a message which input it is about."""
@@ -107,13 +125,15 @@ class Writer:
         else:
             for written in self._token_by_token(jobs, handles):
                 yield written
-        cut_short = [job.max_tokens for job, new in zip(jobs, written, strict=True) if self._was_cut(job, new)]
+        cut_short = [job.max_tokens for job, new in zip(jobs, written, strict=True) if job.was_cut(new)]
         if cut_short and self._chats and is_thinking(self._spelled(jobs[0].prompt[-8:]), self._spelled(written[0])):
             log.warning(
                 "The reply stopped at %d tokens, while the model was still thinking, so it holds no answer. "
                 "Raise max_tokens (--max-tokens), or give thinking=False (--no-thinking).",
                 cut_short[0],
             )
+        elif cut_short and self._is_guided:
+            log.warning("The text stopped unfinished, at %d tokens. Raise max_tokens (--max-tokens).", cut_short[0])
         elif cut_short and self._owes_notice:
             self._owes_notice = False
             log.info("Stopped at the limit of %d new tokens.", cut_short[0])
@@ -133,6 +153,28 @@ class Writer:
     def text(self, new: Ids, *, finished: bool = True) -> str:
         return cut_at_stop(self._decode(new, finished), self.settings.stop, finished=finished)
 
+    def reply(self, prompt: Ids, text: str, *, finished: bool = True) -> Reply:
+        return read_reply(text, self._thought(prompt), self._calls.form if self._calls else None, finished=finished)
+
+    def _thought(self, prompt: Ids) -> Thought:
+        template, ending = self._checkpoint.tokenizers.chat_template, self._spelled(prompt[-8:])
+        if not (self._chats and template and template.thinks) or has_thought(ending):
+            return "none"
+        return "open" if is_thinking(ending) else "possible"
+
+    def _guide(self, prompt: Ids) -> "Guide":
+        from glassformer.decoding.guide import Guide
+
+        choices = [ids for choice in self.settings.choices for ids in self._vocabulary.cuts(choice)]
+        rules = grammar(self.settings.schema, choices, self._calls, self._thought(prompt))
+        return Guide(self._vocabulary, rules, self.settings.end_tokens)
+
+    @cached_property
+    def _vocabulary(self) -> "Vocabulary":
+        from glassformer.decoding.guide import vocabulary_of
+
+        return vocabulary_of(self._tokenizer, self._checkpoint.plan.head.outputs)
+
     def _token_by_token(self, jobs: Sequence[Job], handles: list[Handle]) -> Iterator[list[list[int]]]:
         """Several texts share their steps already, so guessing would not pay."""
         if len(jobs) == 1 and self.engine.is_same_in_any_batch and (guesser := self._guesser(jobs[0])):
@@ -141,6 +183,10 @@ class Writer:
 
     def _decode(self, new: Ids, finished: bool = True) -> str:
         new = new[:-1] if new and new[-1] in self.settings.end_tokens else new
+        if self._is_guided:
+            text, settings = self._vocabulary.text(new), self.settings
+            has_own_space = not settings.holds or any(choice.startswith(text) for choice in settings.choices)
+            return text if has_own_space else text.removeprefix(" ")
         return self._tokenizer.decode(new, continues=self._continues, finished=finished)
 
     def _spelled(self, ids: Ids) -> str:
@@ -150,9 +196,6 @@ class Writer:
     def _has_stop_string(self, new: Ids) -> bool:
         text = self._decode(new) if self.settings.stop else ""
         return any(stop in text for stop in self.settings.stop)
-
-    def _was_cut(self, job: Job, new: Ids) -> bool:
-        return len(new) == job.max_tokens and (bool(self.settings.forced_last) or not job.ends_itself(new))
 
 
 def with_endings(settings: Settings, checkpoint: Checkpoint, chat: bool) -> Settings:

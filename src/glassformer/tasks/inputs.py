@@ -6,7 +6,7 @@ from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.data.text_files import Line
-from glassformer.errors import GlassformerError, log
+from glassformer.errors import GlassformerError, TooLong, log
 from glassformer.nn.spec import HeadKind
 from glassformer.plan import Plan, StackName
 from glassformer.tasks.lists import Text, is_conversation
@@ -14,6 +14,7 @@ from glassformer.text.chat_template import ChatTemplate
 from glassformer.text.pairs import PAIR_BREAK, Pair
 from glassformer.text.printable import printable
 from glassformer.text.tokenizer import Span, Tokenizer, Tokens
+from glassformer.text.tools import CALLS, Tool
 
 MOST_CHARACTERS = 1_000_000  # longer texts are refused unread
 
@@ -103,7 +104,7 @@ def check_ids(
     if not ids:
         raise GlassformerError(f"{name} is empty. Give at least one token.")
     if len(ids) > plan.context and not any_length:
-        raise GlassformerError(
+        raise TooLong(
             f"{name} is too long: it has {len(ids)} tokens, and this model takes {plan.context}. Shorten or split it."
         )
     if max(ids) >= (vocabulary := plan.stacks[stack].tokens.rows):
@@ -113,21 +114,26 @@ def check_ids(
         )
 
 
-def split_conversation(checkpoint: Checkpoint, messages: Any, *, to_reply: bool = False) -> Split:
+def split_conversation(
+    checkpoint: Checkpoint, messages: Any, *, to_reply: bool = False, tools: Sequence[Tool] = ()
+) -> Split:
     """It ends where the assistant is to speak, unless the assistant spoke last and is not `to_reply` again."""
     template = require_template(checkpoint)
     if not isinstance(messages, list | tuple) or not messages or not all(map(_is_message, messages)):
         raise GlassformerError('Give the messages as a list such as [{"role": "user", "content": "Hello"}].')
-    check_text(messages[-1]["content"], "The last message")
-    check_text("".join(message["content"] for message in messages), "The conversation")
-    text = template.render(messages, to_reply=to_reply or messages[-1]["role"] != "assistant")
+    if not (messages[-1].get(CALLS) or messages[-1]["role"] == "tool"):
+        check_text(messages[-1]["content"], "The last message")
+    check_text("".join(message.get("content") or "" for message in messages), "The conversation", blank=True)
+    text = template.render(messages, to_reply=to_reply or messages[-1]["role"] != "assistant", tools=tools)
     ids, offsets = checkpoint.tokenizers.source.split_chat(check_text(text, "The template's output"))
     check_ids(checkpoint.plan, "decoder", ids, "The conversation")
     return Split(text, ids, offsets)
 
 
 def _is_message(message: object) -> bool:
-    return isinstance(message, Mapping) and all(isinstance(message.get(key), str) for key in ("role", "content"))
+    if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
+        return False
+    return isinstance(message.get("content"), str | None if message.get(CALLS) else str)
 
 
 def name_text(texts: Sequence[Text], index: int, noun: str = "text") -> str:

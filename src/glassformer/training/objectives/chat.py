@@ -7,6 +7,7 @@ from glassformer.model import Model
 from glassformer.tasks.inputs import require_template
 from glassformer.text.chat_template import Message, TemplateRefusal
 from glassformer.text.tokenizer import following
+from glassformer.text.tools import Tool
 from glassformer.training.loop.examples import NO_ANSWER, Example, numbers
 from glassformer.training.objectives.objective import SAMPLE_TOKENS, Objective
 
@@ -18,7 +19,7 @@ class Chat(Objective):
     def examples(self, records: Iterable[Record]) -> Iterator[Example]:
         for record in records:
             try:
-                exchanges = list(self._exchanges(record.messages))
+                exchanges = list(self._exchanges(record.messages, record.tools))
             except TemplateRefusal:
                 self.notes["conversations left out, for the chat template refuses their roles or order"] += 1
                 continue
@@ -34,9 +35,11 @@ class Chat(Objective):
         question = self.opening(record.text, min(SAMPLE_TOKENS, self.length // 4))
         return f"{question} ▸ {model.chat(question, max_tokens=min(SAMPLE_TOKENS, self.length // 4))}"
 
-    def exchange(self, earlier: Sequence[Message], message: Message) -> tuple[list[int], list[int]]:
+    def exchange(
+        self, earlier: Sequence[Message], message: Message, tools: Sequence[Tool] = ()
+    ) -> tuple[list[int], list[int]]:
         """For a reply, the very tokens that `chat` would read before it, and those that it should write."""
-        prompt, reply, keeps_reasoning = require_template(self.checkpoint).exchange(earlier, message)
+        prompt, reply, keeps_reasoning = require_template(self.checkpoint).exchange(earlier, message, tools)
         if not keeps_reasoning:
             self.notes["replies whose reasoning is left out, for the chat template has no place for it"] += 1
         asked, written = self._ids(prompt), following(self._ids, prompt, reply.rstrip())
@@ -48,14 +51,14 @@ class Chat(Objective):
         self.check_known(max(asked + written))
         return asked, written
 
-    def _exchanges(self, messages: Sequence[Message]) -> Iterator[tuple[list[int], list[int]]]:
+    def _exchanges(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Iterator[tuple[list[int], list[int]]]:
         for turn, message in enumerate(messages):
             if message["role"] != "assistant":
                 continue
             if turn == 0 and not require_template(self.checkpoint).can_speak_first:
                 self.notes["opening turns of the assistant's, for which the chat template has no prompt"] += 1
                 continue
-            yield (exchange := self.exchange(messages[:turn], message))
+            yield (exchange := self.exchange(messages[:turn], message, tools))
             if len(exchange[0]) > self.length:
                 return
 

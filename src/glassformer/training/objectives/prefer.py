@@ -24,6 +24,7 @@ from glassformer.nn.taps import NO_TAPS, Taps
 from glassformer.nn.transformer import Transformer
 from glassformer.progress import Progress
 from glassformer.text.chat_template import Message, TemplateRefusal
+from glassformer.text.tools import Tool
 from glassformer.training.loop.examples import NO_ANSWER, Batch, Example, Loss, numbers
 from glassformer.training.objectives.chat import Chat
 from glassformer.training.objectives.objective import LossMeter, Scores, Verdict, predictions
@@ -43,7 +44,7 @@ class Prefer(Chat):
     def examples(self, records: Iterable[Record]) -> Iterator[Example]:
         for record in records:
             try:
-                chosen, rejected = self._last_reply(record.messages), self._last_reply(record.rejected)
+                chosen, rejected = (self._last_reply(side, record.tools) for side in (record.messages, record.rejected))
             except TemplateRefusal:
                 self.notes["pairs left out, for the chat template refuses their roles or order"] += 1
                 continue
@@ -71,8 +72,8 @@ class Prefer(Chat):
         meter.total, meter.count = float(np.logaddexp(0, -self.beta * gains).sum()), len(pairs)
         return {"loss": meter.mean, "preferred": _share_above_0(gains), "likelier": _share_above_0(margins)}, []
 
-    def _last_reply(self, messages: tuple[Message, ...]) -> Example:
-        asked, written = self.exchange(messages[:-1], messages[-1])
+    def _last_reply(self, messages: tuple[Message, ...], tools: tuple[Tool, ...]) -> Example:
+        asked, written = self.exchange(messages[:-1], messages[-1], tools)
         return Example(numbers((asked + written)[:-1]), numbers(([NO_ANSWER] * len(asked) + written)[1:]))
 
 

@@ -17,8 +17,9 @@ from glassformer.data.records import CHAT_TASKS, CORPUS_TASKS, Dataset, Record, 
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
 from glassformer.nn.planning import make_plan
-from glassformer.text.chat_template import REASONING
+from glassformer.text.chat_template import all_words
 from glassformer.text.tags import BEGINS_WITH_B
+from glassformer.text.tools import in_plain_turns
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.hardware import matmul_rate
 from glassformer.training.objectives import OBJECTIVES
@@ -115,5 +116,6 @@ def _label_keys(records: Iterable[Record]) -> Iterator[str]:
 def _texts(task: Task, record: Record) -> list[str]:
     if task in CHAT_TASKS:
         turns = record.messages + record.rejected
-        return [f"{turn['role']}\n{turn.get(REASONING, '')}{turn['content']}" for turn in turns]
+        offer = in_plain_turns([], record.tools)
+        return [f"{turn['role']}\n{all_words(turn)}" for turn in (*offer, *turns)]
     return [record.text, record.answer] if task == "translate" else [record.text, *filter(None, [record.second])]

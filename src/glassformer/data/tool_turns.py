@@ -1,0 +1,38 @@
+"""Tools and their calls, as training files hold them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from glassformer.data.cells import Row, as_cell, unpacked
+from glassformer.data.records import Skip
+from glassformer.errors import GlassformerError
+from glassformer.text.tools import Tool, read_calls, read_tools
+
+TOOL_NAMES = ("tools", "functions")  # of a column
+
+
+def tools_in(row: Row, columns: list[int]) -> tuple[Tool, ...]:
+    with _skipping("tools that are not a list of named functions"):
+        return tuple(read_tools([tool for column in columns for tool in _listed(row.values[column])]))
+
+
+def calls_in(value: Any) -> list[dict[str, Any]]:
+    """An id is kept, since a result may name it."""
+    with _skipping("a tool call that lacks a name, or an object of arguments"):
+        given = _listed(value)
+        calls = zip(read_calls(given), given, strict=True)
+        return [call.entry | ({"id": own["id"]} if own.get("id") else {}) for call, own in calls]
+
+
+def _listed(value: Any) -> list[Any]:
+    value = unpacked(value)
+    return value if isinstance(value, list) else [value] if as_cell(value) else []
+
+
+@contextmanager
+def _skipping(reason: str) -> Iterator[None]:
+    try:
+        yield
+    except GlassformerError as error:
+        raise Skip(reason) from error

@@ -1,0 +1,198 @@
+"""Written texts in OpenAI's shapes: whole, or as the events of a stream."""
+
+import json
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+from glassformer.decoding.batching import Chance, Writing
+from glassformer.server.api.orders import Order
+from glassformer.text.chat_template import REASONING
+from glassformer.text.tools import CALLS, ToolCall
+
+Json = dict[str, Any]
+_LEAST = -9999.0  # JSON has no minus infinity
+
+
+class Choice(ABC):
+    """One text, and how much of it has been sent."""
+
+    prefix: str  # of an answer's id
+    whole_object: str
+    chunk_object: str
+
+    def __init__(self, order: Order, index: int, text: Writing) -> None:
+        self._order, self._index, self._text = order, index, text
+        self._seen = self._sent_tokens = 0
+        self._has_ended = False
+
+    def whole(self) -> Json:
+        part, reason = self._news(is_done=True)
+        return self._choice(part, self._chances(is_done=True), reason)
+
+    def opening(self) -> list[Json]:
+        return []
+
+    def chunks(self) -> Iterator[Json]:
+        is_done = self._text.is_done  # first, since a step may be adding to the text
+        if self._has_ended or (not is_done and self._seen == len(self._text.new)):
+            return
+        part, reason = self._news(is_done)
+        if part or (is_done and self._text.rivals is not None):
+            yield self._chunk(part, self._chances(is_done), None)
+        if is_done:
+            self._has_ended = True
+            yield self._chunk({}, None, reason)
+
+    def _news(self, is_done: bool) -> tuple[Json, str]:
+        """What has not been sent, and why the text ends if it does."""
+        new, writer = list(self._text.new), self._order.writer
+        self._seen, part = len(new), self._unsent(writer.text(new, finished=is_done), is_done)
+        return part, "length" if self._text.was_cut else "tool_calls" if CALLS in part else "stop"
+
+    def _chances(self, is_done: bool) -> Json | None:
+        """Those not sent, of the tokens that show in the text: no end token, and no part of a stop string."""
+        if self._text.rivals is None:
+            return None
+        new, writer, first = self._text.new[: self._seen], self._order.writer, self._sent_tokens
+        shown = writer.text(new, finished=is_done)
+        while len(new) > first and not (is_done and self._text.was_cut) and writer.text(new[:-1]).startswith(shown):
+            new.pop()
+        self._sent_tokens = len(new)
+        return self._logprobs([*zip(new, self._text.chances, strict=False)], first)
+
+    def _spelling(self, token: int) -> bytes:
+        return self._order.tokenizer.spell(token) or self._order.tokenizer.piece(token)
+
+    def _name(self, token: int) -> str:
+        return self._spelling(token).decode(errors="backslashreplace")
+
+    def _choice(self, part: Json, chances: Json | None, reason: str | None) -> Json:
+        return {"index": self._index, **part, "logprobs": chances, "finish_reason": reason}
+
+    @abstractmethod
+    def _chunk(self, part: Json, chances: Json | None, reason: str | None) -> Json: ...
+
+    @abstractmethod
+    def _unsent(self, text: str, is_done: bool) -> Json: ...
+
+    @abstractmethod
+    def _logprobs(self, tokens: list[tuple[int, Chance]], first: int) -> Json: ...
+
+
+class ChatChoice(Choice):
+    prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
+    _reasoning = _content = ""  # as sent
+
+    def whole(self) -> Json:
+        part, reason = self._news(is_done=True)
+        message = {"role": "assistant", "content": None if CALLS in part else ""} | part
+        return self._choice({"message": message}, self._chances(is_done=True), reason)
+
+    def opening(self) -> list[Json]:
+        return [self._chunk({"role": "assistant", "content": ""}, None, None)]
+
+    def _chunk(self, part: Json, chances: Json | None, reason: str | None) -> Json:
+        calls = [{"index": index} | call for index, call in enumerate(part.get(CALLS, ()))]
+        return self._choice({"delta": part | ({CALLS: calls} if calls else {})}, chances, reason)
+
+    def _unsent(self, text: str, is_done: bool) -> Json:
+        reply = self._order.writer.reply(self._text.job.prompt, text, finished=is_done)
+        part = {
+            REASONING: reply.reasoning[len(self._reasoning) :],
+            "content": reply.content[len(self._content) :],
+            CALLS: [*map(_call, reply.tool_calls)],
+        }
+        self._reasoning, self._content = max(self._reasoning, reply.reasoning), max(self._content, reply.content)
+        return {key: value for key, value in part.items() if value}
+
+    def _logprobs(self, tokens: list[tuple[int, Chance]], first: int) -> Json:
+        def entry(token: int, logprob: float) -> Json:
+            return {"token": self._name(token), "logprob": max(logprob, _LEAST), "bytes": list(self._spelling(token))}
+
+        return {
+            "content": [
+                entry(token, chance.chosen) | {"top_logprobs": [entry(*rival) for rival in chance.likeliest]}
+                for token, chance in tokens[first:]
+            ]
+        }
+
+
+class CompletionChoice(Choice):
+    prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
+    _sent = 0  # characters
+
+    def whole(self) -> Json:
+        return {"text": ""} | super().whole()
+
+    def _chunk(self, part: Json, chances: Json | None, reason: str | None) -> Json:
+        return self._choice({"text": ""} | part, chances, reason)
+
+    def _unsent(self, text: str, is_done: bool) -> Json:
+        more, self._sent = text[self._sent :], max(self._sent, len(text))
+        return {"text": more} if more else {}
+
+    def _logprobs(self, tokens: list[tuple[int, Chance]], first: int) -> Json:
+        # A character begins at each byte that continues none.
+        sizes = (sum(byte & 0xC0 != 0x80 for byte in self._spelling(token)) for token, _ in tokens)
+        return {
+            "tokens": [self._name(token) for token, _ in tokens[first:]],
+            "token_logprobs": [max(chance.chosen, _LEAST) for _, chance in tokens[first:]],
+            "top_logprobs": [
+                {self._name(rival): max(logprob, _LEAST) for rival, logprob in chance.likeliest}
+                for _, chance in tokens[first:]
+            ],
+            "text_offset": [0, *accumulate(sizes)][first:-1],
+        }
+
+
+class Answer:
+    def __init__(self, order: Order, shape: type[Choice]) -> None:
+        self._order, self._shape = order, shape
+        self._choices = [shape(order, index, text) for index, text in enumerate(order.texts)]
+        self._head = {"id": _new_id(shape.prefix + "-"), "created": int(time.time()), "model": order.request.model}
+
+    def whole(self) -> Json:
+        choices = [choice.whole() for choice in self._choices]
+        return self._head | {"object": self._shape.whole_object, "choices": choices, "usage": self._usage()}
+
+    def opening(self) -> str:
+        return "".join(self._event([one]) for choice in self._choices for one in choice.opening())
+
+    def news(self) -> str:
+        return "".join(self._event([one]) for choice in self._choices for one in choice.chunks())
+
+    def closing(self) -> str:
+        usage = self._event([], usage=self._usage()) if self._order.request.stream_options.include_usage else ""
+        return usage + "data: [DONE]\n\n"
+
+    def _event(self, choices: list[Json], **rest: Any) -> str:
+        return event(self._head | {"object": self._shape.chunk_object, "choices": choices} | rest)
+
+    def _usage(self) -> Json:
+        prompts = self._order.texts[:: self._order.request.n]
+        read = sum(len(text.job.source or text.job.prompt) for text in prompts)
+        written = sum(len(text.new) for text in self._order.texts)
+        return {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+            "prompt_tokens_details": {"cached_tokens": sum(text.reused for text in prompts)},
+        }
+
+
+def event(content: Json) -> str:
+    """In ASCII, since some clients take U+2028 for the end of a line."""
+    return f"data: {json.dumps(content, separators=(',', ':'))}\n\n"
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
+    return {"id": _new_id("call_"), "type": "function", "function": function}
+
+
+def _new_id(prefix: str) -> str:
+    return prefix + secrets.token_hex(12)

@@ -1,0 +1,40 @@
+"""An assistant's reply, taken apart: what it thought, what it says, and the tools that it calls."""
+
+from typing import Any
+
+from glassformer.decoding.grammars import Thought
+from glassformer.decoding.stopping import cut_at_stop
+from glassformer.text.chat_template import END_THINK, REASONING, THINK
+from glassformer.text.tools import CALLS, CallForm, ToolCall
+
+
+class Reply(str):
+    """The whole text, as the model wrote it."""
+
+    reasoning: str
+    content: str
+    tool_calls: list[ToolCall]
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """The turn to add to the conversation."""
+        rest = {REASONING: self.reasoning, CALLS: [call.entry for call in self.tool_calls]}
+        return {"role": "assistant", "content": self.content} | {key: value for key, value in rest.items() if value}
+
+
+def read_reply(text: str, thought: Thought, form: CallForm | None, *, finished: bool = True) -> Reply:
+    """If not `finished`, the parts hold only what more text cannot change. A call that was cut short stays content."""
+    reply = Reply(text)
+    reply.reasoning, reply.content, reply.tool_calls = "", text, []
+    if thought != "none" and not finished and THINK.startswith(text.lstrip()):
+        reply.content = ""
+    elif thought == "open" or (thought == "possible" and text.lstrip().startswith(THINK)):
+        inside = text.lstrip().removeprefix(THINK)
+        reply.reasoning = cut_at_stop(inside, [END_THINK], finished=finished).strip()
+        reply.content = inside.partition(END_THINK)[2].lstrip()
+    if form:
+        words = cut_at_stop(reply.content, form.markers, finished=finished)
+        reply.tool_calls = form.read(reply.content[len(words) :]) if finished else []
+        if reply.tool_calls or not finished:
+            reply.content = words.rstrip()
+    return reply
