@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import torch.distributed as dist
 from torch import nn
 
 from glassformer.engines.machine import torch_device
-from glassformer.errors import log
+from glassformer.errors import GlassformerError, log
 
 Value = TypeVar("Value")
 
@@ -38,6 +39,13 @@ class World:
         if self.size > 1:
             dist.broadcast_object_list(box)
         return box[0]
+
+    def gather(self, value: Value) -> list[Value]:
+        """Each process's, in the order of their ranks."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
 
     def add_up(self, *values: float) -> list[float]:
         """Each value's sum over all processes. It is also a place where all wait for the last."""
@@ -66,7 +74,12 @@ def join_world(device: str) -> Iterator[World]:
         chosen = torch.device("cuda", local_rank)
         torch.cuda.set_device(chosen)
     if is_ours:
-        dist.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=_PATIENCE)
+        with _blaming_the_link(
+            "The processes cannot reach each other",
+            "On each machine, set GLOO_SOCKET_IFNAME (NCCL_SOCKET_IFNAME for GPUs) to the interface that leads to the "
+            "others.",
+        ):
+            dist.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=_PATIENCE)
     world = World(chosen, dist.get_rank(), dist.get_world_size(), leads_machine=local_rank == 0)
 
     def only_the_leader(record: logging.LogRecord) -> bool:
@@ -74,8 +87,26 @@ def join_world(device: str) -> Iterator[World]:
 
     log.addFilter(only_the_leader)
     try:
-        yield world
+        with _blaming_the_link(
+            "Contact with another process was lost",
+            "If that one failed, its own output says why. To go on from the last save, repeat the command with "
+            "--resume on every machine.",
+        ):
+            yield world
     finally:
         log.removeFilter(only_the_leader)
         if is_ours:
             dist.destroy_process_group()
+
+
+@contextmanager
+def _blaming_the_link(what: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # Gloo raises plain RuntimeErrors, which only the place in its source tells from any other.
+        from_gloo = re.search(r"\[[^]]*gloo.transport[^]]*\] (.*)", str(error))
+        if not from_gloo and not isinstance(error, dist.DistNetworkError):
+            raise
+        cause = re.split(r"\. |\n", from_gloo[1] if from_gloo else str(error))[0]
+        raise GlassformerError(f"{what}: {cause}. {remedy}") from error

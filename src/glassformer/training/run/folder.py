@@ -43,17 +43,13 @@ class State:
     reference: dict[str, float] = field(default_factory=dict)  # for prefer: the first model's margins
 
     def plain(self) -> dict[str, Any]:
-        """Only what torch.load takes without running code. Under LoRA, the frozen weights are left where they are."""
-        adapter = as_stored(self.checkpoint) if self.checkpoint.adapter else None
+        """Only what torch.load takes without running code."""
         return {
             "format_version": STATE_FORMAT,
             "identity": self.identity,
             "layout": self.layout,
             "recipe": asdict(self.recipe),
-            "config": files.json_bytes(self.checkpoint.config),
-            "companions": {path.as_posix(): content for path, content in self.checkpoint.companions.items()},
-            "weights": as_tensors(adapter.tensors) if adapter else dict(self.checkpoint.weights),
-            "adapter": adapter and files.json_bytes([adapter.settings, adapter.own]),
+            **packed(self.checkpoint),
             "reference": self.reference,
             "tally": asdict(self.tally),
             "optimisers": self.optimisers,
@@ -61,14 +57,28 @@ class State:
 
     @classmethod
     def of(cls, plain: dict[str, Any], folder: Path) -> "State":
-        companions = {Path(name): content for name, content in plain["companions"].items()}
-        if adapter := plain.get("adapter"):
-            settings, own = json.loads(adapter)
-            checkpoint = on_base(Stored(settings, own, as_arrays(plain["weights"])), companions, folder)
-        else:
-            checkpoint = Checkpoint.assemble(json.loads(plain["config"]), companions, plain["weights"])
+        checkpoint = unpacked(plain, folder)
         recipe, tally, reference = Recipe(**plain["recipe"]), Tally(**plain["tally"]), plain.get("reference", {})
         return cls(plain["identity"], plain["layout"], recipe, checkpoint, tally, plain["optimisers"], reference)
+
+
+def packed(checkpoint: Checkpoint) -> dict[str, Any]:
+    """To be stored or sent. Under LoRA, the frozen weights are left where they are."""
+    adapter = as_stored(checkpoint) if checkpoint.adapter else None
+    return {
+        "config": files.json_bytes(checkpoint.config),
+        "companions": {path.as_posix(): content for path, content in checkpoint.companions.items()},
+        "weights": as_tensors(adapter.tensors) if adapter else dict(checkpoint.weights),
+        "adapter": adapter and files.json_bytes([adapter.settings, adapter.own]),
+    }
+
+
+def unpacked(plain: dict[str, Any], folder: Path) -> Checkpoint:
+    companions = {Path(name): content for name, content in plain["companions"].items()}
+    if adapter := plain.get("adapter"):
+        settings, own = json.loads(adapter)
+        return on_base(Stored(settings, own, as_arrays(plain["weights"])), companions, folder)
+    return Checkpoint.assemble(json.loads(plain["config"]), companions, plain["weights"])
 
 
 def fingerprint(facts: object) -> str:
@@ -168,6 +178,12 @@ class RunFolder:
     def forget_run(self) -> None:
         """Remove what only resuming needs."""
         self._remove(STATE, _TOKENS.format("*"))
+
+    def forget_tokens(self) -> None:
+        """For a machine other than the leader's. If its disk is its own, all else in the folder is another run's."""
+        self._remove(_TOKENS.format("*"))
+        with suppress(OSError):
+            self.path.rmdir()
 
     def forget_report(self) -> None:
         """Remove an earlier model's, where a run has replaced that model."""

@@ -12,6 +12,7 @@ import torch
 
 from glassformer.checkpoints import files
 from glassformer.checkpoints.networks import make_lora_network, make_network
+from glassformer.checkpoints.peft_layout import read_any
 from glassformer.checkpoints.saving import check_spares_base
 from glassformer.data.layout import Layout
 from glassformer.data.records import TASKS, Record, Task
@@ -33,12 +34,13 @@ from glassformer.training.objectives.text import TextObjective
 from glassformer.training.options import File, Options, as_path, check_task_options
 from glassformer.training.run.current import model_now
 from glassformer.training.run.display import Display, format_scores
-from glassformer.training.run.folder import STATE, RunFolder, State, fingerprint
+from glassformer.training.run.folder import STATE, RunFolder, State, fingerprint, packed, unpacked
 from glassformer.training.run.report import write_report
 from glassformer.training.run.supervisor import Supervisor
 from glassformer.training.setup.planning import plan_run
 
 _SLOWLY_SCORED_CHARACTERS = 20_000
+_SAME_IN_ALL_PROCESSES = ("resume", "overwrite", "micro_tokens")  # beside the run's identity
 
 
 def train(task: Task, file: File, out: File, **options: Any) -> Model:
@@ -54,11 +56,12 @@ def train(task: Task, file: File, out: File, **options: Any) -> Model:
     check_task_options(task, chosen.each_line, chosen.thinking)
     with join_world(chosen.device) as world, folder.claimed() if world.leads else nullcontext():
         run = _Run(task, Path(file).expanduser(), folder, chosen, world)
+        run.check_all_agree()
         if chosen.resume and not chosen.overwrite and world.decide(lambda: folder.has_finished(run.identity)):
             log.warning("The run in %s has finished. To train its model further, name it with --from.", folder.path)
-        elif (final := run.carry_out()) is not None:
-            return final
-        return load(folder.path, engine=chosen.engine, device=world.device)
+        else:
+            run.carry_out()
+        return run.kept_model()
 
 
 class _Run:
@@ -74,8 +77,21 @@ class _Run:
         }
         self.identity: dict[str, str] = {"task": task, **digests, **options.decisive()}
 
-    def carry_out(self) -> Model | None:
-        """Returns the last weights to a process on a machine that cannot see the folder."""
+    def check_all_agree(self) -> None:
+        """Each process cuts its share out of its own copy of a batch, and nothing later would show that they differ."""
+        own = self.identity | {name: str(getattr(self.options, name)) for name in _SAME_IN_ALL_PROCESSES}
+        own.pop("from_model", None)  # the leader's is the one that is used
+        first, *others = self.world.gather(own)
+        for rank, other in enumerate(others, 1):
+            for name in first | other:
+                if (ours := first.get(name, "left out")) != (theirs := other.get(name, "left out")):
+                    difference = "has other content" if name in ("file", "valid") else f"is {theirs}, not {ours}"
+                    raise GlassformerError(
+                        f"Process {rank} differs from the first: its {'validation file' if name == 'valid' else name} "
+                        f"{difference}. Give every machine the same command and the same data."
+                    )
+
+    def carry_out(self) -> None:
         world = self.world
         saved = world.decide(self._saved_state)
         layout = Layout(**saved["layout"]) if saved else self.options.layout
@@ -121,11 +137,20 @@ class _Run:
             data = {"file": self.file.name, **dataset.facts(self.task), "notes": notes, "validation": validation}
             self._finish(state, objective, split, data)
         world.add_up(0)
-        if world.leads_machine:
+        if world.leads:
             self.folder.forget_run()
-        if files.holds_model(self.folder.path):
-            return None
-        return Model(str(self.folder.path), Runtime(state.checkpoint, str(world.device), readable=self.readable))
+        elif world.leads_machine:
+            self.folder.forget_tokens()
+
+    def kept_model(self) -> Model:
+        """It is sent to a machine with a disk of its own, where the same path holds no model or some other."""
+        world, path = self.world, self.folder.path
+        reports = world.gather(fingerprint(self.folder.metrics()) if files.holds_model(path) else None)
+        if len(set(reports)) > 1:
+            sent = world.decide(lambda: packed(read_any(path)))
+            if reports[world.rank] != reports[0]:
+                return Model(str(path), Runtime(unpacked(sent, path), str(world.device), readable=self.readable))
+        return load(path, engine=self.options.engine, device=world.device)
 
     def _saved_state(self) -> dict[str, Any] | None:
         if not (self.options.resume and self.folder.has(STATE)):
