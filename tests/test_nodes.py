@@ -77,7 +77,7 @@ def kills(nodes, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def results(nodes, kills):
-    """For each node, and each run by its name: the logits of the model that `train` returned, or its error."""
+    """For each process, and each run by its name: the logits of the model that `train` returned, or its error."""
     runs = {f"resumed-{victim}": kill.run | {"resume": True} for victim, kill in enumerate(kills)}
     runs |= {f"whole-{victim}": kill.run | {"out": f"whole-{victim}"} for victim, kill in enumerate(kills)}
     runs["finished"] = runs["whole-0"] | {"resume": True}
@@ -92,7 +92,7 @@ def results(nodes, kills):
         (home / "runs.json").write_text(json.dumps(runs | odd), encoding="utf-8")
     nodes.start(*PROGRAM, "train_each")
     assert nodes.statuses() == [0, 0], nodes.said(0) + nodes.said(1)
-    return [json.loads((home / f"results-{node}.json").read_bytes()) for node, home in enumerate(nodes.homes)]
+    return [json.loads(path.read_bytes()) for home in nodes.homes for path in sorted(home.glob("results-*.json"))]
 
 
 @pytest.mark.parametrize("victim", [0, 1])
@@ -113,9 +113,9 @@ def test_the_resumed_run_ends_with_the_weights_of_one_that_was_not_killed(nodes,
 
 
 @pytest.mark.parametrize("name", ["resumed-0", "resumed-1", "whole-0", "whole-1", "finished", "occupied"])
-def test_both_nodes_are_given_the_model_that_was_kept(results, name):
-    first, second = (torch.tensor(own[name]) for own in results)
-    assert torch.equal(first, second)
+def test_every_process_is_given_the_model_that_was_kept(results, name):
+    first, second, third = (torch.tensor(own[name]) for own in results)
+    assert torch.equal(first, second) and torch.equal(first, third)
 
 
 def test_a_node_with_its_own_disk_leaves_that_as_it_was(nodes, kills, results):
@@ -135,5 +135,5 @@ def test_a_node_with_its_own_disk_leaves_that_as_it_was(nodes, kills, results):
     ],
 )
 def test_nodes_with_other_data_or_options_are_refused(nodes, results, name, cause):
-    assert [cause in own[name] for own in results] == [True, True]
+    assert [cause in own[name] for own in results] == [True] * 3
     assert not any((home / "refused").exists() for home in nodes.homes)

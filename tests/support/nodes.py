@@ -44,15 +44,17 @@ class Nodes:
         for process in self._running:
             process.wait()
 
-    def start(self, *program, processes=1, interface=CABLE):
-        environment = os.environ | {"GLOO_SOCKET_IFNAME": interface, "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
+    def start(self, *program, processes=(1, 2)):
+        """Three processes in all, for the sum of only two gradients is the same in any order."""
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": CABLE, "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
         paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment["PYTHONPATH"] = os.pathsep.join(paths)
-        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", f"--nproc-per-node={processes}"]
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2"]
         torchrun += [f"--master-addr={ADDRESSES[0]}", f"--master-port={next(self._ports)}"]
         self._running = []
         for node, (name, home) in enumerate(zip(self.names, self.homes, strict=True)):
-            command = ["ip", "netns", "exec", name, *torchrun, f"--node-rank={node}", *program]
+            own = [f"--node-rank={node}", f"--nproc-per-node={processes[node]}"]
+            command = ["ip", "netns", "exec", name, *torchrun, *own, *program]
             with (home / "log").open("wb") as log:
                 self._running.append(subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log))
 

@@ -57,7 +57,11 @@ class World:
 
     def share_gradients(self, module: nn.Module) -> nn.Module:
         """All begin with the same weights. Sending them round would copy those that are only mapped."""
-        return module if self.size == 1 else nn.parallel.DistributedDataParallel(module, init_sync=False)
+        if self.size == 1:
+            return module
+        # Unless it looks for unused weights, DDP regroups the gradients after its first step. A resumed run would then
+        # add them up in another order, and round differently. The sum of two is the same in any order.
+        return nn.parallel.DistributedDataParallel(module, init_sync=False, find_unused_parameters=self.size > 2)
 
     def holding_gradients(self, shared: Any, more_to_come: bool) -> AbstractContextManager[object]:
         return shared.no_sync() if self.size > 1 and more_to_come else nullcontext()
