@@ -15,6 +15,8 @@ from support.node_program import WAITING
 from support.nodes import Nodes
 from support.training_files import write_file
 
+pytestmark = pytest.mark.real  # they download nothing, but take a minute, so they are left to `make test-full`
+
 PROGRAM = ("-m", "support.node_program")
 KILLED_AT = 8  # after the first validation, so that there is a model to lose
 COMMON = {"steps": 12, "batch_tokens": 96, "save_every": 2, "precision": "fp32", "device": "cpu"}
