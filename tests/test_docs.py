@@ -36,6 +36,8 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for task, name in (("lm", "poems.txt"), ("lm", "corpus.txt"), ("translate", "pairs.tsv"), ("classify", "test.csv")):
         write_file(task, tmp_path, records=60).rename(name)
+    write_file("chat", tmp_path, records=24).rename("examples.json")
+    write_file("prefer", tmp_path, records=24).rename("pairs.json")
     book = openpyxl.Workbook()
     for line in write_file("classify", tmp_path, records=24).read_text(encoding="utf-8").splitlines():
         book.active.append(line.split("\t"))
