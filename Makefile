@@ -62,3 +62,4 @@ bench: install .venv-peers/.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/guessing.py
 	$(BIN)/python benchmarks/start.py
+	.venv-peers/bin/python benchmarks/api.py together

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -107,7 +108,8 @@ def test_log_probabilities_are_the_models_own(api, models):
     found = api.complete(**fields, logprobs=3, temperature=0).choices[0].logprobs
     assert [*found.top_logprobs[0].values()] == pytest.approx(expected, abs=1e-5)
     assert found.token_logprobs == pytest.approx(expected[:1], abs=1e-5)
-    assert api.complete(**fields, logprobs=3, temperature=2).choices[0].logprobs.top_logprobs == found.top_logprobs
+    drawn = api.complete(**fields, logprobs=3, temperature=2, seed=0).choices[0].logprobs
+    assert drawn.top_logprobs == [found.top_logprobs[0] | {drawn.tokens[0]: drawn.token_logprobs[0]}]
 
 
 @pytest.mark.parametrize("name", ["gpt2", "t5"])
@@ -316,10 +318,32 @@ def paths(value, prefix=""):
             yield from paths(inner, f"{prefix}{key}.")
 
 
-@pytest.mark.parametrize("case", json.loads(Path(__file__).with_name("stored").joinpath("api-1.json").read_bytes()))
+RELEASED = json.loads(Path(__file__).with_name("stored").joinpath("api-1.json").read_bytes())
+
+
+@pytest.mark.parametrize("case", RELEASED)
 def test_a_released_request_is_still_answered_with_its_keys(api, case):
     status, answer = ask(api.link, case["route"], case.get("body"))
     if isinstance(answer, str):
         answer = [json.loads(line[6:]) for line in answer.split("\n\n") if line.startswith("data: {")]
     assert status == case["status"]
     assert set(case["keys"]) <= set(paths(answer))
+
+
+def spoilt(value, draw):
+    """With one part, at any depth, replaced."""
+    if not isinstance(value, dict | list) or not value or draw.random() < 0.15:
+        return draw.choice([None, True, -1, 0, 10**30, 1e308, "", "\0", "<|im_end|>", [], [[]], [None], {}, {"a": {}}])
+    copy = value.copy()
+    place = draw.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
+    copy[place] = spoilt(copy[place], draw)
+    return copy
+
+
+def test_no_spoilt_request_is_the_servers_fault(api):
+    draw, cases = random.Random(0), [case for case in RELEASED if "body" in case]
+    cases.append({"route": "/v1/chat/completions", "body": {"model": "qwen", "messages": WITH_CALLS[:4]}})
+    for case in draw.choices(cases, k=400):
+        body = spoilt(case["body"] | {"max_tokens": 5} if "embed" not in case["route"] else case["body"], draw)
+        status, answer = ask(api.link, case["route"], [] if body is None else body)
+        assert status in (200, 400, 404) and "server_error" not in str(answer), body

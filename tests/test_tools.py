@@ -126,3 +126,15 @@ def test_a_call_may_be_the_chosen_reply(read):
     row = {"prompt": WITH_CALLS[:1], "chosen": [chosen], "rejected": WITH_CALLS[4:], "tools": TOOLS}
     (record,) = read("prefer", "a.jsonl", json_lines([row])).records
     assert (record.messages[-1]["tool_calls"], record.tools) == (CALLS, tuple(TOOLS))
+
+
+@pytest.mark.real
+def test_granite_calls_a_tool_and_reads_its_result():
+    model = gf.load("ibm-granite/granite-3.1-1b-a400m-instruct")
+    city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tools = [{"name": "get_weather", "description": "Get the weather in a city", "parameters": city}]
+    messages = [{"role": "user", "content": "What is the weather in Paris and in 北京?"}]
+    reply = model.chat(messages, tools=tools)
+    assert reply.tool_calls == [ToolCall("get_weather", {"city": name}) for name in ("Paris", "北京")]
+    messages += [reply.message, {"role": "tool", "content": '{"Paris": "sunny", "北京": "snow"}'}]
+    assert "snow" in model.chat(messages, tools=tools, max_tokens=50).content

@@ -142,8 +142,11 @@ class CompletionChoice(Choice):
             "tokens": [self._name(token) for token, _ in tokens[first:]],
             "token_logprobs": [max(chance.chosen, _LEAST) for _, chance in tokens[first:]],
             "top_logprobs": [
-                {self._name(rival): max(logprob, _LEAST) for rival, logprob in chance.likeliest}
-                for _, chance in tokens[first:]
+                {
+                    self._name(rival): max(logprob, _LEAST)
+                    for rival, logprob in [*chance.likeliest, (token, chance.chosen)]
+                }
+                for token, chance in tokens[first:]
             ],
             "text_offset": [0, *accumulate(sizes)][first:-1],
         }
