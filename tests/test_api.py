@@ -81,7 +81,14 @@ def test_thinking_can_be_switched_off(api, models, fields):
 def test_the_newer_spellings_are_taken(api, models):
     parts = [{"type": "text", "text": "H"}, {"type": "text", "text": "i"}]
     messages = [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": parts}]
-    idle = {"frequency_penalty": 0, "logit_bias": {}, "user": "me", "stop": None, "tools": []}
+    idle = {
+        "frequency_penalty": 0,
+        "logit_bias": {},
+        "user": "me",
+        "stop": [""],
+        "tools": [],
+        "extra_body": {"top_k": -1},
+    }
     (choice,) = api.chat(model="org/granite", messages=messages, max_completion_tokens=7, temperature=0, **idle).choices
     expected = models["org/granite"].chat([{"role": "system", "content": "Be brief."}, *HI], max_tokens=7)
     assert (choice.message.content, choice.finish_reason) == (expected, "length")

@@ -72,12 +72,68 @@ def test_no_tool_call_or_result_can_end_its_turn(tiny, template):
         (TOOLS[0], "as a list"),
         ([{"description": "No name"}], "as a list"),
         ([TOOLS[0]] * 2, "same name"),
-        ([{"name": "f", "parameters": {"properties": {"a": {"type": "str"}}}}], "Invalid type: str"),
+        ([{"name": "f", "strict": True, "parameters": {"properties": {"a": {"type": "str"}}}}], "Invalid type: str"),
     ],
 )
 def test_bad_tools_are_refused(tiny, tools, words):
     with pytest.raises(gf.GlassformerError, match=words):
         gf.load(untrained(tiny, AS_QWEN)).chat("Hi", tools=tools)
+
+
+def steered(model, text, **options):
+    """The reply of a model that wants to write this text."""
+    wanted = iter([*model.checkpoint.tokenizers.source.bare_ids([text])[0], model.checkpoint.tokenizers.turn_end])
+
+    def steer(logits):
+        logits[-1, next(wanted, 0)] = 1e4
+        return logits
+
+    return model.chat("Hi", edits={"logits": steer}, max_tokens=120, **options)
+
+
+TEXT = {"type": "string"}
+MAIL = {
+    "properties": {"body": TEXT, "c.c": TEXT, "to": {"$ref": "#/$defs/a"}},
+    "required": ["to"],
+    "$defs": {"a": TEXT},
+}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "arguments", "is_allowed"),
+    [
+        (MAIL, {"to": "a", "c.c": "b", "body": "c"}, True),
+        (MAIL, {"to": "a"}, True),
+        (MAIL, {"to": 1}, False),
+        (MAIL, {"to": "a", "cxc": "b"}, False),
+        (MAIL, {}, False),
+        ({"properties": {"to": TEXT | {"pattern": "^(?!b)"}}, "required": ["to"]}, {"to": "a"}, True),
+    ],
+)
+def test_a_right_call_is_never_spoilt(tiny, parameters, arguments, is_allowed):
+    calls, model = [ToolCall("mail", arguments)], gf.load(untrained(tiny, AS_QWEN))
+    reply = steered(model, QWEN.spell(calls), tools=[{"name": "mail", "parameters": parameters}])
+    assert (reply.tool_calls == calls) == is_allowed
+
+
+def test_a_marker_in_held_json_is_no_call(tiny):
+    text = '{"a": "<tool_call>[1]"}'
+    assert steered(gf.load(untrained(tiny, AS_GRANITE)), text, tools=TOOLS, schema={}).content == text
+
+
+def test_a_held_reply_does_not_think_where_the_prompt_shows_no_switch(tiny):
+    model = gf.load(untrained(tiny, "{% if thinking %}Use <think>.{% endif %}" + AS_GRANITE))
+    assert steered(model, "<think>a</think>\n\nYes", choices=["Yes"]) == "Yes"
+
+
+def test_tools_add_no_space_before_a_reply(tiny):
+    model = gf.load(tiny.usual("llama"))
+    assert steered(model, "the cat", tools=TOOLS) == steered(model, "the cat") == "the cat"
+
+
+def test_a_column_of_other_tools_is_left_alone(read):
+    dataset = read("chat", "a.csv", delimited([("question", "answer", "tools"), ("How?", "So.", "hammer, saw")]))
+    assert (dataset.count, list(dataset.unused)) == (1, ["tools"])
 
 
 WORDS = st.lists(st.sampled_from(["a", " ", "\n", "<", "<tool", "</thi", "好"]), max_size=5).map("".join)

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.peft_layout import read_any, stamp_any
 from glassformer.checkpoints.saving import check_spares_adapters, save
-from glassformer.decoding.grammars import Calls
 from glassformer.decoding.guessers import FromDraft, FromText, Guesser
 from glassformer.decoding.rules import Job
 from glassformer.decoding.settings import Options
@@ -388,8 +387,8 @@ class Model:
         check_spares_adapters(self.checkpoint, Path(folder).expanduser())
         save(self.runtime.to_save(), Path(folder).expanduser())
 
-    def _writer(self, edits: Edits | None, options: Options, chat: bool = False, calls: Calls | None = None) -> Writer:
-        return Writer(self.checkpoint, self.engine(edits), options, chat=chat, calls=calls, guesser=self._guesser)
+    def _writer(self, edits: Edits | None, options: Options, **how: Any) -> Writer:
+        return Writer(self.checkpoint, self.engine(edits), options, guesser=self._guesser, **how)
 
     def _guesser(self, job: Job) -> Guesser | None:
         if self._draft:
@@ -401,7 +400,7 @@ class Model:
     ) -> tuple[Writer, Ids]:
         tools = [] if tools is None else read_tools(tools)
         ids = conversation_ids(self.checkpoint, messages, thinking_for(messages, thinking, options), tools)
-        return self._writer(edits, options, chat=True, calls=calls_of(self.checkpoint, tools)), ids
+        return self._writer(edits, options, chat=True, thinking=thinking, calls=calls_of(self.checkpoint, tools)), ids
 
     def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
         targets = None if target is None else as_list(target)

@@ -12,7 +12,7 @@ from glassformer.data.names import TURN_NAMES
 from glassformer.data.pairs import INPUTS, answers, joined
 from glassformer.data.records import Dataset, Record, Skip
 from glassformer.data.tables import Table
-from glassformer.data.tool_turns import TOOL_NAMES, calls_in, tools_in
+from glassformer.data.tool_turns import calls_in, tool_columns, tools_in
 from glassformer.text.chat_template import REASONING
 from glassformer.text.tools import CALLS, Tool
 
@@ -38,7 +38,7 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
 
 
 def _from_lists(table: Table, lists: list[int], dataset: Dataset) -> list[Record]:
-    systems, tools = table.named(_SYSTEMS), table.named(TOOL_NAMES)
+    systems, tools = table.named(_SYSTEMS), tool_columns(table)
     table.account(dataset, {"turns": lists[0]}, [*lists, *systems, *tools])
 
     def record(row: Row) -> Record:
@@ -69,10 +69,11 @@ class Prompts:
     def __init__(self, table: Table, columns: dict[str, int], dataset: Dataset, may_be_turns: bool = False) -> None:
         """With `may_be_turns`, a question that is a list of turns is read as such."""
         self._table, self._question, self._dataset, self._may_be_turns = table, columns["source"], dataset, may_be_turns
-        self._inputs, self._systems, self._histories, self.tools = (
+        self._inputs, self._systems, self._histories = (
             [column for column in table.named(names) if column not in columns.values()]
-            for names in (INPUTS, _SYSTEMS, ("history",), TOOL_NAMES)
+            for names in (INPUTS, _SYSTEMS, ("history",))
         )
+        self.tools = [column for column in tool_columns(table) if column not in columns.values()]
         self.extras = [*self._inputs, *self._systems, *self._histories, *self.tools]
 
     def turns(self, row: Row) -> list[Turn]:

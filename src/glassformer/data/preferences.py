@@ -10,7 +10,7 @@ from glassformer.data.layout import Wanted
 from glassformer.data.names import NAMES, PREFERENCE_NAMES, TURN_NAMES
 from glassformer.data.records import Dataset, Record, Skip
 from glassformer.data.tables import Table
-from glassformer.data.tool_turns import TOOL_NAMES, tools_in
+from glassformer.data.tool_turns import tool_columns, tools_in
 from glassformer.errors import GlassformerError
 from glassformer.text.tools import CALLS
 
@@ -32,7 +32,7 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
     if not all(map(is_whole, table.rows)):
         columns = {"source": _column(table, "source", wanted), **columns}
         prompts = Prompts(table, columns, dataset, may_be_turns=True)
-    tools, keys = table.named(TOOL_NAMES), [at for own in replies for at in own]
+    tools, keys = tool_columns(table), [at for own in replies for at in own]
     table.account(dataset, columns, [*(prompts.extras if prompts else ()), *tools, *keys])
 
     def record(row: Row) -> Record:

@@ -4,12 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from glassformer.data.cells import Row, as_cell, unpacked
+from glassformer.data.cells import Row, as_cell, is_nested, unpacked
 from glassformer.data.records import Skip
+from glassformer.data.tables import Table
 from glassformer.errors import GlassformerError
 from glassformer.text.tools import Tool, read_calls, read_tools
 
-TOOL_NAMES = ("tools", "functions")  # of a column
+
+def tool_columns(table: Table) -> list[int]:
+    """A column of that name may also be about hammers."""
+    named = table.named(("tools", "functions"))
+    return [
+        at for at in named if any(row.cells[at] == "[]" or is_nested(unpacked(row.values[at])) for row in table.rows)
+    ]
 
 
 def tools_in(row: Row, columns: list[int]) -> tuple[Tool, ...]:

@@ -1,6 +1,7 @@
 """What a text may be, as a grammar in llguidance's dialect of Lark."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -51,8 +52,7 @@ def grammar(schema: Mapping[str, Any] | None, choices: Sequence[Ids], calls: Cal
 def _call_rules(calls: Calls, after_words: bool) -> dict[str, str]:
     form, rules, each = calls.form, {}, []
     for number, function in enumerate(tool["function"] for tool in calls.tools):
-        schema = (function.get("parameters") or {"additionalProperties": False}) | {"type": "object"}
-        rules[f"arguments_{number}"] = _json(schema, lenient=not function.get("strict"))
+        rules[f"arguments_{number}"] = _arguments(function)
         name, arguments = _literal(f'"name": {_literal(function["name"])}'), f'"\\"arguments\\": " arguments_{number}'
         each += [f'{name} ", " {arguments}', f'{arguments} ", " {name}']
     more = f"({_literal(form.between)} call)* " * calls.several
@@ -61,6 +61,32 @@ def _call_rules(calls: Calls, after_words: bool) -> dict[str, str]:
         "call": f'"{{" ({" | ".join(each)}) "}}"',
         "calls": f"marker {_literal(form.before)} call {more}{_literal(form.after)}",
     }
+
+
+def _arguments(function: Mapping[str, Any]) -> str:
+    """A tool that is not strict is held only as far as that cannot spoil a right call."""
+    from llguidance import LLMatcher
+
+    schema = (function.get("parameters") or {"additionalProperties": False}) | {"type": "object"}
+    if function.get("strict"):
+        return _json(schema)
+    rule = _json(_in_any_order(schema), lenient=True)
+    return _json({"type": "object"}) if LLMatcher.validate_grammar(f"start: {rule}") else rule
+
+
+def _in_any_order(schema: dict[str, Any]) -> dict[str, Any]:
+    """Named keys come in order, so a model that begins with a later one would lose the optional ones before it."""
+    named, required = schema.get("properties"), schema.get("required", [])
+    if not named or not isinstance(named, dict) or not isinstance(required, list):
+        return schema
+    schema = {"additionalProperties": False} | schema
+    if all(key in required for key in named):
+        return schema
+    patterns = {"^" + re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", key) + "$": own for key, own in named.items()}
+    counts = {"minProperties": len(required)} | (
+        {"maxProperties": len(named)} if schema["additionalProperties"] is False else {}
+    )
+    return schema | {"properties": {}, "required": [], "patternProperties": patterns} | counts
 
 
 def _json(schema: Mapping[str, Any], lenient: bool = False) -> str:

@@ -61,6 +61,7 @@ class Writer:
         options: Options,
         *,
         chat: bool = False,
+        thinking: bool | None = None,
         calls: Calls | None = None,
         usual_tokens: int | None = None,
         guesser: Callable[[Job], Guesser | None] = lambda _: None,
@@ -75,6 +76,7 @@ class Writer:
         self._continues = checkpoint.plan.kind == "decoder" and not chat
         self._chats, self.settings = chat, with_endings(self.settings, checkpoint, chat)
         self._calls, self._is_guided = calls, self.settings.holds or calls is not None
+        self._may_think = not self.settings.holds if thinking is None else thinking
         if calls and options.get("min_tokens"):
             raise GlassformerError("A call may end a reply at any length. Leave min_tokens out, or the tools.")
         if usual_tokens and self._owes_notice:
@@ -154,13 +156,14 @@ class Writer:
         return cut_at_stop(self._decode(new, finished), self.settings.stop, finished=finished)
 
     def reply(self, prompt: Ids, text: str, *, finished: bool = True) -> Reply:
-        return read_reply(text, self._thought(prompt), self._calls.form if self._calls else None, finished=finished)
+        form = self._calls.form if self._calls else None
+        return read_reply(text, self._thought(prompt), form, is_json=self.settings.holds, finished=finished)
 
     def _thought(self, prompt: Ids) -> Thought:
         template, ending = self._checkpoint.tokenizers.chat_template, self._spelled(prompt[-8:])
         if not (self._chats and template and template.thinks) or has_thought(ending):
             return "none"
-        return "open" if is_thinking(ending) else "possible"
+        return "open" if is_thinking(ending) else "possible" if self._may_think else "none"
 
     def _guide(self, prompt: Ids) -> "Guide":
         from glassformer.decoding.guide import Guide
@@ -183,11 +186,14 @@ class Writer:
 
     def _decode(self, new: Ids, finished: bool = True) -> str:
         new = new[:-1] if new and new[-1] in self.settings.end_tokens else new
-        if self._is_guided:
-            text, settings = self._vocabulary.text(new), self.settings
-            has_own_space = not settings.holds or any(choice.startswith(text) for choice in settings.choices)
-            return text if has_own_space else text.removeprefix(" ")
-        return self._tokenizer.decode(new, continues=self._continues, finished=finished)
+        if not self._is_guided:
+            return self._tokenizer.decode(new, continues=self._continues, finished=finished)
+        text = self._vocabulary.text(new)
+        if self.settings.holds:
+            has_own_space = any(choice.startswith(text) for choice in self.settings.choices)
+        else:
+            has_own_space = not new or self._tokenizer.spell(new[0], first=True).startswith(b" ")
+        return text if has_own_space else text.removeprefix(" ")
 
     def _spelled(self, ids: Ids) -> str:
         """With special tokens too."""

@@ -22,7 +22,9 @@ class Reply(str):
         return {"role": "assistant", "content": self.content} | {key: value for key, value in rest.items() if value}
 
 
-def read_reply(text: str, thought: Thought, form: CallForm | None, *, finished: bool = True) -> Reply:
+def read_reply(
+    text: str, thought: Thought, form: CallForm | None, *, is_json: bool = False, finished: bool = True
+) -> Reply:
     """If not `finished`, the parts hold only what more text cannot change. A call that was cut short stays content."""
     reply = Reply(text)
     reply.reasoning, reply.content, reply.tool_calls = "", text, []
@@ -32,7 +34,7 @@ def read_reply(text: str, thought: Thought, form: CallForm | None, *, finished: 
         inside = text.lstrip().removeprefix(THINK)
         reply.reasoning = cut_at_stop(inside, [END_THINK], finished=finished).strip()
         reply.content = inside.partition(END_THINK)[2].lstrip()
-    if form:
+    if form and (not is_json or reply.content.startswith("<")):  # a string of JSON may hold a marker
         words = cut_at_stop(reply.content, form.markers, finished=finished)
         reply.tool_calls = form.read(reply.content[len(words) :]) if finished else []
         if reply.tool_calls or not finished:

@@ -29,7 +29,15 @@ def order_chat(model: Model, request: Chat) -> Order:
     offered = tools.read_tools([tool.function for tool in request.tools])
     ids = conversation_ids(model.checkpoint, messages, thinking_for(messages, request.thinking, options), offered)
     calls = _calls(model, request, offered)
-    writer = Writer(model.checkpoint, model.engine(), options, chat=True, calls=calls, usual_tokens=CHAT_TOKENS)
+    writer = Writer(
+        model.checkpoint,
+        model.engine(),
+        options,
+        chat=True,
+        thinking=request.thinking,
+        calls=calls,
+        usual_tokens=CHAT_TOKENS,
+    )
     return _order(model, request, writer, [ids], request.top_logprobs if request.logprobs else None)
 
 

@@ -13,7 +13,7 @@ MOST_TEXTS = 128  # that one request has written
 MOST_INPUTS = 2048  # that it has embedded
 CHAT_TOKENS, COMPLETION_TOKENS = 2048, 16  # where it sets no limit
 
-Count = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=1, strict=False)]  # some languages write 5 as 5.0
 Rivals = Annotated[int, Field(ge=0, le=20)]
 
 
@@ -58,8 +58,16 @@ class ResponseFormat(Fields):
 
 
 class Writes(Fields):
-    ignored = ("user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "prediction")
-    idle = {"frequency_penalty": 0, "presence_penalty": 0, "logit_bias": {}, "modalities": ["text"]}
+    ignored: ClassVar[tuple[str, ...]] = (
+        "user",
+        "metadata",
+        "store",
+        "service_tier",
+        "safety_identifier",
+        "prediction",
+    )
+    ignored += ("prompt_cache_key", "prompt_cache_retention")
+    idle = dict.fromkeys(("frequency_penalty", "presence_penalty", "min_p"), 0) | {"logit_bias": {}, "top_k": -1}
 
     model: str
     n: Annotated[int, Field(ge=1, le=MOST_TEXTS)] = 1
@@ -83,7 +91,7 @@ class Writes(Fields):
             "beams": 1,
             "temperature": self.temperature,
             "repetition_penalty": self.repetition_penalty,
-            "stop": self.stop or None,
+            "stop": [*filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or ())] or None,
             "seed": None if self.seed is None else self.seed % 2**64,
             "schema": self.response_format.held_to,
         }
@@ -97,13 +105,15 @@ class Completion(Writes):
 
 
 class TextPart(Fields):
+    ignored = ("cache_control",)
+
     type: Literal["text"]
     text: str
 
 
 class Message(Fields):
     ignored = ("parsed",)  # the client's own copy of the content
-    idle = {"annotations": []}
+    idle = {"annotations": [], "refusal": ""}
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[TextPart] = ""
@@ -128,6 +138,8 @@ class Switches(Fields):
 
 
 class Chat(Writes):
+    idle = Writes.idle | {"modalities": ["text"], "functions": [], "verbosity": "medium"}
+
     messages: Annotated[list[Message], Field(min_length=1)]
     max_completion_tokens: Count | None = None
     logprobs: bool = False
