@@ -3,7 +3,7 @@
 import math
 from base64 import b64encode
 from bisect import bisect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
 import numpy as np
@@ -24,6 +24,7 @@ from glassformer.page.linking import link
 from glassformer.plan import Plan
 from glassformer.plan.taps import tap_shapes
 from glassformer.tasks.generation import ANSWER_TOKENS, start_token, with_endings
+from glassformer.text.chat_template import TemplateRefusal
 from glassformer.text.for_page import describe_tokenizer, runs_in_page
 from glassformer.text.tags import BEGINS_WITH_B
 
@@ -42,9 +43,10 @@ class CannotRunInPage(GlassformerError):
 
 
 def check_runs_in_page(name: str, checkpoint: Checkpoint) -> None:
-    """It reads no weights."""
+    """It reads no weights but an adapter's."""
     name, plan = page_data.short_name(name), checkpoint.plan
-    if (size := sum(_page_bytes(x) for key, x in checkpoint.arrays.items() if key not in plan.ties)) > MOST_BYTES:
+    weights = as_arrays(checkpoint.stored) | _factors(checkpoint)
+    if (size := sum(_page_bytes(x) for key, x in weights.items() if key not in plan.ties)) > MOST_BYTES:
         raise CannotRunInPage(
             f"{name} is too large to run in a page: its weights take {size / 1e6:,.1f} MB, "
             f"and the limit is {MOST_BYTES / 1e6:.0f} MB."
@@ -71,34 +73,52 @@ def most_tokens(plan: Plan) -> int:
 
 
 def carry(models: Mapping[str, Origin], parts: Parts) -> Plain:
-    """What `document` takes as its models. All that is large goes into `parts`."""
+    """What `document` takes as its models. All that is large goes into `parts`.
+
+    Equal parts are one. So an adapter beside its base adds only its factors, which the page merges.
+    """
     worker, served, own_parts = parts.add(link("worker/main.js")), [], {}
     for name, origin in models.items():
         checkpoint = origin.checkpoint
         check_runs_in_page(name, checkpoint)
         if origin.run.is_custom:
             raise CannotRunInPage(f"{name} cannot run in a page, since it has modules or hooks of your own.")
-        weights = as_arrays(origin.network.state_dict()) if origin.run.is_lent else checkpoint.arrays
+        weights = as_arrays(origin.network.state_dict() if origin.run.is_lent else checkpoint.stored)
         tensors, data = _laid_out(weights, origin.network.plan.ties, name)
-        pieces = (b64encode(data[at : at + _PIECE_BYTES]).decode() for at in range(0, len(data), _PIECE_BYTES))
-        served.append(listed(name, checkpoint, most_tokens(checkpoint.plan)))
-        card = _card(origin, name) | {"tensors": tensors, "served": served[-1]}
-        own_parts[name] = {"card": parts.add(card), "weights": [*map(parts.add, pieces)]}
+        factors, more = _laid_out({} if origin.run.is_lent else _factors(checkpoint), {}, name, start=len(data))
+        card = _card(origin, name) | {"tensors": tensors | factors}
+        served.append(listed(name, checkpoint, most_tokens(checkpoint.plan)) | {"samples": bool(card["aroundRequest"])})
+        own_parts[name] = {
+            "vocabulary": parts.add(card.pop("vocabulary")),
+            "card": parts.add(card | {"served": served[-1]}),
+            "weights": [*map(parts.add, (*_pieces(data), *_pieces(more)))],
+        }
     return {"listing": {"models": served, "limits": LIMITS}, "worker": worker, "parts": own_parts}
+
+
+def _factors(checkpoint: Checkpoint) -> Arrays:
+    """In fp16 where that changes no number."""
+    factors = as_arrays(checkpoint.adapter.factors) if checkpoint.adapter else {}
+    with np.errstate(over="ignore"):
+        return {name: half if np.array_equal(half := x.astype(np.float16), x) else x for name, x in factors.items()}
+
+
+def _pieces(data: bytearray) -> Iterator[str]:
+    return (b64encode(data[at : at + _PIECE_BYTES]).decode() for at in range(0, len(data), _PIECE_BYTES))
 
 
 def _page_bytes(x: np.ndarray) -> int:
     return x.nbytes if x.dtype in _NARROW else 4 * x.size
 
 
-def _laid_out(weights: Arrays, ties: Mapping[str, str], model: str) -> tuple[Plain, bytearray]:
-    """Where each tensor lies in one run of bytes. Nothing is rounded."""
+def _laid_out(weights: Arrays, ties: Mapping[str, str], model: str, start: int = 0) -> tuple[Plain, bytearray]:
+    """Where each tensor lies in one run of bytes, which begins at `start`. Nothing is rounded."""
     tensors, data = {}, bytearray()
     for name, x in weights.items():
         if not np.isfinite(widened(x)).all():
             raise GlassformerError(f"{name} of {model} holds NaN or infinity. Check that its weights are sound.")
         if name not in ties:
-            tensors[name] = {"shape": x.shape, "type": _NARROW.get(x.dtype, "fp32"), "start": len(data)}
+            tensors[name] = {"shape": x.shape, "type": _NARROW.get(x.dtype, "fp32"), "start": start + len(data)}
             data += (x if x.dtype in _NARROW else widened(x)).tobytes() + bytes(-_page_bytes(x) % 4)
     return tensors | {copy: tensors[origin] for copy, origin in ties.items()}, data
 
@@ -109,6 +129,22 @@ def _settings(checkpoint: Checkpoint) -> Settings:
     return with_endings(read_settings(checkpoint.generation, checkpoint.plan.head.outputs, {}), checkpoint, chat=False)
 
 
+def _around_request(checkpoint: Checkpoint) -> tuple[str, str] | None:
+    """What the chat template puts before and after a first message. None if the page could not reply as Python does."""
+    settings, template = _settings(checkpoint), checkpoint.tokenizers.chat_template
+    if (checkpoint.plan.kind, checkpoint.plan.head.kind) != ("decoder", "next-token") or settings.min_p:
+        return None
+    if template is None:
+        return "", ""
+    try:
+        marked, spaced = (template.render([{"role": "user", "content": text}]) for text in ("\ufdd1", " A\n"))
+    except TemplateRefusal:
+        return None
+    before, _, after = marked.partition("\ufdd1")
+    ends_alike = with_endings(settings, checkpoint, chat=True) == settings
+    return (before, after) if ends_alike and spaced == f"{before} A\n{after}" else None
+
+
 def _card(origin: Origin, name: str) -> Plain:
     checkpoint, plan, settings = origin.checkpoint, origin.network.plan, _settings(origin.checkpoint)
     tokenizer, tokens = checkpoint.tokenizers.source, max(stack.tokens.rows for stack in plan.stacks.values())
@@ -116,6 +152,8 @@ def _card(origin: Origin, name: str) -> Plain:
         "program": {part: own._asdict() for part, own in write_program(plan).parts.items()},
         "vocabulary": describe_tokenizer(tokenizer, max(tokens, plan.head.outputs)),
         "closing": checkpoint.closing_tokens,
+        "chats": checkpoint.tokenizers.chat_template is not None,
+        "aroundRequest": _around_request(checkpoint),
         "tellsSegments": plan.tells_segments,
         "endToken": tokenizer.end_id,
         "head": {

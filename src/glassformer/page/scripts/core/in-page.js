@@ -5,7 +5,7 @@
 import { given, part } from "./parts.js";
 import { Refusal } from "./refusal.js";
 
-/** @typedef {{card: string, weights: string[]}} Parts */
+/** @typedef {{card: string, vocabulary: string, weights: string[]}} Parts */
 /** @typedef {{listing: Listing, worker: string, parts: Record<string, Parts>, start?: Partial<State>}} Carried */
 /** @typedef {{isLoading: boolean, share: number | null}} Work The share is null where the end is not known. */
 
@@ -61,18 +61,19 @@ async function work(route, body, request, unwanted) {
   const unlessStopped = (promise) => Promise.race([promise, stopped]);
 
   if (!running?.loaded.has(model)) {
-    const names = [carried.worker, carried.parts[model].card, ...carried.parts[model].weights];
+    const own = carried.parts[model];
+    const names = [carried.worker, own.card, own.vocabulary, ...own.weights];
     const parts = [];
     for (const name of names) {
       report({ isLoading: true, share: parts.length / names.length });
       parts.push(await unlessStopped(part(name)));
     }
-    const [source, card, ...weights] = parts;
+    const [source, card, vocabulary, ...weights] = parts;
     running ??= {
       worker: new Worker(URL.createObjectURL(new Blob([source], { type: "text/javascript" }))),
       loaded: new Set(),
     };
-    await send("load", { model, card, weights }, unlessStopped);
+    await send("load", { model, card: { ...card, vocabulary }, weights }, unlessStopped);
     running.loaded.add(model);
   }
 

@@ -112,7 +112,7 @@
  * @property {(position: number) => Promise<Step | null>} step
  */
 
-/** @typedef {{name: string, kind: string, tokens: number, ends: number[], pairs: boolean, chineseOnly: boolean, examples: {text: string, word: string | null}[]}} Served */
+/** @typedef {{name: string, kind: string, tokens: number, ends: number[], pairs: boolean, chineseOnly: boolean, samples?: boolean, examples: {text: string, word: string | null}[]}} Served */
 /** @typedef {{models: Served[], limits: Record<string, number>}} Listing */
 /** @typedef {{model: string, text: string, written: number[] | null}} Run */
 

@@ -10,6 +10,7 @@ import { dot, Rows } from "../engine/rows.js";
 import { likeliest, readAnswer } from "./answers.js";
 import { editEffect } from "./effects.js";
 import { weightsIn } from "./ranking.js";
+import { writeByChance } from "./sampling.js";
 import { usualPosition } from "./scene.js";
 import { decode, labelsOf, readable } from "./spelling.js";
 import { switchOff } from "./switches.js";
@@ -18,16 +19,17 @@ import { sideOf } from "./words.js";
 import { write } from "./writing.js";
 
 const NEW_TOKENS = 48;
+const [TRY_TOKENS, TRY_TEMPERATURE] = [72, 0.8];
 const [TOP, NEAREST, SHOWN_LINKS] = [5, 5, 8];
 
-/** @typedef {(model: Model, text: string, progress: Progress) => object} Job */
+/** @typedef {(model: Model, text: string, progress: Progress, seeds: number[]) => object} Job */
 
 /** @type {Record<string, Job>} */
-const JOBS = { tokens, order, removal, generate, predict, fill, classify: labels, entities: labels };
+const JOBS = { tokens, order, removal, generate, sample, predict, fill, classify: labels, entities: labels };
 
-/** @type {(model: Model, ask: {job: string, text: string}, progress: Progress) => object} */
-export function figure(model, { job, text }, progress) {
-  return { ...JOBS[job](model, text, progress), unknown: model.unknownIn(model.split(text)) };
+/** @type {(model: Model, ask: {job: string, text: string, seeds?: number[]}, progress: Progress) => object} */
+export function figure(model, { job, text, seeds = [] }, progress) {
+  return { ...JOBS[job](model, text, progress, seeds), unknown: model.unknownIn(model.split(text)) };
 }
 
 /**
@@ -54,6 +56,20 @@ function generate(model, text, progress) {
   const most = Math.min(NEW_TOKENS, served.tokens - read + 1); // the last new token is never read
   const tokens = write(model, ids, { most, least: writing.min_tokens ?? writing.min_length - read }, progress);
   return reply(model, text, { written: decode(vocabulary, tokens, model.stacks.length === 1) }, tokens);
+}
+
+/**
+ * A reply for each seed. A model with no chat template continues the text.
+ * @type {Job}
+ */
+function sample(model, text, progress, seeds) {
+  const [{ chats, aroundRequest, served, vocabulary }, { ids }] = [model.card, model.split(text)];
+  if (!aroundRequest) throw new Refusal({ code: "request" });
+  const read = chats ? model.splitter.splitMessage(aroundRequest[0], text, aroundRequest[1]) : ids;
+  checkLimit("tokens", read.length, served.tokens);
+  const most = Math.min(TRY_TOKENS, served.tokens - read.length + 1);
+  const written = writeByChance(model, read, { most, temperature: TRY_TEMPERATURE, seeds }, progress);
+  return { replies: written.map((tokens) => decode(vocabulary, tokens, !chats)) };
 }
 
 /** @type {Job} */

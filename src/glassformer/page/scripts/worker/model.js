@@ -7,6 +7,7 @@ import { Engine, newSequence } from "../engine/engine.js";
 import { roomForWeights } from "../engine/multiply.js";
 import { Rows } from "../engine/rows.js";
 import { Taps } from "../engine/taps.js";
+import { withAdapterMerged } from "./adapter.js";
 import { MASK, Splitter } from "./tokenizer.js";
 
 // As people type it: in any case, and with the brackets of a Chinese keyboard.
@@ -20,7 +21,7 @@ export class Model {
   constructor(card, pieces) {
     this.card = card;
     this.splitter = new Splitter(card.vocabulary);
-    this.engine = new Engine(card.program, readWeights(card, pieces));
+    this.engine = new Engine(card.program, withAdapterMerged(readWeights(card, pieces)));
     this.stacks = /** @type {Stack[]} */ (["encoder", "decoder"].filter((stack) => stack in card.program));
     this.firstStack = this.stacks[0];
     this.lastStack = this.stacks[this.stacks.length - 1];

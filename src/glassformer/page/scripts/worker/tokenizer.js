@@ -7,6 +7,7 @@ import { Tokenizer } from "../vendor/tokenizers.js";
 import { bytesOf } from "./spelling.js";
 
 export const MASK = "[MASK]";
+const BREAK = "\ufdd0"; // as in text/chat_template.py
 
 // The library misses these when it sets Chinese characters apart for BERT.
 const RARE_HAN = /[\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/u;
@@ -39,6 +40,16 @@ export class Splitter {
     const nowhere = () => /** @type {Range} */ ([0, 0]);
     const offsets = [...before.map(nowhere), ...this.#find(text, ids), ...after.map(nowhere)];
     return { text, ids: [...before, ...ids, ...after], offsets };
+  }
+
+  /**
+   * A message inside a template's words. A special token that it spells out is plain text.
+   * @type {(before: string, message: string, after: string) => number[]}
+   */
+  splitMessage(before, message, after) {
+    const special = this.vocabulary.special.flatMap((id) => this.added.get(id)?.content ?? []);
+    const broken = special.reduce((text, one) => text.replaceAll(one, () => one[0] + BREAK + one.slice(1)), message);
+    return (before + broken + after).split(BREAK).flatMap((piece) => this.library.encode(this.#stripped(piece)).ids);
   }
 
   /**

@@ -42,9 +42,12 @@
 /**
  * @typedef {object} Card All but the weights.
  * @property {Program} program
- * @property {Record<string, {shape: number[], type: "fp32" | "fp16" | "bf16", start: number}>} tensors
+ * @property {Record<string, {shape: number[], type: "fp32" | "fp16" | "bf16", start: number}>} tensors With an
+ *   adapter's factors, if there is one.
  * @property {Vocabulary} vocabulary
  * @property {number[]} closing Tokens of the frame that a prompt goes without.
+ * @property {boolean} chats It has a chat template.
+ * @property {[string, string] | null} aroundRequest What that puts before and after a first message.
  * @property {boolean} tellsSegments
  * @property {number | null} endToken
  * @property {Head} head
