@@ -20,7 +20,7 @@ SONG_POEMS = [
 
 
 def test_they_are_small_and_each_has_a_card():
-    assert sum(path.stat().st_size for path in BUILTIN_FOLDER.glob("*/*")) <= 26e6
+    assert sum(path.stat().st_size for path in BUILTIN_FOLDER.glob("*/*")) <= 27e6
     assert sorted(card.parent.name for card in BUILTIN_FOLDER.glob("*/README.md")) == sorted(BUILTIN_NAMES)
 
 

@@ -21,6 +21,12 @@ def clauses(poem: str) -> list[str]:
     return re.findall("[^，。？！；]+", poem)
 
 
+def first_four_lines(poems: list[str]) -> list[str]:
+    return [
+        *dict.fromkeys(found[0] for poem in poems if (found := re.match("(?:[^，。？！；]+[，。？！；]){4}", poem)))
+    ]
+
+
 def is_regular(poem: str) -> bool:
     """All its clauses have five characters, or all have seven."""
     return {*map(len, clauses(poem))} in ({5}, {7})

@@ -18,7 +18,7 @@ from glassformer.checkpoints.sentence_settings import model_below
 from glassformer.errors import GlassformerError, log
 
 BUILTIN_FOLDER = Path(__file__).with_name("builtin")
-BUILTIN_NAMES = ("poet", "poet-experts", "reader", "translator")
+BUILTIN_NAMES = ("poet", "poet-tuned", "poet-preferred", "poet-experts", "reader", "translator")
 _BUILT_IN = f"Built in, for Chinese: {', '.join(BUILTIN_NAMES)}."
 _REMEDY = (
     "Check the network and the disk, set HF_ENDPOINT to a mirror, or give a folder that you downloaded, "

@@ -14,7 +14,7 @@ from glassformer.checkpoints.arrays import Arrays, as_arrays, widened
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import described
 from glassformer.checkpoints.families.family import Config
-from glassformer.checkpoints.hub import lasting_name, locate
+from glassformer.checkpoints.hub import BUILTIN_FOLDER, lasting_name, locate
 from glassformer.checkpoints.weights import WeightMap, standard_names
 from glassformer.errors import GlassformerError, blaming, log
 from glassformer.nn.planning import make_plan
@@ -117,6 +117,8 @@ def _settings(folder: Path) -> Config:
 def _find_base(settings: Config, folder: Path) -> tuple[str, Path]:
     """One that is gone, such as a folder on the machine that trained it, is looked for beside the adapter's."""
     name = str(settings.get("base_model_name_or_path") or "")
+    if folder.resolve().parent == BUILTIN_FOLDER.resolve() and files.holds_model(Path(name)):
+        name = str(BUILTIN_FOLDER / name)  # not a model of that name which happens to lie here
     try:
         if files.holds_adapter(place := locate(name)):
             raise GlassformerError(f"{name} is an adapter itself.")

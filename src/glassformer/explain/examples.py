@@ -16,8 +16,14 @@ class Example:
 
 
 _APPLE = Example("我把苹果放在桌子上，它很圆", "它")
+_REQUESTS = [
+    Example("写一首五言绝句，要有月字。\n"),
+    Example("写一首七言绝句，要有花字。\n"),
+]  # as their template has them
 _BUILT_IN = {
     "poet": [Example("床前明月"), Example("白日依山尽，黄河入"), Example("春江")],
+    "poet-tuned": _REQUESTS,
+    "poet-preferred": _REQUESTS,
     "poet-experts": [Example("白日依山尽，黄河入"), Example("床前明月"), Example("春江")],
     "reader": [Example("床前明[MASK]光"), Example("我想喝一杯[MASK]。"), _APPLE],
     "translator": [Example("我爱北京", "love"), Example("小明喜欢小红。"), Example("我把苹果放在桌子上。")],

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, TypeAdapter, model_validator
 
-from glassformer.lessons.jobs import MOST_SEARCHED, Ask, Job, Verb
+from glassformer.lessons.jobs import MOST_SEARCHED, TRIES, Ask, Job, Verb
 
 
 def _filled(text: str) -> str:
@@ -115,6 +115,37 @@ class Answers(_Part):
         ]
 
 
+class Stage(_Part):
+    title: str
+    model: str
+
+
+class Form(_Part):
+    words: Text  # that ask for it, with {} for the text
+    lines: Annotated[int, Field(ge=1)]
+    length: Annotated[int, Field(ge=1)]  # of a line
+
+
+class Requests(_Part):
+    """With `forms`, a text is what the poem must hold, and a rule marks several tries. Else it is the whole request."""
+
+    show: Literal["requests"]
+    texts: Texts
+    stages: Annotated[list[Stage], Field(min_length=1, max_length=3)]
+    forms: list[Form] = []
+
+    @model_validator(mode="after")
+    def _asks_for_the_text(self) -> Self:
+        if any("{}" not in form.words for form in self.forms):
+            raise ValueError("a form's words need {}, where the text goes")
+        return self
+
+    def asks(self) -> list[Ask]:
+        requests = [form.words.replace("{}", text) for form in self.forms for text in self.texts] or self.texts
+        seeds = tuple(range(TRIES if self.forms else 1))
+        return [Ask(model=one.model, job="sample", text=text, seeds=seeds) for one in self.stages for text in requests]
+
+
 class Dot(_Part):
     show: Literal["dot"]
     a: Point
@@ -162,5 +193,5 @@ class Plain(_Part):
     show: Literal["race", "learn"]
 
 
-Figure = Traced | OfTexts | Order | OfModels | Rework | Answers | Dot | ByHand | Chart | Plain
+Figure = Traced | OfTexts | Order | OfModels | Rework | Answers | Requests | Dot | ByHand | Chart | Plain
 FIGURES: TypeAdapter[Figure] = TypeAdapter(Annotated[Figure, Field(discriminator="show")])

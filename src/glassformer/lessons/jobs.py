@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from pydantic import BaseModel, Field
 
+from glassformer.decoding.settings import Options
 from glassformer.errors import GlassformerError
 from glassformer.explain import page_data
 from glassformer.explain.drawing import MOST_PAGE_BYTES
@@ -25,11 +26,12 @@ from glassformer.tasks.teacher_forcing import readings
 
 Verb = Literal["predict", "fill", "generate", "chat", "classify", "entities", "search", "answer"]
 Traced = Literal["weights", "trace", "steps", "routing"]
-Job = Verb | Traced | Literal["tokens", "order", "code", "cache", "removal"]
+Job = Verb | Traced | Literal["tokens", "order", "code", "cache", "removal", "sample"]
 WITHOUT_TEXT = ("code", "cache")
 
 NEW_TOKENS = 48
 MOST_SEARCHED = 20
+TRIES, TRY_TOKENS, TRY_TEMPERATURE = 8, 72, 0.8
 CODE_POSITIONS, CODE_CHANNELS = 24, 48
 _STEPS = 8
 _NEAREST = 5
@@ -54,13 +56,17 @@ class Ask(BaseModel, frozen=True):
     job: Job
     text: str
     among: Annotated[tuple[str, ...], Field(max_length=MOST_SEARCHED)] = ()  # the texts to search, or to answer from
+    seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Field(max_length=TRIES)] = ()  # of each sample
 
 
 def do(model: Model, ask: Ask) -> Plain:
     if ask.job in WITHOUT_TEXT:
         return _code(model) if ask.job == "code" else _cache(model)
     text = standard_masks(ask.text) if model.plan.head.kind == "masked-token" else ask.text
-    done = _LOOKS[ask.job](model, text) if ask.job in _LOOKS else _answer(model, ask, text)
+    if ask.job == "sample":
+        done = _sample(model, text, ask.seeds)
+    else:
+        done = _LOOKS[ask.job](model, text) if ask.job in _LOOKS else _answer(model, ask, text)
     return done | {"unknown": page_data.unknown_in(model.checkpoint, text, model.tokenize(text))}
 
 
@@ -95,6 +101,18 @@ def _choices(model: Model, ask: Ask, text: str) -> list[list[Candidate]]:
     if ask.job == "search":
         return [[Candidate(ask.among[one.index], one.score) for one in model.search(text, ask.among)]]
     return [model.predict(text)]
+
+
+def _sample(model: Model, text: str, seeds: tuple[int, ...]) -> Plain:
+    """A reply for each seed. A model with no chat template continues the text."""
+    if model.kind != "decoder":
+        raise GlassformerError("It is no decoder. Name a model that is, such as poet-tuned.")
+    chats = model.checkpoint.tokenizers.chat_template is not None
+    read = len(model.tokenize([{"role": "user", "content": text}] if chats else text).ids)
+    most = max(min(TRY_TOKENS, model.plan.context - read + 1), 1)
+    options: Options = {"temperature": TRY_TEMPERATURE, "top_k": 0, "top_p": 1, "beams": 1, "min_tokens": 0}
+    write = model.chat if chats else model.generate
+    return {"replies": [write(text, **(options | {"max_tokens": most, "seed": seed})) for seed in seeds]}
 
 
 def _saved(model: Model, text: str, endings: tuple[str, ...] = (".weights",)) -> Plain:

@@ -15,7 +15,9 @@ const ONLY_ON_A_SERVER = ["code", "cache", "chat", "search"];
 
 /** @type {(setting: Setting, model: string, job?: string) => boolean} */
 export function isLive({ listing }, model, job = "") {
-  return Boolean(listing?.models.some(({ name }) => name === model)) && !(carried && ONLY_ON_A_SERVER.includes(job));
+  const served = listing?.models.find(({ name }) => name === model);
+  if (!served || !carried) return Boolean(served);
+  return job === "sample" ? Boolean(served.samples) : !ONLY_ON_A_SERVER.includes(job);
 }
 
 /**
@@ -24,7 +26,8 @@ export function isLive({ listing }, model, job = "") {
  */
 export function recordingOf(setting, ask) {
   if (!carried && isLive(setting, ask.model)) return null;
-  const key = (/** @type {Ask} */ { model, job, text, among }) => JSON.stringify([model, job, text, among ?? []]);
+  const key = (/** @type {Ask} */ { model, job, text, among, seeds }) =>
+    JSON.stringify([model, job, text, among ?? [], seeds ?? []]);
   const found = setting.course.recordings.find((one) => key(one.ask) === key(ask));
   return found ? inFull(found.result).then((result) => (found.result = result)) : null;
 }

@@ -8,6 +8,7 @@ import { chartFigure } from "./figure-chart.js";
 import { learnFigure } from "./figure-learn.js";
 import { codesFigure, orderFigure } from "./figure-positions.js";
 import { raceFigure } from "./figure-race.js";
+import { requestsFigure } from "./figure-requests.js";
 import { removalFigure, tokensFigure } from "./figure-tokens.js";
 import { tracedFigure } from "./figure-traced.js";
 
@@ -23,6 +24,7 @@ const FIGURES = {
   order: orderFigure,
   race: raceFigure,
   removal: removalFigure,
+  requests: requestsFigure,
   rework: reworkFigure,
   tokens: tokensFigure,
 };

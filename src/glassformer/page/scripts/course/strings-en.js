@@ -116,6 +116,19 @@ export const courseEn = {
   keeps: (kept, whole, layers) =>
     `${kept} numbers a token${kept < whole ? `, not ${whole.toLocaleString("en")},` : ""} in each of ${layers} layers.`,
 
+  form: "Form",
+  /** @type {(lines: number, length: number) => string} */
+  formName: (lines, length) => `${lines} lines of ${length}`,
+  request: "Request",
+  writeAgain: "Write again",
+  /** @type {(met: number, tries: number) => string} */
+  triesMet: (met, tries) => `${met} of ${tries} pass`,
+  /** @type {(number: number, isMet: boolean) => string} */
+  tryName: (number, isMet) => `Try ${number} ${isMet ? "passes" : "fails"}`,
+  /** @type {OfWord} */
+  holds: (text) => `holds ${text}`,
+  wroteNothing: "It wrote nothing more.",
+
   paste: "Paste a text to learn",
   train: "Train",
   recordedRun: "A recorded run on the text of this course. Press Train to make your own.",

@@ -96,6 +96,15 @@ export const courseZh = {
   keeps: (kept, whole, layers) =>
     `共 ${layers} 层，每层为每个词元存 ${kept} 个数${kept < whole ? `，而不是 ${whole} 个` : ""}。`,
 
+  form: "格式",
+  formName: (lines, length) => `${lines} 句，每句 ${length} 字`,
+  request: "要求",
+  writeAgain: "再写一次",
+  triesMet: (met, tries) => `${tries} 首里 ${met} 首合格`,
+  tryName: (number, isMet) => `第 ${number} 首${isMet ? "合格" : "不合格"}`,
+  holds: (text) => `有“${text}”`,
+  wroteNothing: "它没有接着写。",
+
   paste: "粘贴一段文字给它学",
   train: "训练",
   recordedRun: "这是用本课程的文字录下的一次训练。点“训练”可以自己来一次。",

@@ -7,7 +7,7 @@
 /** @typedef {{question: string, options: {html: string, explanation: string, right: boolean}[]}} Quiz */
 /** @typedef {{heading: string, html: string, figure: {show: string} | null, quizzes: Quiz[]}} LessonPage */
 /** @typedef {{name: string, question: string, terms: string[], pages: LessonPage[]}} Lesson */
-/** @typedef {{model: string, job: string, text: string, among?: string[]}} Ask */
+/** @typedef {{model: string, job: string, text: string, among?: string[], seeds?: number[]}} Ask */
 /** @typedef {{scheme: "sinusoidal" | "learned" | "relative" | "rotary", table: Packed}} Code */
 /** @typedef {{mean: number, low: number, high: number}} Spread */
 /** @typedef {{sides: Record<string, Spread[]>, style: string, points: number[], chance: number | null}} Measure */
