@@ -58,6 +58,12 @@ def guessed_experts():
     return [[*map(int, re.findall(r"(\d+)%", row))] for row in re.findall(r"(?m)^\| \d \|.*", card)]
 
 
+def requests_met():
+    """The card's percentage for each stage, as built in."""
+    card = (BUILTIN_FOLDER / "poet-preferred/README.md").read_text(encoding="utf-8")
+    return [*map(float, re.findall(r"([\d.]+)%", re.search(r"\| Seed 0 .*", card)[0]))]
+
+
 def quoted_figures():
     """Every decimal and percentage in a lesson, worked out."""
     by_hand = gf.attend([1, 1], [[1, 1], [1, 0], [0, 0]], scale=1).weights
@@ -75,6 +81,7 @@ def quoted_figures():
         "kinds": [100 * text_objectives.HIDDEN_SHARE, poem["probability"]],
         "claims": [cuts[0]["change"], max(one["change"] for one in cuts)],
         "experts": [*(guessed_experts()[0][clue] for clue in (0, 1, 3)), *sea],
+        "requests": requests_met(),
     }
 
 

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 TEMPERATURE = 0.8
 MOST_TOKENS = 72  # room for twice the longest form
-CHARACTERS, UNASKED = (
-    600,
-    60,
-)  # the commonest ones; and those of them, for each held-out split, that no example asks for
+CHARACTERS = 600  # the commonest ones
+UNASKED = 60  # of those, for each held-out split, that no example asks for
 
 FORMS = {  # by lines, and characters in each
     (4, 5): ["五言绝句", "五绝", "四句的五言诗", "诗，四句，每句五个字"],

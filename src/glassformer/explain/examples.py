@@ -16,10 +16,8 @@ class Example:
 
 
 _APPLE = Example("我把苹果放在桌子上，它很圆", "它")
-_REQUESTS = [
-    Example("写一首五言绝句，要有月字。\n"),
-    Example("写一首七言绝句，要有花字。\n"),
-]  # as their template has them
+# As their template has them.
+_REQUESTS = [Example("写一首五言绝句，要有月字。\n"), Example("写一首七言绝句，要有花字。\n")]
 _BUILT_IN = {
     "poet": [Example("床前明月"), Example("白日依山尽，黄河入"), Example("春江")],
     "poet-tuned": _REQUESTS,
