@@ -114,6 +114,7 @@ def check_marks(visit, request):
 @pytest.mark.parametrize("way", ["one_file", "live_course"])
 def test_a_learner_puts_a_request_to_all_three_stages(browser, request, way):
     with Visit(browser, request.getfixturevalue(way), lesson="requests", page=2) as visit:
+        visit.click(".example >> text=月")
         assert check_marks(visit, Request(4, 5, "月")) == [poem for name in STAGES for poem in replies(name, MOON)]
         visit.choose("#form", 1)
         visit.page.fill("#text", "山")
