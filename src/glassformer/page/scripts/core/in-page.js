@@ -13,6 +13,7 @@ import { Refusal } from "./refusal.js";
 export const carried = given("carried-models");
 
 const LONG = 500; // milliseconds. Work that is no longer wanted is cut off once it has taken so long
+const MOST_LOADED = 3; // as many models as a figure compares. One more starts a new worker, to spare a phone's memory
 
 /** @type {{worker: Worker, loaded: Set<string>} | null} */
 let running = null;
@@ -61,6 +62,7 @@ async function work(route, body, request, unwanted) {
   const unlessStopped = (promise) => Promise.race([promise, stopped]);
 
   if (!running?.loaded.has(model)) {
+    if (running?.loaded.size === MOST_LOADED) endWorker();
     const own = carried.parts[model];
     const names = [carried.worker, own.card, own.vocabulary, ...own.weights];
     const parts = [];
@@ -91,10 +93,14 @@ async function send(route, body, unlessStopped) {
     worker.postMessage({ route, body });
   });
   const { reply, refusal } = await unlessStopped(answered).catch((error) => {
-    worker.terminate(); // a busy worker hears nothing
-    running = null;
+    endWorker(); // a busy worker hears nothing
     throw error;
   });
   if (refusal) throw new Refusal(refusal);
   return reply;
+}
+
+function endWorker() {
+  running?.worker.terminate();
+  running = null;
 }
