@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -59,6 +61,10 @@ def test_ids_logits_and_attention_match(pair):
     gaps = measure_gaps(model, oracle, texts)
     print(f"\n{model.name}: up to {longest} tokens, logits {gaps['logits']:.1e}, weights {gaps['weights']:.1e}")
     assert longest > 250
+    if model.name == GPT2 and gaps["logits"] >= 1e-3:
+        # Its logits pass 200, so on some CPUs two fp32 programs round this far apart. Then fp64 is the yardstick.
+        gaps = measure_gaps(model, replace(oracle, model=deepcopy(oracle.model).double()), texts)
+        print(f"From fp64: {gaps['logits']:.1e}")
     assert gaps["logits"] < 1e-3
     assert gaps["weights"] < 1e-4
 
