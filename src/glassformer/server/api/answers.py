@@ -31,7 +31,7 @@ class Choice(ABC):
 
     def whole(self) -> Json:
         part, reason = self._news(is_done=True)
-        return self._choice(part, self._chances(is_done=True), reason)
+        return self._choice(self._in_whole(part), self._chances(is_done=True), reason)
 
     def opening(self) -> list[Json]:
         return []
@@ -42,10 +42,10 @@ class Choice(ABC):
             return
         part, reason = self._news(is_done)
         if part or (is_done and self._text.rivals is not None):
-            yield self._chunk(part, self._chances(is_done), None)
+            yield self._choice(self._in_chunk(part), self._chances(is_done), None)
         if is_done:
             self._has_ended = True
-            yield self._chunk({}, None, reason)
+            yield self._choice(self._in_chunk({}), None, reason)
 
     def _news(self, is_done: bool) -> tuple[Json, str]:
         """What has not been sent, and why the text ends if it does."""
@@ -74,7 +74,10 @@ class Choice(ABC):
         return {"index": self._index, **part, "logprobs": chances, "finish_reason": reason}
 
     @abstractmethod
-    def _chunk(self, part: Json, chances: Json | None, reason: str | None) -> Json: ...
+    def _in_whole(self, part: Json) -> Json: ...
+
+    @abstractmethod
+    def _in_chunk(self, part: Json) -> Json: ...
 
     @abstractmethod
     def _unsent(self, text: str, is_done: bool) -> Json: ...
@@ -87,17 +90,15 @@ class ChatChoice(Choice):
     prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
     _reasoning = _content = ""  # as sent
 
-    def whole(self) -> Json:
-        part, reason = self._news(is_done=True)
-        message = {"role": "assistant", "content": None if CALLS in part else ""} | part
-        return self._choice({"message": message}, self._chances(is_done=True), reason)
-
     def opening(self) -> list[Json]:
-        return [self._chunk({"role": "assistant", "content": ""}, None, None)]
+        return [self._choice(self._in_chunk({"role": "assistant", "content": ""}), None, None)]
 
-    def _chunk(self, part: Json, chances: Json | None, reason: str | None) -> Json:
+    def _in_whole(self, part: Json) -> Json:
+        return {"message": {"role": "assistant", "content": None if CALLS in part else ""} | part}
+
+    def _in_chunk(self, part: Json) -> Json:
         calls = [{"index": index} | call for index, call in enumerate(part.get(CALLS, ()))]
-        return self._choice({"delta": part | ({CALLS: calls} if calls else {})}, chances, reason)
+        return {"delta": part | ({CALLS: calls} if calls else {})}
 
     def _unsent(self, text: str, is_done: bool) -> Json:
         reply = self._order.writer.reply(self._text.job.prompt, text, finished=is_done)
@@ -125,11 +126,10 @@ class CompletionChoice(Choice):
     prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
     _sent = 0  # characters
 
-    def whole(self) -> Json:
-        return {"text": ""} | super().whole()
+    def _in_whole(self, part: Json) -> Json:
+        return {"text": ""} | part
 
-    def _chunk(self, part: Json, chances: Json | None, reason: str | None) -> Json:
-        return self._choice({"text": ""} | part, chances, reason)
+    _in_chunk = _in_whole
 
     def _unsent(self, text: str, is_done: bool) -> Json:
         more, self._sent = text[self._sent :], max(self._sent, len(text))

@@ -58,15 +58,16 @@ class ResponseFormat(Fields):
 
 
 class Writes(Fields):
-    ignored: ClassVar[tuple[str, ...]] = (
+    ignored = (
         "user",
         "metadata",
         "store",
         "service_tier",
         "safety_identifier",
         "prediction",
+        "prompt_cache_key",
+        "prompt_cache_retention",
     )
-    ignored += ("prompt_cache_key", "prompt_cache_retention")
     idle = dict.fromkeys(("frequency_penalty", "presence_penalty", "min_p"), 0) | {"logit_bias": {}, "top_k": -1}
 
     model: str
