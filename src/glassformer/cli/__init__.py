@@ -29,6 +29,7 @@ from glassformer.cli import (
     search,
     serve,
     train,
+    translate,
 )
 from glassformer.cli.output import NoticeHandler, notice
 from glassformer.errors import GlassformerError, log
@@ -42,7 +43,7 @@ app = typer.Typer(
 )
 app.command()(predict.predict)
 app.command()(generate.generate)
-app.command("translate", help="Translate or summarise with an encoder-decoder.")(generate.generate)
+app.command()(translate.translate)
 app.command()(chat.chat)
 app.command()(fill.fill)
 app.command()(classify.classify)
