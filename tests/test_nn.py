@@ -1,6 +1,7 @@
 """The reference network on its own."""
 
-from dataclasses import replace
+import pickle
+from dataclasses import asdict, replace
 
 import pytest
 import torch
@@ -129,6 +130,24 @@ def test_sizes_that_were_left_out_follow_a_replacement():
     changes = {"width": 128, "heads": 1, "decoder_layers": 1}
     assert replace(spec, **changes) == gf.Spec(vocabulary=9, encoder_layers=1, **changes)
     assert replace(replace(spec, head_size=16), heads=8).head_size == 16
+
+
+@pytest.mark.parametrize("name", ["kv_heads", "head_size", "ffn_width", "head"])
+def test_a_value_that_is_taken_from_another_spec_is_kept(name):
+    spec = gf.Spec(vocabulary=9, width=64, heads=4, encoder_layers=1)
+    given, changes = {name: getattr(spec, name)}, {"width": 256, "heads": 8, "decoder_layers": 1}
+    replaced, new = replace(spec, **changes, **given), gf.Spec(vocabulary=9, encoder_layers=1, **changes, **given)
+    assert replaced == new != replace(spec, **changes)
+    assert getattr(replace(replaced, width=512), name) == getattr(replace(new, width=512), name) == given[name]
+
+
+def test_a_copy_of_a_spec_knows_what_was_given_and_shows_only_its_fields():
+    spec = gf.Spec(vocabulary=9, width=64, heads=4, encoder_layers=1)
+    narrow = pickle.loads(pickle.dumps(replace(spec, heads=2, head_size=spec.head_size)))
+    assert gf.Transformer(narrow).encoder.blocks[0].self_attention.query.out_features == 2 * 16
+    assert (replace(narrow, width=32).head_size, replace(narrow, width=32).ffn_width) == (16, 128)
+    assert replace(narrow, head_size=0).head_size == 32
+    assert list(asdict(narrow))[:2] == ["vocabulary", "width"]
 
 
 @pytest.mark.parametrize("readable", [False, True])

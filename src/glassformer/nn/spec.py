@@ -1,10 +1,10 @@
 """Everything that differs between one Transformer and another. planning.py says what each field does."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import InitVar, dataclass
+from itertools import takewhile
+from typing import Any, Literal, Self, get_args
 
 from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive
-from glassformer.left_out import fill_in, was_left_out
 from glassformer.plan import Kind, StackName
 
 Positions = Literal["none", "sinusoidal", "learned", "relative", "rotary"]
@@ -51,8 +51,12 @@ class RotaryScaling:
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """The shape of a model. A size left at 0 takes the value named beside it."""
+    """The shape of a model. A size left at 0 takes the value named beside it.
 
+    `dataclasses.replace` keeps every value that was given, and works out the others again.
+    """
+
+    _derived: InitVar[frozenset[str]] = frozenset()  # the fields that were worked out. It must come first: see __new__
     vocabulary: int
     width: int
     heads: int
@@ -125,11 +129,17 @@ class Spec:
 
     dropout: float = 0.0  # in training: of the first vectors, and of what each layer adds to them
 
-    def __post_init__(self) -> None:
+    def __new__(cls, **fields: Any) -> Self:
+        """`replace` passes its caller's changes first, and then the fields that it copies, beginning with _derived."""
+        spec = super().__new__(cls)
+        changes = set(takewhile(lambda name: name != "_derived", fields))
+        vars(spec)["_derived"] = fields.get("_derived", frozenset()) - changes
+        return spec
+
+    def __post_init__(self, _: frozenset[str]) -> None:
         for name in ("vocabulary", "width", "heads", "context", "active_experts", "expert_groups", "active_groups"):
             check_count(name, getattr(self, name))
-        head = "next-token" if self.decoder_layers else "masked-token"
-        fill_in(self, kv_heads=self.heads, head_size=self.width // self.heads, ffn_width=4 * self.width, head=head)
+        self._derive_fields()
         object.__setattr__(self, "labels", tuple(self.labels))
         self._check_fields()
         object.__setattr__(self, "dense_layers", tuple(sorted(set(self.dense_layers))))
@@ -159,6 +169,17 @@ class Spec:
         if self.head == "span":
             return len(SPAN_LABELS)
         return (self.decoder_vocabulary or self.vocabulary) if self.scores_tokens else len(self.labels)
+
+    def _derive_fields(self) -> None:
+        defaults = {
+            "kv_heads": self.heads,
+            "head_size": self.width // self.heads,
+            "ffn_width": 4 * self.width,
+            "head": "next-token" if self.decoder_layers else "masked-token",
+        }
+        own = vars(self)
+        derived = {name: value for name, value in defaults.items() if name in own["_derived"] or not own[name]}
+        own.update(derived, _derived=frozenset(derived))
 
     def _check_fields(self) -> None:
         for name, kind in Spec.__annotations__.items():
@@ -200,7 +221,7 @@ class Spec:
         is_rotary, is_varied = self.positions == "rotary", self.rotary_size or self.rotary_interleaved
         is_yarn = self.rotary_scaling and self.rotary_scaling.blend != "llama3"
         rules = {
-            "heads must divide width.": not (was_left_out(self.head_size) and self.width % self.heads),
+            "heads must divide width.": not ("head_size" in vars(self)["_derived"] and self.width % self.heads),
             "kv_heads must divide heads.": self.heads % self.kv_heads == 0,
             "decoder_heads must divide width.": self.width % (self.decoder_heads or 1) == 0,
             "Rotary positions need an even head_size, or an even rotary_size.": are_even or not is_rotary,
