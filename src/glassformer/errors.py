@@ -1,12 +1,23 @@
 """Telling the user: the one exception, the checks that raise it, and the logger for notices."""
 
+import errno
 import logging
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 
 log = logging.getLogger("glassformer")
+
+# How libraries say that memory ran out, where they raise no MemoryError.
+_NO_MEMORY = re.compile(
+    "can't allocate memory|not enough memory|out of memory|bad_alloc|_ALLOC_FAILED"  # PyTorch, on a CPU or a GPU
+    "|Cannot allocate memory|failed to map segment|paging file is too small"  # mapping a file or loading a library
+    "|can't start new thread"
+)
+_AMOUNT = re.compile(r"allocate (\d+) bytes|allocate ([\d.]+ [KMGTPE]iB)")
+_NEEDED_FOR = "The memory was needed for "
 
 
 class GlassformerError(Exception):
@@ -28,10 +39,55 @@ def blaming(what: str, remedy: str) -> Iterator[None]:
         yield
     except BaseException as error:
         is_failure = isinstance(error, Exception) or type(error).__name__ == "PanicException"
-        if not is_failure or isinstance(error, GlassformerError):
+        if not is_failure or isinstance(error, GlassformerError) or is_out_of_memory(error):
             raise
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise GlassformerError(f"{what}: {cause[:200]}. {remedy}") from error
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return _memory_failure(error) is not None
+
+
+def note_purpose(error: BaseException, purpose: str) -> None:
+    """If memory ran out, the message and the traceback will say what it was needed for."""
+    if failure := _memory_failure(error):
+        failure.add_note(f"{_NEEDED_FOR}{purpose}.")
+
+
+@contextmanager
+def needing_memory(purpose: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        note_purpose(error, purpose)
+        raise
+
+
+def what_did_not_fit(error: BaseException, work: str) -> str:
+    """A sentence for the user. It names the innermost purpose that was noted, or else the `work` as a whole."""
+    failure = _memory_failure(error) or error
+    notes = [note for note in getattr(failure, "__notes__", ()) if note.startswith(_NEEDED_FOR)]
+    purpose = notes[0].removeprefix(_NEEDED_FOR).removesuffix(".") if notes else work
+    if not notes and isinstance(failure, ImportError):
+        purpose = f"the libraries that {work} needs"
+    memory = "memory on the GPU" if "CUDA" in str(failure) else "memory"
+    amount = ""
+    if found := _AMOUNT.search(str(failure)):
+        amount = f": another {found[2] or f'{int(found[1]) / 2**20:,.1f} MiB'} did not fit"
+    return f"There is not enough {memory} for {purpose}{amount}."
+
+
+def _memory_failure(error: BaseException | None) -> BaseException | None:
+    """The error or the cause of it that says so. One that wraps it may blame something else, such as the disk."""
+    if error is None or isinstance(error, MemoryError):
+        return error
+    if isinstance(error, OSError) and error.errno is not None:  # its text holds a file's name, which could be anything
+        if error.errno == errno.ENOMEM or _NO_MEMORY.search(error.strerror or ""):
+            return error
+    elif isinstance(error, RuntimeError | ImportError | OSError) and _NO_MEMORY.search(str(error)):
+        return error
+    return _memory_failure(error.__cause__)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import safe_open
 
 from glassformer.checkpoints.arrays import BF16, FP8, Arrays, as_arrays
-from glassformer.errors import GlassformerError, blaming
+from glassformer.errors import GlassformerError, blaming, needing_memory
 
 MOST_SETTINGS_BYTES = 200_000_000  # of each file other than weights
 
@@ -135,9 +135,13 @@ def read_weights(folder: Path, names: tuple[str, ...] = WEIGHTS) -> Arrays:
     """Every tensor, memory-mapped: a page is read when it is first used."""
     arrays: Arrays = {}
     for path in weight_files(folder, names):
-        with reading(path):
+        with reading(path), needing_memory(f"the model's weights, which take {_megabytes(path)} in {path.name}"):
             arrays |= _map_safetensors(path) if path.suffix == ".safetensors" else _map_pickled(path)
     return arrays
+
+
+def _megabytes(path: Path) -> str:
+    return f"{path.stat().st_size / 1e6:,.0f} MB"
 
 
 def _map_safetensors(path: Path) -> Arrays:

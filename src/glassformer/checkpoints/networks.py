@@ -8,11 +8,13 @@ from torch.overrides import TorchFunctionMode
 
 from glassformer.checkpoints.arrays import as_tensors
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.errors import needing_memory
 from glassformer.nn.lora import LoraLinear
 from glassformer.nn.spec import Spec
 from glassformer.nn.transformer import Transformer
 
 
+@needing_memory("the model's weights")
 def make_network(
     checkpoint: Checkpoint, device: torch.device | str, dtype: torch.dtype = torch.float32, copy: bool = False
 ) -> Transformer:
@@ -30,6 +32,7 @@ def make_network(
     return network.eval()
 
 
+@needing_memory("the model's weights")
 def make_lora_network(checkpoint: Checkpoint, device: torch.device | str, narrow: bool) -> Transformer:
     """Only the adapter's factors and a label head learn. With `narrow`, frozen matrices stay in their stored type."""
     assert checkpoint.adapter

@@ -32,6 +32,7 @@ from glassformer.cli import (
     translate,
 )
 from glassformer.cli.output import NoticeHandler, notice
+from glassformer.cli.verb import Verb
 from glassformer.errors import GlassformerError, log
 
 app = typer.Typer(
@@ -41,25 +42,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(predict.predict)
-app.command()(generate.generate)
-app.command()(translate.translate)
-app.command()(chat.chat)
-app.command()(fill.fill)
-app.command()(classify.classify)
-app.command()(entities.entities)
-app.command()(embed.embed)
-app.command()(index.index)
-app.command()(search.search)
-app.command()(answer.answer)
-app.command()(explain.explain)
-app.command()(serve.serve)
-app.command()(lessons.lessons)
-app.command()(attend.attend)
-app.command()(train.train)
-app.command()(evaluate.evaluate)
-app.command()(experiment.experiment)
-app.command()(info.info)
+for command in (
+    predict.predict,
+    generate.generate,
+    translate.translate,
+    chat.chat,
+    fill.fill,
+    classify.classify,
+    entities.entities,
+    embed.embed,
+    index.index,
+    search.search,
+    answer.answer,
+    explain.explain,
+    serve.serve,
+    lessons.lessons,
+    attend.attend,
+    train.train,
+    evaluate.evaluate,
+    experiment.experiment,
+    info.info,
+):
+    app.command(cls=Verb)(command)
 
 
 def main() -> None:

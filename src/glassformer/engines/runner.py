@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, needing_memory
 from glassformer.nn.calling import call, names_argument
 from glassformer.nn.kernels import using
 from glassformer.nn.taps import NO_TAPS, Taps, is_edited
@@ -45,7 +45,7 @@ class Runner:
             if self.is_custom and not names_argument(module, "segments"):
                 raise GlassformerError("A pair of texts needs segments, and your own forward lacks that argument.")
             options["segments"] = segments
-        with self.answering(gradients):
+        with self.answering(gradients), needing_memory("the model's activations, which grow with the text"):
             result = call(module, *inputs, **options)
         if self.is_custom:
             self._check_passed(options.get("taps", NO_TAPS))

@@ -20,6 +20,7 @@ from glassformer.engines.cpu.products.instruction_sets import instruction_set
 from glassformer.engines.cpu.recipes import Recipe
 from glassformer.engines.interface import Floats, Ids, Segments, batches
 from glassformer.engines.program import Program
+from glassformer.errors import needing_memory, note_purpose
 
 PASS_ROWS = 576  # tokens that go through the layers together: their work array stays in the last cache
 
@@ -127,9 +128,14 @@ class CompiledEngine:
         self, texts: Sequence[PagedText], tokens: Sequence[Ids], *parts: str, segments: Segments = None
     ) -> Floats:
         ids = [token for new in tokens for token in new]
-        ready, spans = self._ready(*parts), _extend(texts, tokens)
+        ready = self._ready(*parts)
+        try:  # cheaper than a context manager, between any two tokens
+            spans = _extend(texts, tokens)
+            work = ready.work(len(ids))
+        except MemoryError as error:
+            note_purpose(error, f"the KV cache and the activations of {sum(one.length for one in texts):,} tokens")
+            raise
         positions = [at for text, rows in spans for at in range(text.length - rows, text.length)]
-        work = ready.work(len(ids))
         by_row = [one for own in segments for one in own] if segments else [0]
         self._embeddings[parts[0]].run(ids, positions, by_row, work.numbers)
         return ready.run(work, spans)
@@ -153,7 +159,8 @@ class CompiledEngine:
                     # int8 has the plain name, so that its file replaces the one that an earlier release left.
                     name = f"{files.folder} {part}" + " int4" * (self._recipe.precision == "int4")
                     make = partial(kept, name, f"{files.stamps} {self._program}", make)
-                self._packed[part] = make()
+                with needing_memory(f"the model's weights in {self._recipe.precision}"):
+                    self._packed[part] = make()
             return self._packed[part]
 
 

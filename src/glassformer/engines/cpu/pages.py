@@ -47,7 +47,8 @@ class _Page:
         self.pool, self.memory = pool, pool.take()
 
     def __del__(self) -> None:
-        self.pool.spare.append(self.memory)
+        if hasattr(self, "memory"):  # or there was none to take
+            self.pool.spare.append(self.memory)
 
     def copy_from(self, other: "_Page", tokens: int) -> None:
         strips = -(-tokens // STRIP)

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from glassformer.errors import GlassformerError, TooLong, log
+from glassformer.errors import GlassformerError, TooLong, is_out_of_memory, log, what_did_not_fit
 from glassformer.server.refusal import Refusal
 
-_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error", 500: "server_error"}
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
 class ApiError(GlassformerError):
@@ -17,11 +17,15 @@ class ApiError(GlassformerError):
 
     @property
     def body(self) -> dict[str, Any]:
-        kind = _TYPES.get(self.status, "invalid_request_error")
+        kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
         return {"error": {"message": str(self), "type": kind, "param": self.field, "code": self.code}}
 
 
 def as_api_error(error: Exception) -> ApiError:
+    if is_out_of_memory(error):
+        cause = what_did_not_fit(error, "this request")
+        log.warning("%s Serve a smaller model, or give a lower --precision.", cause)
+        return ApiError(f"{cause} Send shorter texts, or fewer at once.", 503, "out_of_memory")
     match error:
         case ApiError():
             return error

@@ -342,6 +342,7 @@ export const en = {
     notFinite: (_) => "The model’s numbers have grown past any limit, so it has no answer.",
     cutShort: (_) => "This file is not whole. Download or copy it again.",
     missingPart: (_) => "A file of this site could not be read. Check the connection, or copy the whole folder again.",
+    memory: (_) => "There is not enough memory for this. Try a shorter text, or a smaller model.",
     failed: (_) => "The server failed. Its terminal says why.",
   },
 };
