@@ -269,10 +269,10 @@ def test_a_failed_save_loses_nothing(tiny, monkeypatch):
     folder, model = tiny.copy("llama"), gf.load(tiny.usual("gpt2"))
     before = {path: path.read_bytes() for path in folder.iterdir()}
 
-    def full_disk(*_):
+    def full_disk(*_, **__):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(shutil, "copymode", full_disk)
+    monkeypatch.setattr("glassformer.checkpoints.saving.save_file", full_disk)
     with pytest.raises(gf.GlassformerError, match="No space left"):
         model.save(folder)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before

@@ -1,6 +1,5 @@
 """Writing a checkpoint to a folder, in fp32: in its family's layout, or as an adapter in peft's."""
 
-import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,10 @@ from glassformer.checkpoints.arrays import Arrays, widened
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.families import with_model_type
 from glassformer.checkpoints.peft_layout import as_stored
-from glassformer.errors import GlassformerError
+from glassformer.errors import GlassformerError, needing_memory
 
 
+@needing_memory("the model's weights in fp32, as they are saved")
 def save(checkpoint: Checkpoint, folder: Path) -> None:
     """Whole, with any adapter merged in. A model already in `folder` is replaced, once the new one is all on disk."""
     config = {key: value for key, value in checkpoint.config.items() if key != "torch_dtype"} | {"dtype": "float32"}
@@ -54,7 +54,6 @@ def _write(folder: Path, configs: dict[str, Any], companions: dict[Path, bytes],
         with tempfile.TemporaryDirectory(dir=folder, prefix=atomic.STAGING) as name:
             files.write_all(staging := Path(name), small_files)
             save_file(tensors, staging / weights, metadata={"format": "pt"})
-            shutil.copymode(staging / next(iter(configs)), staging / weights)  # or only its owner could read it
             _swap_in(staging, [*small_files, Path(weights)], folder, earlier)
     except (OSError, SafetensorError) as error:
         raise GlassformerError(f"Cannot save to {folder}: {error}. Choose another folder.") from error
@@ -63,24 +62,26 @@ def _write(folder: Path, configs: dict[str, Any], companions: dict[Path, bytes],
 def _swap_in(staging: Path, names: list[Path], folder: Path, earlier: set[Path]) -> None:
     """Wherever this is cut short, the folder holds the old model, the new one, or a config that no program takes."""
     config, weights = names[0], names[-1]
+    old_weights = files.matching(folder, (str(weights), *files.WEIGHTS, *files.ADAPTER_WEIGHTS))
+    main_file = old_weights[0] if old_weights else folder / weights
     stale = earlier - {folder / name for name in names}  # they would be read as part of the new model
     changed = [name for name in names if name != weights and not _is_same(staging / name, folder / name)]
     if not changed and not stale:  # as for a run's next best model
-        atomic.move_into_place(staging / weights, folder / weights)
+        atomic.install(staging / weights, folder / weights, main_file)
         return
     old_config = (folder / config).read_bytes() if folder / config in earlier else None
-    atomic.write_whole(folder / config, files.json_bytes(files.UNFINISHED))
+    atomic.write_whole(folder / config, files.json_bytes(files.UNFINISHED), main_file)
     try:
-        atomic.move_into_place(staging / weights, folder / weights)
+        atomic.install(staging / weights, folder / weights, main_file)
     except OSError:
         if old_config is not None:
-            atomic.write_whole(folder / config, old_config)
+            atomic.write_whole(folder / config, old_config, main_file)
         raise
     for path in stale:
         path.unlink()
     for name in [*(name for name in changed if name != config), config]:
         (folder / name).parent.mkdir(exist_ok=True)
-        atomic.move_into_place(staging / name, folder / name)
+        atomic.install(staging / name, folder / name, folder / weights)
 
 
 def _is_same(new: Path, old: Path) -> bool:

@@ -27,10 +27,11 @@ def write_site(folder: Path, index: str, parts: Parts) -> None:
     check_site(folder)
     try:
         (folder / PARTS).mkdir(parents=True, exist_ok=True)
+        main_file = folder / "index.html"
         for name, text in parts.items():
             script = f"document.currentScript.textContent = {json.dumps(text)};\n"
-            write_whole(folder / PARTS / f"{name}.js", script.encode())
-        write_whole(folder / "index.html", index.encode())
+            write_whole(folder / PARTS / f"{name}.js", script.encode(), main_file)
+        write_whole(main_file, index.encode(), main_file)
         for path in (folder / PARTS).iterdir():
             if _PART_FILE.fullmatch(path.name) and path.stem not in parts:
                 path.unlink()

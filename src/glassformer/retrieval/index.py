@@ -53,12 +53,12 @@ class Index:
             self.model, self._fingerprint = str(contents["model"]), contents["fingerprint"]
             self.documents = [Document(**one) for one in contents["documents"]]
             self._ends = np.cumsum([one.passages for one in self.documents])  # of each document's rows
-            count, self._data = int(self._ends[-1]), folder / str(contents["data"])
+            count, self.data = int(self._ends[-1]), folder / str(contents["data"])
             if not DATA_FILE.fullmatch(f"{contents['data']}.vectors"):
                 raise ValueError("it names files that are not its own")
-            self.vectors = np.memmap(f"{self._data}.vectors", "<f4", "r").reshape(count, contents["width"])
-            self._starts = np.memmap(f"{self._data}.starts", "<i8", "r").reshape(count + 1)
-            self._lines = np.memmap(f"{self._data}.passages", np.uint8, "r").reshape(int(self._starts[-1]))
+            self.vectors = np.memmap(f"{self.data}.vectors", "<f4", "r").reshape(count, contents["width"])
+            self._starts = np.memmap(f"{self.data}.starts", "<i8", "r").reshape(count + 1)
+            self._lines = np.memmap(f"{self.data}.passages", np.uint8, "r").reshape(int(self._starts[-1]))
 
     def path_of(self, document: Document) -> Path:
         return Path(os.path.normpath(self.folder.resolve() / document.path))
