@@ -11,6 +11,7 @@ import pytest
 
 import glassformer as gf
 from glassformer.checkpoints.hub import BUILTIN_NAMES
+from glassformer.page.linking import link
 from glassformer.text.tags import BEGINS_WITH_B
 from support.browser import serving
 from support.in_page import assert_alike, plain, worker_of, write_page
@@ -153,6 +154,16 @@ def test_draws_follow_the_chances(worker):
     assert 1 < kept == len(counts) <= len(sampling["ids"])
     shares = np.array(sampling["chances"][heat][:kept]) / sampling["mass"][heat][cut]
     assert [counts[token] for token in sampling["ids"][:kept]] == pytest.approx(200 * shares, abs=1)
+
+
+def test_writing_over_a_tap_does_not_change_the_trace(worker):
+    script = f"""() => {{
+        const trace = {{ taps: new Map([["x", {{ shape: [2, 1], values: Float32Array.of(1, 2) }}]]) }};
+        const {{ tapOf }} = {link("worker/trace.js")};
+        for (const index of [[], [1]]) tapOf(trace, "x", ...index).values.fill(0);
+        return [...tapOf(trace, "x").values];
+    }}"""
+    assert worker.page.evaluate(script) == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import glassformer as gf
+from glassformer.explain.answers import logits_at
 from glassformer.lessons.course import open_models
 from glassformer.server.hosting import listen
 from glassformer.server.limits import LIMITS
@@ -89,6 +90,28 @@ def test_a_request_names_no_path_and_the_page_tells_none(address, models):
     assert ask(address, "/api/scene", {"run": RUN | {"model": folder}})[0] == 404
     assert [ask(address, path)[0] for path in ("/index.html", "/docs", "/openapi.json")] == [404] * 3
     assert folder not in str([ask(address, "/api/scene", {"run": RUN}), ask(address, "/api/models", {})])
+
+
+def test_no_request_changes_a_kept_trace(models, monkeypatch):
+    kept, record = [], Runs.record
+    monkeypatch.setattr(Runs, "record", lambda *given: kept.append(record(*given)) or kept[-1])
+    with serving(models) as link:
+        step = ask(link, "/api/step", {"run": RUN, "position": 1})
+        before = {name: tensor.clone() for name, tensor in kept[0].items()}
+        for route, more in [
+            *(("draw", {"draw": {"position": 1, "temperature": 0.7, "top_p": top_p}}) for top_p in (1, 0.5)),
+            ("scene", {}),
+            ("ranking", {"attention": "decoder", "query": [1, 2]}),
+            ("without", {"off": {"heads": [["decoder", 0, 0]]}}),
+            ("effects", {"of": "words"}),
+            ("effects", {"of": "heads"}),
+            ("attribute", {}),
+        ]:
+            assert ask(link, f"/api/{route}", {"run": RUN} | more)[0] == 200
+        assert ask(link, "/api/step", {"run": RUN, "position": 1}) == step
+    assert all(tensor.equal(before[name]) for name, tensor in kept[0].items())
+    with pytest.raises(ValueError, match="read-only"):
+        logits_at(kept[0], 1)[:] = 0
 
 
 def test_a_full_queue_refuses_but_a_kept_trace_is_still_served(models, monkeypatch):

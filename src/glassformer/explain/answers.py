@@ -10,7 +10,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best
 from glassformer.engines.interface import Floats
 from glassformer.engines.pytorch import to_numpy
-from glassformer.explain.trace import Origin, Trace
+from glassformer.explain.trace import Origin, Trace, read_only
 from glassformer.nn.heads import pooled_position
 from glassformer.tasks.labels import Entity, join_tags, rank_labels
 from glassformer.tasks.prediction import Candidate, candidates
@@ -69,9 +69,10 @@ def read_answer(trace: Trace, top: int = SHOWN) -> Answer:
     if "logits" not in trace:
         return Answer(positions, [])
     if trace.plan.head.kind == "token-label":
-        return Answer(positions, [], entities=[*join_tags(checkpoint, text, tokens.offsets, trace["logits"].numpy())])
+        names = join_tags(checkpoint, text, tokens.offsets, read_only(trace["logits"]))
+        return Answer(positions, [], entities=list(names))
     if trace.plan.head.kind == "span":
-        marked = Marked(text, tokens.offsets, trace["logits"].numpy())
+        marked = Marked(text, tokens.offsets, read_only(trace["logits"]))
         shift, found = marked.passage_start, [one for _, one in best_answers([marked], 1)]
         spans = [Entity(one.text, "", one.start + shift, one.end + shift, one.score) for one in found]
         return Answer(positions, [], entities=spans)
@@ -93,7 +94,7 @@ def read_step(trace: Trace, position: int) -> Step:
 
 
 def logits_at(trace: Trace, position: int) -> Floats:
-    return trace["logits"][0 if trace.plan.head.kind == "sentence-label" else position].numpy()
+    return read_only(trace["logits"])[0 if trace.plan.head.kind == "sentence-label" else position]
 
 
 def likeliest(checkpoint: Checkpoint, logits: Floats, top: int) -> list[Candidate]:

@@ -15,7 +15,7 @@ from glassformer.explain.answers import TEMPERATURES, TOP_PS, logits_at, read_an
 from glassformer.explain.query_token import Focus, asking_stack, attentions, choose_focus, focus_at, views_of
 from glassformer.explain.ranking import plain_patterns, score_surprise
 from glassformer.explain.selection import Selection, select
-from glassformer.explain.trace import Origin, Trace
+from glassformer.explain.trace import Origin, Trace, read_only
 from glassformer.plan import MixturePlan, Plan, StackName
 from glassformer.tasks.prediction import candidates
 from glassformer.text.printable import printable
@@ -114,7 +114,7 @@ def _surprises(trace: Trace, view: str) -> list[Plain]:
 
 def pack(tensor: Tensor) -> Plain:
     """fp32 rounded to its top three bytes, which keeps five digits and, unlike fp16, the range that T5 needs."""
-    bits = tensor.contiguous().numpy().view(np.uint32) + np.uint32(0x80)
+    bits = read_only(tensor.contiguous()).view(np.uint32) + np.uint32(0x80)
     top_bytes = bits.astype("<u4").reshape(-1, 1).view(np.uint8)[:, 1:]
     return {"shape": list(tensor.shape), "data": b64encode(top_bytes.tobytes()).decode()}
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.engines.interface import Floats
 from glassformer.engines.runner import Runner
 from glassformer.errors import GlassformerError
 from glassformer.explain.edits import Edits
@@ -103,6 +104,13 @@ class Trace(Mapping[str, Tensor]):
     def _repr_html_(self) -> str:
         """Jupyter calls this to draw the trace."""
         return self.origin.to_html(self)
+
+
+def read_only(tensor: Tensor) -> Floats:
+    """A trace's tensor for NumPy, with no copy. The server shares its traces, so nothing may write to them."""
+    array = tensor.numpy()
+    array.flags.writeable = False
+    return array
 
 
 def record(

@@ -9,7 +9,7 @@ import numpy as np
 from glassformer.engines.interface import Floats
 from glassformer.explain.page_data import Plain, readable_label, side_of, written_side
 from glassformer.explain.selection import Selection
-from glassformer.explain.trace import Trace
+from glassformer.explain.trace import Trace, read_only
 from glassformer.text.words import group_words
 
 
@@ -23,7 +23,7 @@ class WordTable(NamedTuple):
 def word_table(trace: Trace, chosen: Selection, whole: bool) -> WordTable:
     """If not `whole`, the words are the tokens."""
     focus = chosen.focus
-    weights = trace[focus.tap(chosen.layer, "weights")][chosen.head].numpy()
+    weights = read_only(trace[focus.tap(chosen.layer, "weights")])[chosen.head]
     asking = written_side(trace) if focus.attention == "cross" else side_of(trace, focus.stack)
     # A word that the user named is one, whatever the dictionary says. A token chosen for them stands for its word.
     named = [list(focus.positions)] * focus.is_named

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from glassformer.decoding.sampling import choose
 from glassformer.decoding.settings import Settings
-from glassformer.errors import GlassformerError, check_count
+from glassformer.errors import GlassformerError, check_count, is_out_of_memory, log, what_did_not_fit
 from glassformer.explain import page_data
 from glassformer.explain.answers import logits_at, read_answer, read_step
 from glassformer.explain.attribution import FEWEST_ORDERS, attribute
@@ -25,7 +25,7 @@ from glassformer.explain.query_token import attentions, choose_focus, views_of
 from glassformer.explain.ranking import rank_for
 from glassformer.explain.selection import select
 from glassformer.explain.switches import Expert, Head, Link
-from glassformer.explain.trace import Trace
+from glassformer.explain.trace import Trace, read_only
 from glassformer.lessons.markdown import Lessons
 from glassformer.model import Model
 from glassformer.page.document import document
@@ -62,7 +62,7 @@ class Draw(BaseModel):
 def create_app(models: dict[str, Model], lessons: Lessons, token: str | None) -> FastAPI:
     app, runs = FastAPI(openapi_url=None), Runs(models)
     explorer, course = document("explorer"), document("course")
-    _guard(app, token)
+    _guard(app, token, runs)
     app.get("/")(lambda: HTMLResponse(explorer))
     app.get("/lessons")(lambda: HTMLResponse(course))
     served = [listed(name, model.checkpoint, most_tokens(model)) for name, model in models.items()]
@@ -73,7 +73,7 @@ def create_app(models: dict[str, Model], lessons: Lessons, token: str | None) ->
     return app
 
 
-def _guard(app: FastAPI, token: str | None) -> None:
+def _guard(app: FastAPI, token: str | None, runs: Runs) -> None:
     @app.middleware("http")
     async def check(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         try:
@@ -83,6 +83,13 @@ def _guard(app: FastAPI, token: str | None) -> None:
             response = await answer(request)
         except Refusal as refusal:
             response = _refused(request, refusal)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            runs.forget()
+            cause = what_did_not_fit(error, "a request")
+            log.warning("%s Serve fewer or smaller models, or close other programs.", cause)
+            response = _refused(request, Refusal("memory", 503))
         response.headers.update(_HEADERS)
         return response
 
@@ -154,7 +161,8 @@ def _add_changing(app: FastAPI, runs: Runs) -> None:
     @app.post("/api/draw")
     def draw(run: OfRun, draw: Draw) -> int:
         logits = logits_at(_with_logits_at(runs.trace(run), draw.position), draw.position)
-        return choose(logits, Settings(temperature=draw.temperature, top_p=draw.top_p), np.random.default_rng())
+        settings = Settings(temperature=draw.temperature, top_p=draw.top_p)
+        return choose(logits.copy(), settings, np.random.default_rng())  # it writes over what it is given
 
     @app.post("/api/without")
     def without(run: OfRun, off: Switches) -> Any:
@@ -190,7 +198,8 @@ def _add_changing(app: FastAPI, runs: Runs) -> None:
 
 def _numbers(tensor: Tensor) -> Response:
     """Bare fp32, which the page can use with no copy."""
-    return Response(tensor.numpy().astype("<f4", copy=False).tobytes(), headers={"Shape": str(list(tensor.shape))})
+    content = read_only(tensor).astype("<f4", copy=False).tobytes()
+    return Response(content, headers={"Shape": str(list(tensor.shape))})
 
 
 def _count_tokens(trace: Trace) -> int:

@@ -60,6 +60,11 @@ class Runs:
         origin, writer = model.origin, "steered" if run.written and model.kind == "encoder-decoder" else "model"
         return record(origin, self._reading(run, edits), keep, for_batch_of_one(origin.run, edits), writer)
 
+    def forget(self) -> None:
+        """Frees the memory of the kept traces."""
+        with self._keeping:
+            self._kept.clear()
+
     def _keeps_too_much(self) -> bool:
         count = len(self._kept)
         return count > _MOST_KEPT or (count > 1 and sum(map(_size, self._kept.values())) > _MOST_KEPT_BYTES)

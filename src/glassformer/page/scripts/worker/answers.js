@@ -53,8 +53,8 @@ export function readStep(trace, position) {
 function earlyLogits(trace, position) {
   const { model } = trace;
   const names = [...trace.taps.keys()].filter((name) => name.match(`^${model.lastStack}\\.\\d+\\.output$`));
-  const x = new Rows(names.length, tapOf(trace, names[0]).shape[1]);
-  for (const [layer, name] of names.entries()) x.row(layer).set(Rows.of(tapOf(trace, name)).row(position));
+  const x = new Rows(names.length, tapOf(trace, names[0], position).shape[0]);
+  for (const [layer, name] of names.entries()) x.row(layer).set(tapOf(trace, name, position).values);
   return model.outcomes(model.engine.resume(model.lastStack, names[names.length - 1], x), range(0, names.length));
 }
 

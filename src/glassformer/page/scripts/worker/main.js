@@ -18,6 +18,7 @@ import { logitsAt, record, tapOf } from "./trace.js";
 
 const MOST_KEPT = 3; // traces
 const REPORT_EVERY = 100; // milliseconds
+const NO_MEMORY = /allocation failed|out of memory|grow (instance )?memory/i; // as browsers word it
 
 /** @type {Map<string, Model>} */
 const models = new Map();
@@ -37,6 +38,16 @@ function modelOf(name) {
   return /** @type {Model} */ (models.get(name));
 }
 
+/**
+ * Its arrays and plain objects become read-only, all the way down.
+ * @type {<T>(value: T) => T}
+ */
+function frozen(value) {
+  if (!Array.isArray(value) && value?.constructor !== Object) return value;
+  for (const part of Object.values(Object.freeze(value))) frozen(part);
+  return value;
+}
+
 /** @param {Run} run */
 function traceOf(run) {
   const key = JSON.stringify([run.model, run.text, run.written ?? []]);
@@ -45,7 +56,7 @@ function traceOf(run) {
   if (kept.size >= MOST_KEPT) kept.delete(String(kept.keys().next().value));
   if (!trace) {
     const recorded = record(modelOf(run.model), run, progress);
-    trace = { ...recorded, scene: describe(recorded) };
+    trace = frozen({ ...recorded, scene: describe(recorded) });
   }
   kept.set(key, trace);
   return trace;
@@ -63,8 +74,9 @@ const ROUTES = {
   scene: ({ run }) => traceOf(run).scene,
   tensor({ run, name, index }) {
     const trace = traceOf(run);
-    const { shape, values } = pick(name === "logits" ? allLogits(trace) : tapOf(trace, name), ...index);
-    return { shape, values: values.slice() }; // or the whole tap would be sent
+    if (name !== "logits") return tapOf(trace, name, ...index);
+    const { shape, values } = pick(allLogits(trace), ...index);
+    return { shape, values: values.slice() }; // or all the logits would be sent
   },
   thumbnails: ({ run, attention }) => thumbnails(traceOf(run), attentionOf(run, attention)),
   ranking({ run, attention, query, key }) {
@@ -93,6 +105,14 @@ self.onmessage = ({ data: { route, body } }) => {
   try {
     postMessage({ reply: ROUTES[route](body) });
   } catch (error) {
-    postMessage({ refusal: error instanceof Refusal ? { ...error } : { code: null, message: String(error) } });
+    postMessage({ refusal: refusalFor(error) });
   }
 };
+
+/** @param {unknown} error */
+function refusalFor(error) {
+  if (error instanceof Refusal) return { ...error };
+  if (!NO_MEMORY.test(String(error))) return { code: null, message: String(error) };
+  kept.clear();
+  return { code: "memory" };
+}

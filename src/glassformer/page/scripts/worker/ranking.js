@@ -3,7 +3,7 @@
 /** @import {Attention, Pattern, Tensor} from "../core/types.js" */
 /** @import {Trace} from "./trace.js" */
 import { range } from "../core/dom.js";
-import { pick, sum } from "../core/numbers.js";
+import { sum } from "../core/numbers.js";
 import { tapOf } from "./trace.js";
 import { ALPHANUMERIC } from "./words.js";
 
@@ -18,9 +18,7 @@ const THUMBNAIL = 24; // cells along a side, at the most
  * @type {(trace: Trace, view: View) => Tensor[][]}
  */
 export function weightsIn(trace, { stack, kind, layers, heads }) {
-  return layers.map((layer) =>
-    range(0, heads).map((head) => pick(tapOf(trace, `${stack}.${layer}.${kind}.weights`), head)),
-  );
+  return layers.map((layer) => range(0, heads).map((head) => tapOf(trace, `${stack}.${layer}.${kind}.weights`, head)));
 }
 
 /** @type {(trace: Trace, view: View) => (Pattern | null)[][]} */

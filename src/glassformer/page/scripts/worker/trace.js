@@ -4,6 +4,7 @@
 /** @import {Edit} from "../engine/taps.js" */
 /** @import {Model} from "./model.js" */
 /** @import {Ids, Progress, Tokens} from "./types.js" */
+import { pick } from "../core/numbers.js";
 import { checkLimit, Refusal } from "../core/refusal.js";
 import { Rows } from "../engine/rows.js";
 import { Taps } from "../engine/taps.js";
@@ -16,7 +17,7 @@ import { withoutEnd, write } from "./writing.js";
  * @property {Model} model
  * @property {Record<string, Side>} sides One for each stack.
  * @property {Ids} ids
- * @property {Map<string, Tensor>} taps
+ * @property {ReadonlyMap<string, Tensor>} taps Read them with `tapOf`.
  * @property {Scene["writer"]} writer
  */
 
@@ -54,11 +55,15 @@ function reading(model, run, progress, edits) {
   return { encoder, decoder: { text, ids: [start, ...ids], offsets: [[0, 0], ...offsets] } };
 }
 
-/** @type {(trace: Trace, name: string) => Tensor} */
-export function tapOf({ taps }, name) {
+/**
+ * A copy of a tap, or of the part of it at `index`. Traces are kept for later requests, and typed arrays cannot be frozen.
+ * @type {(trace: Trace, name: string, ...index: (number | null)[]) => Tensor}
+ */
+export function tapOf({ taps }, name, ...index) {
   const tensor = taps.get(name);
   if (!tensor) throw new Refusal({ code: "request" });
-  return tensor;
+  const { shape, values } = pick(tensor, ...index);
+  return { shape: [...shape], values: values.slice() };
 }
 
 /**
