@@ -1,4 +1,7 @@
-"""A table of 10,000 rows and of 100,000 through a small classifier, and a search of 100,000 passages. Linux only."""
+"""How time and memory grow with tables and documents, and a search of 100,000 passages. Linux only.
+
+It fails if ten times the input takes over 12 times the time, or if a larger table takes over a quarter more memory.
+"""
 
 import random
 import statistics
@@ -6,7 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -16,10 +22,16 @@ from glassformer.tasks.search import query_vector
 from workloads import CHARACTERS
 
 PASSAGES, FILES = 100_000, 1000
+MOST_TIME, MOST_MEMORY = 12, 1.25  # of the larger input, over that of the smaller
+LONG_CELL = 29_000  # characters
 
 
-def command(*words: object) -> tuple[float, float]:
-    """Its seconds, and the most megabytes that it held."""
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # the most that it held
+
+
+def command(*words: object) -> Cost:
     start = time.perf_counter()
     process = subprocess.Popen(
         [sys.executable, "-m", "glassformer", *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -31,7 +43,7 @@ def command(*words: object) -> tuple[float, float]:
         time.sleep(0.02)
     if process.returncode:
         sys.exit(f"{words[0]} failed.")
-    return time.perf_counter() - start, peak / 1000
+    return Cost(time.perf_counter() - start, peak / 1000)
 
 
 def sentence(length: int) -> str:
@@ -45,17 +57,58 @@ def random_model(folder: Path, **fields: object) -> Path:
     return folder
 
 
-def tables(folder: Path) -> None:
-    model = random_model(folder / "classifier", width=128, head="sentence-label", labels=("good", "bad"))
-    command("classify", "好", "-m", model)  # compiles the kernels
+def compare(name: str, sizes: tuple[int, int], measure: Callable[[int], Cost], level: bool) -> bool:
+    """Prints both costs and their ratios. Returns whether the time is linear and, if it is to be, the memory level."""
+    small, large = map(measure, sizes)
+    time_ratio, memory_ratio = large.seconds / small.seconds, large.megabytes / small.megabytes
+    holds = time_ratio <= MOST_TIME * sizes[1] / sizes[0] / 10 and (memory_ratio <= MOST_MEMORY or not level)
+    print(
+        f"{name}, {sizes[0]:,} and {sizes[1]:,}: {small.seconds:.1f} and {large.seconds:.1f} s (x{time_ratio:.1f}), "
+        f"{small.megabytes:.0f} and {large.megabytes:.0f} MB (x{memory_ratio:.2f}){'' if holds else '  TOO MUCH'}",
+        flush=True,
+    )
+    return holds
+
+
+def tables(folder: Path) -> Iterator[bool]:
+    classifier = random_model(folder / "classifier", width=128, head="sentence-label", labels=("good", "bad"))
+    tagger = random_model(folder / "tagger", width=128, head="token-label", labels=("O", "B-NAME", "I-NAME"))
+    command("classify", "好", "-m", classifier)  # compiles the kernels
+    print(f"Starting, which each time below includes: {command('classify', '好', '-m', classifier).seconds:.1f} s")
+
+    def answer(verb: str, model: Path, suffix: str, lengths: tuple[int, int], rows: int) -> Cost:
+        lines = (f"{number},{sentence(random.randint(*lengths))}\n" for number in range(rows))
+        (folder / "in.csv").write_text("id,text\n" + "".join(lines), encoding="utf-8")
+        return command(verb, "--file", folder / "in.csv", "-m", model, "-o", folder / f"out.{suffix}")
+
     for suffix in ("csv", "xlsx"):
-        for rows in (10_000, 100_000):
-            lines = (f"{number},{sentence(random.randint(10, 90))}\n" for number in range(rows))
-            (folder / "in.csv").write_text("id,text\n" + "".join(lines), encoding="utf-8")
-            seconds, megabytes = command(
-                "classify", "--file", folder / "in.csv", "-m", model, "-o", folder / f"out.{suffix}"
-            )
-            print(f"{rows:,} rows from CSV to {suffix}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+        measure = partial(answer, "classify", classifier, suffix, (10, 90))
+        yield compare(f"classify, rows from CSV to {suffix}", (10_000, 100_000), measure, level=True)
+    for verb, model in (("embed", classifier), ("classify", classifier), ("entities", tagger)):
+        measure = partial(answer, verb, model, "csv", (LONG_CELL, LONG_CELL))
+        yield compare(f"{verb}, cells of {LONG_CELL:,} characters", (8, 64), measure, level=True)
+
+
+def documents(folder: Path) -> Iterator[bool]:
+    model = random_model(folder / "narrow", width=64, head="none")
+
+    def index(write: Callable[[int], str], characters: int) -> Cost:
+        with tempfile.TemporaryDirectory(dir=folder) as name:
+            (file := Path(name, "document.md")).write_text(write(characters), encoding="utf-8")
+            return command("index", file, "--out", Path(name, "index"), "-m", model)
+
+    def prose(characters: int) -> str:
+        return "\n\n".join(sentence(24) * 4 for _ in range(characters // 102))
+
+    def dots(characters: int) -> str:
+        return f"目录{'.' * characters}7"
+
+    def blank_lines(characters: int) -> str:
+        return "# 标题" + "\n" * characters + sentence(24)
+
+    for write, characters in ((prose, 200_000), (dots, 200_000), (blank_lines, 1_000_000)):
+        name = f"index, characters of {write.__name__.replace('_', ' ')}"
+        yield compare(name, (characters, 10 * characters), partial(index, write), level=False)
 
 
 def search(folder: Path) -> None:
@@ -81,5 +134,7 @@ if __name__ == "__main__":
     random.seed(0)
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as name:
-        tables(Path(name))
+        results = [*tables(Path(name)), *documents(Path(name))]
         search(Path(name))
+    if not all(results):
+        sys.exit("Time or memory grew too fast.")

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 import glassformer as gf
 from glassformer import GlassformerError
-from glassformer.tasks.inputs import Split
+from glassformer.tasks import windows
+from glassformer.tasks.inputs import Split, split_texts
 from glassformer.tasks.windows import cut, slide
 from support.compare import largest_gap
 
@@ -74,3 +75,37 @@ def test_an_answer_may_lie_in_any_window(short):
     assert all(LETTERS[one.start : one.end] == one.text for one in found)
     with pytest.raises(GlassformerError, match="must be in every window"):
         model.answer(LETTERS, LETTERS)
+
+
+@pytest.mark.parametrize(
+    ("head", "ask"),
+    [
+        ("Model", lambda model, texts: model.embed(texts, long="windows").tolist()),
+        ("Model", lambda model, texts: model.search("a", [text[:29] for text in texts * 2], top=20)),
+        ("ForSequenceClassification", lambda model, texts: model.classify(texts, long="windows")),
+        ("ForTokenClassification", lambda model, texts: model.entities(texts, long="windows")),
+        ("ForQuestionAnswering", lambda model, texts: model.answer("a", texts)),
+    ],
+)
+def test_many_texts_are_split_a_batch_at_a_time_with_the_same_results(short, head, ask, monkeypatch):
+    model, texts, sizes = short(head), [LETTERS[start:] for start in range(0, 20, 2)], []
+    at_once = ask(model, texts)
+
+    def counted(checkpoint, batch, **options):
+        sizes.append(sum(len(str(text)) for text in batch))
+        return split_texts(checkpoint, batch, **options)
+
+    monkeypatch.setattr(windows, "BATCH_TOKENS", 150)
+    monkeypatch.setattr(windows, "split_texts", counted)
+    assert ask(model, texts) == at_once
+    assert 100 < max(sizes) <= 150
+
+
+def test_notices_and_refusals_count_through_all_batches_before_any_work(short, monkeypatch, caplog):
+    checkpoint = short("Model").checkpoint
+    monkeypatch.setattr(windows, "BATCH_TOKENS", 100)
+    assert len(list(windows.windowed_batches(checkpoint, [LETTERS, "a"] * 3, "cut"))) == 3
+    assert [message[:21] for message in caplog.messages] == ["3 of 6 texts were cut"]
+    for last, fault in ((" ", "is empty"), (LETTERS, "is too long")):
+        with pytest.raises(GlassformerError, match=f"at index 9 .* {fault}"):
+            windows.windowed_batches(checkpoint, [LETTERS[:25]] * 9 + [last], "refuse")

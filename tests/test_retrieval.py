@@ -55,6 +55,33 @@ def test_passages_fit_lose_nothing_and_know_their_lines(pieces, size):
     assert all(len(tokenizer.bare_ids(["".join(one.text.split())])[0]) <= 2 * size for one in found)
 
 
+@pytest.mark.parametrize("filler", ["\n" * 20_000, "x" * 9_000 + "\n"], ids=["blank lines", "unknown words"])
+def test_what_has_few_tokens_makes_no_passage_too_long_to_embed(tiny, filler):
+    text = f"# Title\n{filler * 3}The end."
+    found = list(passages(text, gf.load(tiny.usual("bert")).checkpoint.tokenizers.source, 256))
+    assert max(len(one.text) for one in found) <= 10_000
+    assert "".join("".join(one.text for one in found).split()) == "".join(text.split())
+
+
+def test_a_run_of_dots_ends_a_sentence_only_before_a_space():
+    tokenizer = gf.load("reader").checkpoint.tokenizers.source
+    assert [one.text for one in passages("猫猫...7 猫...) 猫猫猫猫猫猫猫猫", tokenizer, 16)] == [
+        "猫猫...7 猫...)",
+        "猫" * 8,
+    ]
+
+
+def test_an_encoding_that_is_named_mends_what_was_misread(desk):
+    Path("ru.txt").write_bytes("Кошка сидит на окне.".encode("cp1251"))
+    desk("index", "ru.txt", "docs/gbk.txt", "--out", "index", "-m", "reader")
+    os.utime("docs/gbk.txt", (0, 0))
+    assert desk("index", "ru.txt", "--out", "index", "--encoding", "cp1251")["read"] == 2
+    texts = {one["text"] for one in desk("search", "猫", "--index", "index")}
+    assert texts == {"Кошка сидит на окне.", "他是我的老师，他教我们数学。"}
+    assert desk("index", "ru.txt", "--out", "index", "--encoding", "russian") is None
+    assert desk.said.startswith("Error: 'russian' is not an encoding")
+
+
 def test_a_search_gives_file_and_line_and_the_scores_of_a_plain_search(desk):
     made = desk("index", "docs", "--out", "docs/index", "-m", "reader")
     assert [made[key] for key in ("files", "unreadable", "passages", "embedded")] == [2, 1, 3, 3]

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from itertools import islice
@@ -20,7 +20,7 @@ from glassformer.checkpoints.files import json_bytes
 from glassformer.checkpoints.hub import lasting_name
 from glassformer.data.text_files import TextFile, accessing, read_text
 from glassformer.engines.interface import Floats
-from glassformer.errors import GlassformerError, log, once_each
+from glassformer.errors import GlassformerError, log, needing_memory, once_each
 from glassformer.model import Model
 from glassformer.progress import Progress
 from glassformer.retrieval import index
@@ -64,27 +64,31 @@ def find_documents(paths: Sequence[Path], out: Path) -> list[Path]:
     return sorted(set(found))
 
 
-def openings(documents: Sequence[Path]) -> list[str]:
+def openings(documents: Sequence[Path], encoding: str | None = None) -> list[str]:
     """Of some documents from all over the list: enough to tell their language."""
     found: list[str] = []
     for path in filter(Path.is_file, documents[:: len(documents) // 100 + 1]):
-        with suppress(GlassformerError), TextFile(path).open() as lines:
+        with suppress(GlassformerError), TextFile(path, encoding).open() as lines:
             found += filter(str.strip, [lines.read(2000)])
     return found or [documents[0].name]
 
 
-def build(model: Model, documents: Sequence[Path], folder: Path) -> dict[str, int]:
-    """Files that the index has from earlier runs stay in it while they exist. Returns what was done, in counts."""
+def build(model: Model, documents: Sequence[Path], folder: Path, encoding: str | None = None) -> dict[str, int]:
+    """Files that the index has from earlier runs stay in it while they exist. Returns what was done, in counts.
+
+    The `encoding` is that of these documents, which are then read again: an earlier run may have misread them.
+    """
     embed(model.checkpoint, model.engine(), [])  # refuses a model that cannot
     warn_if_not_for_search(model.checkpoint)
     with _claimed(folder) as staging:
         if old := Index(folder) if (folder / CONTENTS).exists() else None:
             old.check_made_by(model)
         builder = _Builder(model, folder, old)
-        contents = builder.write(documents, staging / (data := uuid4().hex))
+        contents = builder.write(dict.fromkeys(documents, encoding), staging / (data := uuid4().hex))
         for kind in _KINDS:
-            atomic.move_into_place(staging / f"{data}.{kind}", folder / f"{data}.{kind}")
-        atomic.write_whole(folder / CONTENTS, json_bytes(contents | {"data": data}))
+            replaced = Path(f"{old.data}.{kind}") if old else None  # of another name, so that both can stand
+            atomic.install(staging / f"{data}.{kind}", folder / f"{data}.{kind}", replaced)
+        atomic.write_whole(folder / CONTENTS, json_bytes(contents | {"data": data}), folder / CONTENTS)
         counts = builder.counts
         del old, builder  # Windows deletes no file that is mapped
         for path in folder.iterdir():
@@ -104,14 +108,14 @@ class _Builder:
         around = len(self.tokenizer.ids(settings.prompts.get("document", "")))
         self.size = max(min(settings.max_tokens or model.plan.context, _MOST_TOKENS) - around, 1)
 
-    def write(self, documents: Sequence[Path], data: Path) -> dict[str, object]:
-        """Returns the index's contents."""
+    def write(self, documents: Mapping[Path, str | None], data: Path) -> dict[str, object]:
+        """`documents` come with their encodings, where those were given. Returns the index's contents."""
         paths, listed, width = sorted({*documents, *filter(Path.is_file, self.earlier)}), [], 0
         with ExitStack() as stack:
             vectors, lines, starts = (stack.enter_context(data.with_suffix(f".{kind}").open("wb")) for kind in _KINDS)
             progress = stack.enter_context(Progress())
             for number, path in enumerate(paths):
-                if (opened := self._open(path)) is None:
+                if (opened := self._open(path, documents.get(path))) is None:
                     continue
                 document, found, known = opened
                 if self.counts["passages"] + len(found) > MOST_PASSAGES:
@@ -142,12 +146,12 @@ class _Builder:
             "documents": [asdict(one) for one in listed],
         }
 
-    def _open(self, path: Path) -> tuple[Document, list[Passage], dict[str, int]] | None:
+    def _open(self, path: Path, encoding: str | None) -> tuple[Document, list[Passage], dict[str, int]] | None:
         """With the old index's row for each text that it has of this file."""
         document, rows = self.earlier.get(path, (None, range(0)))
         before = [self.old.passage(row) for row in rows] if self.old else []
         known = {passage.text: row for passage, row in zip(before, rows, strict=True)}
-        if document and document.is_as(path):
+        if document and document.is_as(path) and not encoding:
             return document, before, known
         try:
             with accessing(path):
@@ -155,7 +159,9 @@ class _Builder:
             name = index.relative(path, self.folder)
             if not path.is_file() or name != name.encode(errors="replace").decode():
                 raise GlassformerError(f"{path} is no plain file, or its name is not valid Unicode. Rename it.")
-            found = list(islice(passages(read_text(path), self.tokenizer, self.size), MOST_PASSAGES + 1))
+            with needing_memory(f"the text of {path}"):
+                text = read_text(path, encoding)
+                found = list(islice(passages(text, self.tokenizer, self.size), MOST_PASSAGES + 1))
         except GlassformerError as error:
             log.warning("Left out: %s", error)
             self.counts["unreadable"] += 1

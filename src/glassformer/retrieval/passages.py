@@ -8,9 +8,12 @@ from glassformer.tasks.inputs import MOST_CHARACTERS
 from glassformer.text.tokenizer import Tokenizer
 
 _CLOSING = "[\"'”’」』）)]*"
-_SENTENCE = re.compile(rf"(?:.*?(?:[。！？]+{_CLOSING}|[.!?]+{_CLOSING}(?=\s)|$)\s*)", re.DOTALL)
+# A run of dots is tried only from its first. Trying it from each would take quadratic time in a table of contents.
+_SENTENCE = re.compile(rf"(?:.*?(?:[。！？]+{_CLOSING}|(?<![.!?])[.!?]+{_CLOSING}(?=\s)|$)\s*)", re.DOTALL)
 _ENDS_SENTENCE = re.compile(rf"[。！？.!?]{_CLOSING}\s*$")
 _HEADING, _FENCE = re.compile(r" {0,3}#{1,6}\s"), re.compile(r"\s*(```|~~~)")
+# In a piece, and in a passage. Counting tokens is not enough: blank lines have none, and a long unknown word has one.
+_MOST_CHARACTERS = MOST_CHARACTERS // 100
 
 
 class Passage(NamedTuple):
@@ -28,16 +31,21 @@ class _Piece(NamedTuple):
 def passages(text: str, tokenizer: Tokenizer, size: int) -> Iterator[Passage]:
     """Each has about `size` tokens at the most. A heading or a short paragraph joins what follows it."""
     held: list[_Piece] = []
-    tokens = 0
+    tokens = characters = 0
+    has_body = False  # more than headings
     for piece in _pieces(text, tokenizer, size):
-        has_body = any(one.opens != "section" for one in held if one.text.strip())
         is_done = has_body and (piece.opens == "section" or (piece.opens and 4 * tokens >= size))
-        if held and (is_done or tokens + piece.tokens > size):
+        is_full = tokens + piece.tokens > size or characters + len(piece.text) > _MOST_CHARACTERS
+        if held and (is_done or is_full):
             yield _joined(held)
-            held, tokens = [], 0
+            held = []
+            tokens = characters = 0
+            has_body = False
         if held or piece.tokens:
             held.append(piece)
             tokens += piece.tokens
+            characters += len(piece.text)
+            has_body |= piece.opens != "section" and bool(piece.text.strip())
     if held:
         yield _joined(held)
 
@@ -64,7 +72,7 @@ def _pieces(text: str, tokenizer: Tokenizer, size: int) -> Iterator[_Piece]:
 
 def _within(text: str, tokenizer: Tokenizer, size: int) -> Iterator[tuple[str, int]]:
     """The text with its count of tokens or, if those are too many, its halves."""
-    if len(text) < MOST_CHARACTERS // 100 and ((tokens := len(tokenizer.bare_ids([text])[0])) <= size or len(text) < 2):
+    if len(text) < _MOST_CHARACTERS and ((tokens := len(tokenizer.bare_ids([text])[0])) <= size or len(text) < 2):
         yield text, tokens if text.strip() else 0
         return
     middle = text.rfind(" ", len(text) // 4, len(text) // 2) + 1 or len(text) // 2

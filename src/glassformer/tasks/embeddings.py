@@ -11,7 +11,7 @@ from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError
 from glassformer.tasks.inputs import segments_of
 from glassformer.tasks.lists import Text
-from glassformer.tasks.windows import all_windows, windowed
+from glassformer.tasks.windows import all_windows, windowed_batches
 from glassformer.text.tokenizer import Tokens
 
 EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -43,15 +43,17 @@ def embed(
             f"Choose another, such as {EXAMPLE}."
         )
     prompt, tokenizer = settings.prompts.get(role, ""), checkpoint.tokenizers.source
-    read = windowed(
-        checkpoint, texts, long or ("cut" if settings.max_tokens else "refuse"), settings.max_tokens, prompt
-    )
-    vectors = engine.vectors([one.ids for one in all_windows(read)], segments_of(all_windows(read)))
+    long = long or ("cut" if settings.max_tokens else "refuse")
     left_out = len(tokenizer.ids(prompt)) - len(tokenizer.frame[1]) if prompt and not settings.pools_prompt else 0
     pooled = np.empty((len(texts), checkpoint.plan.width * len(settings.pooling)), np.float32)
-    for row, text, own in zip(pooled, texts, read, strict=True):
-        first = 0 if isinstance(text, Tokens) else left_out
-        row[:] = own.mean([_pooled(settings.pooling, next(vectors), first) for _ in own.windows])
+    row = 0
+    for batch in windowed_batches(checkpoint, texts, long, settings.max_tokens, prompt):
+        windows = all_windows(batch)
+        vectors = engine.vectors([one.ids for one in windows], segments_of(windows))
+        for text in batch:
+            first = 0 if isinstance(texts[row], Tokens) else left_out
+            pooled[row] = text.mean([_pooled(settings.pooling, next(vectors), first) for _ in text.windows])
+            row += 1
     check_finite(pooled, "vectors")
     return unit_length(pooled) if settings.normalize else pooled
 

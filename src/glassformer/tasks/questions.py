@@ -12,9 +12,9 @@ from glassformer.checkpoints.configs import WINDOW_TOKENS
 from glassformer.decoding.scores import best, check_finite
 from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import check_count
-from glassformer.tasks.inputs import check_text, require_head, split_texts
+from glassformer.tasks.inputs import check_text, require_head
 from glassformer.tasks.teacher_forcing import logits_of
-from glassformer.tasks.windows import Windowed, slide
+from glassformer.tasks.windows import Splits, Windowed, slide
 from glassformer.text.pairs import PAIR_BREAK, Pair
 from glassformer.text.tokenizer import Span
 from glassformer.text.words import group_words
@@ -58,7 +58,7 @@ def mark_all(checkpoint: Checkpoint, engine: Engine, pairs: Sequence[Pair]) -> I
     for pair in pairs:
         check_text(pair.first, "The question")
         check_text(pair.second, "The passage")
-    splits = split_texts(checkpoint, pairs, any_length=True)
+    splits = Splits(checkpoint, pairs)
     return (mark(checkpoint, engine, slide(split, window_of(checkpoint), split.parts[1])) for split in splits)
 
 

@@ -2,18 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.engines.interface import Floats
-from glassformer.errors import GlassformerError, check_choice, log
+from glassformer.engines.interface import Engine, Floats, batches
+from glassformer.errors import GlassformerError, check_choice, log, once_each
 from glassformer.tasks.inputs import Split, name_text, split_texts
 from glassformer.tasks.lists import Text, noting
+from glassformer.tasks.teacher_forcing import logits_of
+from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
 
 LONG = ("refuse", "cut", "windows")
+# A token takes some 200 bytes with its offsets, so only so many are held at once. Until a text is split, each of its
+# characters counts as one.
+BATCH_TOKENS = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,16 +45,79 @@ class Windowed:
         return np.average(rows, axis=0, weights=lengths).astype(np.float32)
 
 
+class Splits:
+    """The tokens of many texts. Each walk through them splits a batch at a time, unless all fit into one."""
+
+    def __init__(self, checkpoint: Checkpoint, texts: Sequence[Text], prompt: str | None = None) -> None:
+        self._split = partial(split_texts, checkpoint, whole_after=prompt, any_length=True)
+        self._texts = texts
+        self._batches = list(batches([_size(text) for text in texts], BATCH_TOKENS))
+        self._said: set[str] = set()
+        self._only = self._split(texts) if len(self._batches) == 1 else None
+
+    def batches(self) -> Iterator[list[Split]]:
+        return iter([self._only]) if self._only else map(self._split_batch, self._batches)
+
+    def __iter__(self) -> Iterator[Split]:
+        return chain.from_iterable(self.batches())
+
+    def _split_batch(self, batch: slice) -> list[Split]:
+        with once_each(self._said):
+            try:
+                return self._split(self._texts[batch])
+            except GlassformerError:
+                self._split(self._texts[: batch.stop])  # fails alike, and names the text by its place among all
+                raise
+
+
+def _size(text: Text) -> int:
+    if isinstance(text, Tokens):
+        return len(text.ids)
+    return len(str(text)) if isinstance(text, str | Pair) else 0  # anything else is refused
+
+
+def windowed_batches(
+    checkpoint: Checkpoint, texts: Sequence[Text], long: str, size: int | None = None, prompt: str | None = None
+) -> Iterator[list[Windowed]]:
+    """`size` is the most tokens at once, if fewer than the model's positions. A `prompt` is as in `split_texts`.
+
+    Every text is checked before the first batch is given, so that a fault in the last one costs no waiting.
+    """
+    check_choice("long", long, LONG)
+    size = size or checkpoint.plan.context
+    splits = Splits(checkpoint, texts, prompt)
+    _check_lengths(texts, splits, long, size)
+    return ([_fitted(split, long, size) for split in batch] for batch in splits.batches())
+
+
 def windowed(
     checkpoint: Checkpoint, texts: Sequence[Text], long: str, size: int | None = None, prompt: str | None = None
 ) -> list[Windowed]:
-    """`size` is the most tokens at once, if fewer than the model's positions. A `prompt` is as in `split_texts`."""
-    check_choice("long", long, LONG)
-    size, results, longer = size or checkpoint.plan.context, [], {}
-    splits = split_texts(checkpoint, texts, whole_after=prompt, any_length=True)
-    for index, (text, split) in enumerate(zip(texts, splits, strict=True)):
-        if len(split.ids) <= size or isinstance(text, Tokens):
-            results.append(Windowed.at_once(split))
+    """All at once, so only for a few texts."""
+    return list(chain.from_iterable(windowed_batches(checkpoint, texts, long, size, prompt)))
+
+
+def window_logits(
+    checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long: str
+) -> Iterator[tuple[Windowed, list[Floats]]]:
+    """Each text, with the logits of each of its windows."""
+    for batch in windowed_batches(checkpoint, texts, long):
+        logits = logits_of(checkpoint, engine, all_windows(batch))
+        for text in batch:
+            yield text, text.take(logits)
+
+
+def _fitted(split: Split, long: str, size: int) -> Windowed:
+    if len(split.ids) <= size or not split.parts:  # tokens that were given as such are read as they are
+        return Windowed.at_once(split)
+    return Windowed.at_once(cut(split, size)) if long == "cut" else slide(split, size)
+
+
+def _check_lengths(texts: Sequence[Text], splits: Splits, long: str, size: int) -> None:
+    """Refuses the first text that is too long, or else says how many were."""
+    longer = {}
+    for index, split in enumerate(splits):
+        if len(split.ids) <= size or isinstance(texts[index], Tokens):
             continue
         if long == "refuse":
             raise GlassformerError(
@@ -56,7 +125,6 @@ def windowed(
                 "Give --long windows to read it all in pieces, or --long cut to read its beginning; "
                 'in Python, long="windows" or long="cut".'
             )
-        results.append(Windowed.at_once(cut(split, size)) if long == "cut" else slide(split, size))
         longer[index] = len(split.ids)
     if longer:
         counts, some = (len(longer), len(texts), size, max(longer.values())), [texts[index] for index in longer]
@@ -66,7 +134,6 @@ def windowed(
         else:
             message = "%d of %d texts were read in windows of %d tokens; the longest had %d."
             log.info(message, *counts, extra=noting(some, f"read in windows of {size} tokens"))
-    return results
 
 
 def all_windows(texts: Sequence[Windowed]) -> list[Split]:

@@ -1,7 +1,7 @@
 """Labels that a model was never trained on: it is asked whether each fits the text."""
 
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import chain, permutations
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from glassformer.decoding.scores import best, softmax
 from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError
 from glassformer.tasks.inputs import check_text, describe, name_text, split_texts
-from glassformer.tasks.labels import Label, label_logits
+from glassformer.tasks.labels import Label
 from glassformer.tasks.lists import Text
 from glassformer.tasks.scoring import score
-from glassformer.tasks.windows import windowed
+from glassformer.tasks.windows import window_logits, windowed_batches
 from glassformer.text.pairs import Pair
 from glassformer.text.script import has_chinese
 from glassformer.text.tokenizer import Tokens
@@ -38,7 +38,8 @@ def classify_as(
     entailment = [at for at, name in enumerate(plan.head.labels) if name.lower().startswith("entail")]
     if entailment and plan.head.pooling:
         pairs = [Pair(text, claim) for text in plain for claim in _claims(names, hypothesis)]
-        logits = np.array([row[entailment[0]] for row in label_logits(checkpoint, engine, pairs, long)])
+        read = window_logits(checkpoint, engine, pairs, long)
+        logits = np.array([pair.mean(rows)[0, entailment[0]] for pair, rows in read])
     elif plan.head.kind == "next-token" and (checkpoint.tokenizers.chat_template or len(plan.stacks) > 1):
         if hypothesis is not None:
             raise GlassformerError("A hypothesis is for an entailment model. Leave it out for this one.")
@@ -84,7 +85,8 @@ def _replies(checkpoint: Checkpoint, engine: Engine, texts: list[str], labels: l
     around = len(split_texts(checkpoint, [request("")], chats=True)[0].ids)
     longest = max(map(len, checkpoint.tokenizers.target.bare_ids(labels)))
     results = []
-    for text in windowed(checkpoint, texts, long, max(checkpoint.plan.context - around - longest - _SLACK, 1)):
+    size = max(checkpoint.plan.context - around - longest - _SLACK, 1)
+    for text in chain.from_iterable(windowed_batches(checkpoint, texts, long, size)):
         pieces = (window.covered for window in text.windows)
         totals = [[one.total for one in score(checkpoint, engine, [request(piece)], replies)] for piece in pieces]
         results.append(text.mean([*np.array(totals)]))
