@@ -49,7 +49,13 @@ Long = Annotated[
 MaxTokens = Annotated[int | None, Option(metavar="N", help="The most new tokens.")]
 MinTokens = Annotated[int | None, Option(metavar="N", help="The fewest new tokens.")]
 Beams = Annotated[int | None, Option(metavar="N", help="Follow this many texts and keep the best.")]
-Temperature = Annotated[float, Option(metavar="T", help="Above 0, draw tokens by chance.")]
+Temperature = Annotated[
+    float | None,
+    Option(
+        metavar="T",
+        help="Above 0, draw tokens by chance; 0 takes the likeliest. Left out, chat follows the checkpoint.",
+    ),
+]
 TopK = Annotated[int | None, Option(metavar="K", help="Draw from the K likeliest tokens.")]
 TopP = Annotated[float | None, Option(metavar="P", help="Draw from the likeliest tokens that add up to P.")]
 Penalty = Annotated[float | None, Option(metavar="R", help="Above 1, discourage tokens that have occurred.")]
@@ -66,6 +72,9 @@ Offsets = Annotated[str | None, Option(metavar="characters|utf-16", help="What t
 LabelMap = Annotated[list[str] | None, Option(metavar="OLD=NEW,...", help="What the file's labels stand for.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether a row names the columns.")]
 Separator = Annotated[str | None, Option(metavar="S", help="What parts the cells: a character, or tab.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of the text files, such as gbk or cp1251. Left out, it is detected.")
+]
 Thinking = Annotated[
     bool | None, Option("--thinking/--no-thinking", help="For chat; the model's template decides if left out.")
 ]
@@ -161,8 +170,8 @@ def read_whole(file: Path) -> str:
 
 
 def _standard_input() -> str:
-    from glassformer.data.text_files import read_stream
+    from glassformer.data.text_files import decode, read_bytes
 
     if sys.stdin.isatty():
         print("Type the text, then Ctrl-D (on Windows, Ctrl-Z and Enter).", file=sys.stderr)
-    return read_stream(sys.stdin.buffer, "Standard input")
+    return decode(read_bytes(sys.stdin.buffer, "Standard input"), "Standard input")

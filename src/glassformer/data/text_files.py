@@ -1,43 +1,107 @@
 """Plain text, in the encodings that people save it in."""
 
-import codecs
 import io
-import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from charset_normalizer import CharsetMatch, from_bytes
-
 from glassformer.errors import GlassformerError, log
 
-# Left to choose among all encodings, the detector takes a short GBK file for Korean.
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
-
-MOST_BYTES_AT_ONCE = 500_000_000  # a corpus in plain text or JSON Lines is not read at once
+MOST_BYTES_AT_ONCE = 500_000_000  # a corpus, or a table to answer, is not read at once
 _SAMPLE_BYTES = 4 << 20
-# In all of these encodings a character begins at an even offset that holds a byte below "0".
-_WHOLE_CHARACTERS = re.compile(rb"(?:..)+(?=[\x00-/])", re.DOTALL)
 
-
-def read_stream(stream: BinaryIO, origin: str) -> str:
-    content = bytearray()
-    while piece := stream.read(_SAMPLE_BYTES):
-        content += piece
-        check_bytes(len(content), origin)
-    return decode(bytes(content), origin)
-
-
-def decode(content: bytes, origin: str) -> str:
-    return str(_detect(content, origin)).replace("\r\n", "\n").replace("\r", "\n")
+# Left to choose among all encodings, the detector takes a short GBK file for Korean.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5", "cp1252"]
+_WORD = re.compile(rb"[^\0-/]+[\0-/]?")  # in none of these encodings is a byte below "0" part of another character
+_FORMATS = {"wordprocessing": "a Word document", "spreadsheet": "a workbook", "presentation": "a presentation"}
 
 
 class Line(str):
     """A text that knows where it stands, so that a message can say so."""
 
     place: str
+
+
+class TextFile:
+    """A file of any size, to be read in pieces and as often as needed. `content` stands in for what is on the disk."""
+
+    def __init__(self, path: Path, encoding: str | None = None, content: bytes | None = None) -> None:
+        check_encoding(encoding)
+        self.path, self._content = path, content
+        if content is None and not path.is_file():  # a pipe can be read only once
+            with self._bytes() as pipe:
+                self._content = read_bytes(pipe, str(path))
+        self._encoding = encoding or self._detect()
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        try:
+            with self._bytes() as content, io.TextIOWrapper(content, self._encoding) as text:
+                if text.read(1) != "\ufeff":
+                    text.seek(0)
+                yield text
+        except UnicodeError as error:
+            raise self._not_text([self._encoding]) from error
+
+    def read(self) -> str:
+        with self.open() as text:
+            return text.read()
+
+    @contextmanager
+    def _bytes(self) -> Iterator[BinaryIO]:
+        with accessing(self.path), self.path.open("rb") if self._content is None else io.BytesIO(self._content) as file:
+            yield file
+
+    def _detect(self) -> str:
+        import chardet
+
+        with self._bytes() as content:
+            sample = content.read(_SAMPLE_BYTES)
+        # Among ids and English, a few Chinese labels would be drowned out. So the detector sees each word that is
+        # not ASCII, once. UTF-16 and binary formats, which have zero bytes or a mark, have no such words.
+        if b"\0" not in sample and not sample.startswith((b"\xff\xfe", b"\xfe\xff", b"%PDF-")):
+            sample = b"".join(word for word in dict.fromkeys(_WORD.findall(sample)) if not word.isascii())
+        found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False)
+        if found["encoding"] is None and found["confidence"]:  # it is sure that this is no text
+            kind = str(found["mime_type"]).replace("application/octet-stream", self.path.suffix or "binary")
+            kind = next((name for part, name in _FORMATS.items() if part in kind), f"a file of the type {kind}")
+            raise GlassformerError(f"{self.path} is not text, but {kind}. Save what it holds as plain text or CSV.")
+        if found["encoding"] is None:
+            raise self._not_text(["UTF-8", "GBK", "Big5"])
+        if not found["encoding"].startswith("utf"):
+            words = " ".join(sample[:60].decode(found["encoding"], "ignore").split())
+            log.info("%s was read as %s: %r. If that is garbled, give --encoding.", self.path, found["encoding"], words)
+        return found["encoding"]
+
+    def _not_text(self, encodings: list[str]) -> GlassformerError:
+        return GlassformerError(
+            f"{self.path} is not text in {' or '.join(encodings)} at line {max(map(self._first_bad_line, encodings))}. "
+            "Mend that line, or name the file's encoding with --encoding."
+        )
+
+    def _first_bad_line(self, encoding: str) -> int:
+        with suppress(UnicodeError), self._bytes() as content, io.TextIOWrapper(content, encoding, "replace") as lines:
+            return next((number for number, line in enumerate(lines, start=1) if "\ufffd" in line), 1)
+        return 1
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    check_size(path)
+    return TextFile(path, encoding).read()
+
+
+def decode(content: bytes, origin: str, encoding: str | None = None) -> str:
+    return TextFile(Path(origin), encoding, content).read()
+
+
+def read_bytes(stream: BinaryIO, origin: str) -> bytes:
+    content = bytearray()
+    while piece := stream.read(_SAMPLE_BYTES):
+        content += piece
+        check_bytes(len(content), origin)
+    return bytes(content)
 
 
 def split_lines(text: str, origin: str) -> list[str]:
@@ -52,10 +116,11 @@ def split_lines(text: str, origin: str) -> list[str]:
     return lines
 
 
-def read_text(path: Path) -> str:
-    check_size(path)
-    with accessing(path), path.open("rb") as file:
-        return read_stream(file, str(path))
+def check_encoding(name: str | None) -> None:
+    try:
+        "a".encode("utf-8" if name is None else name)
+    except (LookupError, ValueError, TypeError) as error:
+        raise GlassformerError(f"{name!r} is not an encoding. Give one such as utf-8, gbk, big5 or cp1251.") from error
 
 
 def check_size(path: Path) -> None:
@@ -71,68 +136,9 @@ def check_bytes(size: int, origin: str) -> None:
         )
 
 
-class TextFile:
-    """A file of any size, to be read in pieces. Its encoding is judged by its beginning."""
-
-    def __init__(self, path: Path) -> None:
-        with accessing(path), path.open("rb") as file:
-            sample = file.read(_SAMPLE_BYTES)
-        if len(sample) == _SAMPLE_BYTES and (whole := _WHOLE_CHARACTERS.match(sample)):
-            sample = whole[0]
-        self.path, self._encoding = path, _detect(sample, str(path)).encoding
-
-    @contextmanager
-    def open(self) -> Iterator[TextIO]:
-        try:
-            with accessing(self.path), self.path.open(encoding=self._encoding) as file:
-                if file.read(1) != "\ufeff":
-                    file.seek(0)
-                yield file
-        except UnicodeError as error:
-            with self.path.open("rb") as content:
-                line = _first_bad_line(content, self._encoding)
-            raise GlassformerError(
-                f"{self.path} begins as {self._encoding}, but does not stay so at line {line}. Save all of it as UTF-8."
-            ) from error
-
-
 @contextmanager
 def accessing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise GlassformerError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-
-
-def _detect(content: bytes, origin: str) -> CharsetMatch:
-    if content.startswith((b"PK\3\4", b"%PDF-")):
-        raise GlassformerError(f"{origin} is a workbook, a document or an archive. Save it as plain text.")
-    # Valid UTF-8 is no accident, though a short text such as "25°C" looks tidier to the detector as Big5.
-    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-    match = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
-    if match is None or "\0" in str(match) or ("utf_8" not in match.could_be_from_charset and _is_mostly_utf8(content)):
-        likely = ["utf_8"] if _is_mostly_utf8(content) else ["utf_8", "gb18030", "big5"]
-        line = max(_first_bad_line(io.BytesIO(content), encoding) for encoding in likely)
-        raise GlassformerError(
-            f"{origin} is not text in UTF-8, UTF-16, GBK or Big5 at line {line}. Mend that line, or save it as UTF-8."
-        )
-    if not match.encoding.startswith("utf"):
-        doubtful = "".join(re.findall(r"[^\0-\x7f].{0,19}", str(match)[:_SAMPLE_BYTES])[:1])
-        log.info("%s was read as %s: %r. If that is garbled, save it as UTF-8.", origin, match.encoding, doubtful)
-    return match
-
-
-def _is_mostly_utf8(content: bytes) -> bool:
-    """A few bad bytes would make the whole of such a file pass for another encoding."""
-    good = content.decode(errors="ignore").encode()
-    return len(good) - len(good.decode("ascii", "ignore")) > 10 * (len(content) - len(good))
-
-
-def _first_bad_line(content: BinaryIO, encoding: str) -> int:
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    with suppress(UnicodeError):
-        for piece in content:
-            if "\0" in (text := decoder.decode(piece)):
-                break
-            line += text.count("\n")
-    return line
