@@ -77,7 +77,7 @@ def test_pairs_and_their_scores_are_found(read):
     assert [one.score for one in read("embed", "a.csv", named, label_map={"no": 0, "yes": 1}).records[:2]] == [0, 1]
 
 
-def test_a_classifier_learns_which_text_holds_a_word(tmp_path, caplog):
+def test_a_classifier_learns_which_text_holds_a_word(tmp_path):
     draw, rows = random.Random(0), [["text_a", "text_b", "label"]]
     for number in range(400):
         texts = [draw.choices(list(NUMBERS), k=draw.randint(1, 5)) for _ in "ab"]
@@ -87,8 +87,8 @@ def test_a_classifier_learns_which_text_holds_a_word(tmp_path, caplog):
     model = train("classify", file, tmp_path / "model")
     assert gf.evaluate(model, file)["accuracy"] > 95
     assert pair_gap(model, Oracle.open(tmp_path / "model"), [gf.Pair("一猫", "二三")]) < 1e-4
-    model.classify("猫")
-    assert "compare two texts" in caplog.text
+    with pytest.raises(GlassformerError, match="compare two texts"):
+        model.classify("猫")
 
 
 def test_bart_learns_labels_and_t5_is_refused(tiny, tmp_path):

@@ -42,14 +42,19 @@ def evaluate(
     facts = score(loaded, file, task=kind, beams=beams, length=length, output=output, reference=reference, **reading)
     print_facts({name: value for name, value in facts.items() if json or not isinstance(value, dict)}, json)
     if facts.get("classes") and not json:
-        _print_classes(facts["classes"], facts["confusion"])
+        _print_classes(facts["classes"])
+        if "macro_f1" not in facts:  # where a text has several labels, none is taken for another
+            _print_confusion(facts["classes"], facts["confusion"])
 
 
-def _print_classes(classes: dict[str, dict[str, float]], confusion: dict[str, dict[str, int]]) -> None:
+def _print_classes(classes: dict[str, dict[str, float]]) -> None:
     print()
     measures = ("precision", "recall", "f1")
     rows = ((label, *(f"{own[name]:.1f}" for name in measures), own["count"]) for label, own in classes.items())
     print_table(("label", *measures, "count"), rows, "<>>>>")
+
+
+def _print_confusion(classes: dict[str, dict[str, float]], confusion: dict[str, dict[str, int]]) -> None:
     print()
     labels = [*dict.fromkeys([*classes, *confusion, *(label for row in confusion.values() for label in row)])]
     if len(labels) <= _MOST_IN_A_MATRIX:

@@ -52,6 +52,9 @@ def train(
     fields_set: Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Any field of Spec.")] = None,
     config: Annotated[Path | None, Option(metavar="F", help="A TOML file of such fields.")] = None,
     tokenizer: Annotated[str | None, Option(metavar="characters|bpe", help="For a new model.")] = None,
+    problem: Annotated[
+        str | None, Option(metavar="single-label|multi-label|regression", help="For classify; follows from the labels.")
+    ] = None,
     each_line: arg.EachLine = None,
     thinking: arg.Thinking = None,
     length: arg.Length = None,
@@ -110,7 +113,7 @@ def _look_at(task: "Task", file: Path, options: "Options", json: bool) -> None:
     notice("\nThe model will read, for instance:\n" + "\n\n".join(map(preview.show, facts["examples"])) + "\n")
     if not json:
         labels = {f"label {label}": count for label, count in list(facts.get("labels", {}).items())[:30]}
-        facts = {name: value for name, value in facts.items() if isinstance(value, int)} | labels
+        facts = {name: value for name, value in facts.items() if isinstance(value, int) or name == "problem"} | labels
     print_facts(facts, json)
 
 

@@ -11,7 +11,10 @@ NAMES = {
         "sentence review reviewtext content comment body message tweet document paragraphs "
         "内容 评论 评论内容 评价内容 句子 正文",
     ),
-    "label": ("label labels 标签", "class category cats sentiment polarity target tag intent topic 类别 分类 情感"),
+    "label": (
+        "label labels 标签",
+        "class category cats sentiment polarity target tag tags intent topic 类别 分类 情感",
+    ),
     "source": ("source src instruction 原文 源文 指令", "input question prompt query user text article 问题 输入"),
     "target": (
         "target tgt trg output 译文",
@@ -21,14 +24,42 @@ NAMES = {
 # Two columns that hold a pair of texts.
 _PAIRS = (
     "texta+textb sentence1+sentence2 text1+text2 question1+question2 premise+hypothesis query+passage anchor+positive "
-    "question+context question+passage 句子1+句子2 文本1+文本2 问题+文章"
+    "question+context question+passage question+sentence query+document query+doc query1+query2 sent0+sent1 "
+    "sent1+sent2 句子1+句子2 文本1+文本2 问题1+问题2 问题+文章"
 )
 PAIR_NAMES = [pair.split("+") for pair in _PAIRS.split()]
 # The better and the worse of two replies.
 PREFERENCE_NAMES = {
-    "target": ["chosen", "responsechosen", "preferred", "好回答", "更好的回答"],
-    "second": ["rejected", "responserejected", "差回答", "较差的回答"],
+    "target": [
+        "chosen",
+        "responsechosen",
+        "chosenresponse",
+        "chosenmessages",
+        "preferred",
+        "preferredoutput",
+        "好回答",
+        "更好的回答",
+    ],
+    "second": [
+        "rejected",
+        "responserejected",
+        "rejectedresponse",
+        "rejectedmessages",
+        "nonpreferredoutput",
+        "差回答",
+        "较差的回答",
+    ],
 }
+QUERY_NAMES = ("query", "anchor", "question", "messages", "查询", "问题")
+# Texts that belong with a query, and texts that do not. A name may end in a number.
+POSITIVE_NAME = re.compile(r"(pos|positives?|positive(passages|ctxs|messages|docs?)|正例|正样本)\d*")
+NEGATIVE_NAME = re.compile(
+    r"((hard)?(neg|negatives?|negative(passages|ctxs|messages|docs?))|rejectedresponse|负例|负样本)\d*"
+)
+# A column of whole numbers with such a name holds amounts, and not the numbers of classes.
+AMOUNT_NAME = re.compile(
+    r"score|rating|price|cost|amount|salary|points|marks|percent|^age$|similarity|[评得总]分|分数|分值|成绩|价|金额|工资|薪|年龄|相似度|数量|销量"
+)
 SECOND_NAMES = ("textb", "sentence2", "hypothesis")  # whatever the first is called
 SCORE_NAMES = ("score", "similarity", "分数", "相似度", "label", "labels", "标签")
 TOKEN_NAMES = ("tokens", "words", "token", "word", "char", "字", "词")

@@ -1,62 +1,103 @@
-"""A prompt with a better and a worse reply, in the layouts of LLaMA-Factory and trl."""
+"""A prompt with a better and a worse reply, in the layouts of LLaMA-Factory, trl, ms-swift and OpenAI.
 
-from itertools import takewhile
+The prompt may have a column of its own, or lie inside either side or both.
+"""
+
+import os
+import re
+from collections.abc import Iterator
 from typing import Any
 
-from glassformer.data.cells import Row, unpacked
+from glassformer.data.cells import Row, as_cell, is_nested, unpacked
 from glassformer.data.columns import column_number
-from glassformer.data.conversations import Prompts, Turn, are_turns, as_turns, conversation
+from glassformer.data.conversations import Prompts, conversation
 from glassformer.data.layout import Wanted
-from glassformer.data.names import NAMES, PREFERENCE_NAMES, TURN_NAMES
-from glassformer.data.records import Dataset, Record, Skip
+from glassformer.data.names import NAMES, PREFERENCE_NAMES, TURN_NAMES, is_bookkeeping
+from glassformer.data.records import PIECES, WEIGHT, Dataset, Record, Skip
 from glassformer.data.tables import Table
 from glassformer.data.tool_turns import tool_columns, tools_in
+from glassformer.data.turns import Turn, are_turns, as_turns, whole_turns
 from glassformer.errors import GlassformerError
-from glassformer.text.tools import CALLS
 
 _WORDS_KEYS = ("value", "content")  # of a turn, whose keys JSON's reader has made into columns
+_NAMES = {
+    "second": PREFERENCE_NAMES["second"],
+    "target": PREFERENCE_NAMES["target"],
+    "source": [*TURN_NAMES, "input.messages", *" ".join(NAMES["source"]).split(), "提示"],
+}
+# ms-swift's rejected_response stands beside an ordinary reply, or beside a conversation that ends in one.
+_UNMARKED_CHOSEN = [*" ".join(NAMES["target"]).split(), *TURN_NAMES]
+_SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant):")  # in a transcript, as Anthropic's hh-rlhf has them
+_UNFINISHED_WORD = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+$")
 
 
 def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
-    columns = {role: _column(table, role, wanted) for role in ("target", "second")}
-    if len({*columns.values()}) < 2:
-        raise GlassformerError("One column cannot be both the chosen reply and the rejected one. Name two.")
-    replies = [_keys_of(table, column) for column in columns.values()]
+    columns = _columns(table, wanted)
+    sides = [_keys_of(table, columns[role]) for role in ("target", "second")]
+    keys = [column for side in sides for column in side]
 
-    def is_whole(row: Row) -> bool:
-        """Where each reply comes as a whole conversation, a prompt beside them only repeats its beginning."""
-        sides = (unpacked(row.values[columns[role]]) for role in ("target", "second"))
-        return all(are_turns(side) and len(side) > 1 for side in sides)
+    def holds_prompt(row: Row) -> bool:
+        """A prompt beside a whole conversation only repeats its beginning."""
+        return any(_is_whole(_entries(table, row, side)) for side in sides)
 
-    prompts = None
-    if not all(map(is_whole, table.rows)):
-        columns = {"source": _column(table, "source", wanted), **columns}
-        prompts = Prompts(table, columns, dataset, may_be_turns=True)
-    tools, keys = tool_columns(table), [at for own in replies for at in own]
-    table.account(dataset, columns, [*(prompts.extras if prompts else ()), *tools, *keys])
+    if all(map(holds_prompt, table.rows)):
+        columns.pop("source", None)
+    elif "source" not in columns and not any(map(holds_prompt, table.rows)):
+        others = [name for at, name in enumerate(table.names) if at not in keys and not is_bookkeeping(name)]
+        if others:  # any of them may be the prompt
+            raise _no_columns(table)
+    prompts = Prompts(table, columns, dataset, may_be_turns=True) if "source" in columns else None
+    tools, systems = tool_columns(table), [] if prompts else table.named(["system"])
+    table.account(dataset, columns, [*(prompts.extras if prompts else systems), *tools, *keys])
 
-    def record(row: Row) -> Record:
-        opening = prompts.turns(row) if prompts and not is_whole(row) else []
-        chosen, rejected = (conversation(opening + _reply(table, row, keys, dataset), dataset) for keys in replies)
-        pairs = zip(chosen.messages, rejected.messages, strict=False)
-        shared = len([*takewhile(lambda turns: turns[0] == turns[1], pairs)])
-        if chosen.messages == rejected.messages:
+    def record(pair: tuple[Row, list[Any], list[Any]]) -> Record:
+        row, *given = pair
+        chosen, rejected = ([turn for one in side for turn in as_turns(one, dataset)] for side in given)
+        if holds_prompt(row):
+            opening, chosen, rejected = _parted_turns(chosen, rejected)
+            opening = [
+                {"role": "system", "content": row.cells[at]} for at in systems if opening[0]["role"] != "system"
+            ] + opening
+        elif prompts:
+            opening = _opening(prompts.turns(row), chosen, dataset)
+        else:
+            opening, chosen, rejected = _parted_texts(chosen, rejected)
+        if not all(whole_turns(side) and side[-1]["role"] == "assistant" for side in (chosen, rejected)):
+            raise Skip("no reply on one side")
+        # DPO weighs each last reply whole, whatever its turn says.
+        better, worse = (
+            conversation([turn | {WEIGHT: 1, PIECES: []} for turn in opening + side], dataset, tools_in(row, tools))
+            for side in (chosen, rejected)
+        )
+        if better.messages == worse.messages:
             raise Skip("the same reply on both sides")
-        if not shared or {len(chosen.messages), len(rejected.messages)} != {shared + 1}:
+        if len(better.messages) < 2 or better.messages[:-1] != worse.messages[:-1]:
             raise Skip("sides that are not one prompt and one reply each")
-        return Record(chosen.text, messages=chosen.messages, rejected=rejected.messages, tools=tools_in(row, tools))
+        return Record(better.text, messages=better.messages, rejected=worse.messages, tools=better.tools)
 
-    return dataset.usable(((row.place, row) for row in table.rows), record)
+    return dataset.usable(_pairs(table, *sides), record)
 
 
-def _column(table: Table, role: str, wanted: Wanted) -> int:
-    """Never by its place, since the two replies look alike."""
-    if role in wanted:
-        return column_number(table, role, wanted[role])
-    names = PREFERENCE_NAMES.get(role) or [*TURN_NAMES, *" ".join(NAMES["source"]).split(), "提示"]
-    if found := table.named([name + key for name in names for key in ("", *(f".{key}" for key in _WORDS_KEYS))]):
-        return found[0]
-    raise GlassformerError(
+def _columns(table: Table, wanted: Wanted) -> dict[str, int]:
+    """Never by their place, since the two replies look alike. There may be no source."""
+    found = {role: column_number(table, role, name) for role, name in wanted.items()}
+    for role, names in [*_NAMES.items(), ("target", _UNMARKED_CHOSEN)]:
+        named = table.named([name + key for name in names for key in ("", *(f".{key}" for key in _WORDS_KEYS))])
+        # The conversation may be taken for the prompt first, and then turn out to hold the chosen reply too.
+        free = [at for at in named if at not in (found.get("target"), found.get("second"))]
+        if free and role not in found:
+            found[role] = free[0]
+    if not {"target", "second"} <= found.keys():
+        raise _no_columns(table)
+    if found["target"] == found["second"]:
+        raise GlassformerError("One column cannot be both the chosen reply and the rejected one. Name two.")
+    if found.get("source") == found["target"]:
+        del found["source"]
+    return {role: found[role] for role in ("source", "target", "second") if role in found}
+
+
+def _no_columns(table: Table) -> GlassformerError:
+    return GlassformerError(
         "prefer needs the columns prompt, chosen and rejected. If they have other names, give those with "
         f"--source-column, --target-column and --second-column. There are: {table.listing()}."
     )
@@ -70,13 +111,66 @@ def _keys_of(table: Table, column: int) -> dict[int, str]:
     return {at: own.removeprefix(f"{name}.") for at, own in enumerate(table.names) if own.startswith(f"{name}.")}
 
 
-def _reply(table: Table, row: Row, keys: dict[int, str], dataset: Dataset) -> list[Turn]:
+def _pairs(
+    table: Table, chosen: dict[int, str], rejected: dict[int, str]
+) -> Iterator[tuple[str, tuple[Row, list[Any], list[Any]]]]:
+    """Each row with the entries of its two sides. One with a list of rejected replies comes once with each."""
+    for row in table.rows:
+        listed = row.values[min(rejected)]
+        if isinstance(listed, list) and listed and not is_nested(listed):
+            worse = [[{"role": "assistant", "content": as_cell(one)}] for one in listed]
+        else:
+            worse = [_entries(table, row, rejected)]
+        yield from ((row.place, (row, _entries(table, row, chosen), one)) for one in worse)
+
+
+def _entries(table: Table, row: Row, keys: dict[int, str]) -> list[Any]:
     if "" not in keys.values():
-        given: Any = [{key: row.values[at] for at, key in keys.items()}]
-        given[0] |= {} if are_turns(given) else {"role": "assistant"}
-    elif not are_turns(given := unpacked(row.values[column := min(keys)])):
-        given = [{"role": "assistant", "content": table.cell(row, column)}]
-    turns = [turn for one in given for turn in as_turns(one, dataset)]
-    if turns[-1]["role"] != "assistant" or not (str(turns[-1]["content"] or "").strip() or turns[-1][CALLS]):
-        raise Skip("no reply on one side")
-    return turns
+        entry = {key: row.values[at] for at, key in keys.items()}
+        return [entry if are_turns([entry]) else entry | {"role": "assistant"}]
+    given, text = unpacked(row.values[min(keys)]), table.cell(row, min(keys))
+    return given if are_turns(given) else _transcript(text) or [{"role": "assistant", "content": text}]
+
+
+def _transcript(text: str) -> list[Turn]:
+    if not text.startswith("Human:"):
+        return []
+    parts = _SPEAKER.split(text)[1:]
+    return [{"role": role, "content": words} for role, words in zip(parts[::2], parts[1::2], strict=True)]
+
+
+def _is_whole(entries: list[Any]) -> bool:
+    speakers = (str(entry.get("role") or entry.get("from")).strip().lower() for entry in entries)
+    return any(speaker in ("user", "human") for speaker in speakers)
+
+
+def _opening(prompt: list[Turn], chosen: list[Turn], dataset: Dataset) -> list[Turn]:
+    """A prompt may be a transcript, or a conversation that ends with the chosen reply itself."""
+    if prompt[-1]["role"] == "user" and (entries := _transcript(str(prompt[-1]["content"]))):
+        return prompt[:-1] + [turn for one in entries for turn in as_turns(one, dataset)]
+    return prompt[: -len(chosen)] if prompt[-len(chosen) :] == chosen else prompt
+
+
+def _parted_turns(chosen: list[Turn], rejected: list[Turn]) -> tuple[list[Turn], list[Turn], list[Turn]]:
+    """The prompt and the two last replies, where one side or both are whole conversations."""
+    prompts, replies = [], []
+    for side in (chosen, rejected):
+        end = max((at + 1 for at, turn in enumerate(side) if turn["role"] != "assistant"), default=0)
+        prompts += [side[:end]] if end else []
+        replies.append(side[end:])
+    if whole_turns(prompts[0]) != whole_turns(prompts[-1]):
+        raise Skip("sides that are not one prompt and one reply each")
+    return prompts[0], replies[0], replies[1]
+
+
+def _parted_texts(chosen: list[Turn], rejected: list[Turn]) -> tuple[list[Turn], list[Turn], list[Turn]]:
+    """The same for two plain texts. As in trl, the prompt is what they begin with alike."""
+    texts = [as_cell(side[0]["content"]) for side in (chosen, rejected)]
+    prompt = _UNFINISHED_WORD.sub("", os.path.commonprefix(texts))
+    if not prompt.strip():
+        raise Skip("no prompt")
+    better, worse = (
+        [side[0] | {"content": text[len(prompt) :]}, *side[1:]]
+        for side, text in zip((chosen, rejected), texts, strict=True)
+    )
+    return [{"role": "user", "content": prompt}], better, worse

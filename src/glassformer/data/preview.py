@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from glassformer.data.records import Dataset, Record
+from glassformer.data.records import PIECES, WEIGHT, Dataset, Record
 from glassformer.text.chat_template import REASONING, all_words
 from glassformer.text.printable import printable
 from glassformer.text.tools import CALLS, read_calls
@@ -25,26 +25,41 @@ def show(example: dict[str, Any]) -> str:
     if "messages" in example:
         parts = [("tools", ", ".join(tool["function"]["name"] for tool in example.get("tools", ())))]
         for turn in example["messages"]:
-            parts += [("reasoning", turn.get(REASONING, "")), (turn["role"], turn["content"])]
-            parts += [("call", f"{call.name} {call.arguments}") for call in read_calls(turn.get(CALLS, ()))]
+            weight = turn.get(WEIGHT, 1)
+            pieces = turn.get(PIECES, [(turn["content"], weight)])
+            parts.append((_weighed("reasoning", weight), turn.get(REASONING, "")))
+            parts += [(_weighed(turn["role"], own), words) for words, own in pieces]
+            parts += [
+                (_weighed("call", weight), f"{call.name} {call.arguments}") for call in read_calls(turn.get(CALLS, ()))
+            ]
         parts.append(("rejected", example.get("rejected", "")))
     else:
         found = ", ".join(f"{one['text']} ({one['label']})" for one in example["entities"])
         parts = [(name, str(example.get(name, ""))) for name in ("text", "second", "score", "answer")]
+        parts += [("negative", text) for text in example.get("negatives", ())[:_SHOWN]]
+        if "labels" in example:
+            parts.append(("labels", " | ".join(example["labels"]) or "(none)"))
         parts.append(("entities", found))
     return "\n".join(
         f"  {name}: {printable(text[:_CHARACTERS])}{'…' * (len(text) > _CHARACTERS)}" for name, text in parts if text
     )
 
 
+def _weighed(name: str, weight: float) -> str:
+    return name if weight == 1 else f"{name} (weight {weight:g})" if weight else f"{name} (not learned)"
+
+
 def _plain(record: Record) -> dict[str, Any]:
     if record.messages:
         rejected = {"rejected": all_words({**record.rejected[-1], REASONING: ""})} if record.rejected else {}
         return {"messages": list(record.messages), **rejected} | ({"tools": [*record.tools]} if record.tools else {})
-    if record.second:
-        scored = {} if record.score is None else {"score": record.score}
-        return {"text": record.text, "second": record.second, "answer": record.answer, "entities": [], **scored}
     found = [
-        {"text": record.text[start:end], "label": kind, "start": start, "end": end} for start, end, kind in record.spans
+        {"text": record.text[start:end], "label": kind, "start": start, "end": end}
+        for start, end, kind in record.spans
+        if not record.second
     ]
-    return {"text": record.text, "answer": record.answer, "entities": found}
+    plain: dict[str, Any] = {"text": record.text} | ({"second": record.second} if record.second else {})
+    plain["answer"] = record.answer if record.score is None and record.labels is None else ""
+    plain["entities"] = found
+    more = {"score": record.score, "labels": record.labels, "negatives": record.negatives or None}
+    return plain | {name: value for name, value in more.items() if value is not None}

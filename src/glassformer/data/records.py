@@ -32,6 +32,14 @@ ROLES: dict[Task, tuple[str, ...]] = {
 }
 OPTIONAL_ROLES: dict[Task, tuple[str, ...]] = {"classify": ("second",), "embed": ("label",)}
 
+# What a classifier learns of a text: one label, any number of labels, or a number.
+Problem = Literal["single-label", "multi-label", "regression"]
+PROBLEMS: tuple[Problem, ...] = get_args(Problem)
+
+# Keys of an assistant's turn. It counts in the loss by its weight, which is 1 if left out; at 0 it is only read.
+# Where parts of its words count otherwise, the pieces are all its words in order, each as (text, weight).
+WEIGHT, PIECES = "weight", "pieces"
+
 NamedSpan = tuple[int, int, str]  # [start, end) in a text, and the kind of entity
 Source = TypeVar("Source")
 Read = TypeVar("Read")
@@ -57,7 +65,9 @@ class Record:
     ends_document: bool = False  # for a passage of a corpus
     second: str = ""  # of a pair of texts. Its spans are then the answer to a question
     references: tuple[str, ...] = ()  # every answer that counts as right
-    score: float | None = None  # how alike the two texts are
+    labels: tuple[str, ...] | None = None  # where `answer` is a cell that lists them, or they have no one cell
+    score: float | None = None  # how alike the two texts are, or the number that a regression is to give
+    negatives: tuple[str, ...] = ()  # texts that do not belong with `text`, as `second` does
     rejected: tuple[Message, ...] = ()  # `messages` again, with a worse last reply
     tools: tuple[Tool, ...] = ()  # that the conversation offers
     place: str = field(default="", compare=False)  # in the file
@@ -65,7 +75,11 @@ class Record:
     @property
     def characters(self) -> int:
         said = sum(len(all_words(message)) for message in self.messages + self.rejected)
-        return said or len(self.text) + len(self.second) + len(self.answer)
+        return said or sum(map(len, (self.text, self.second, self.answer, *self.negatives)))
+
+    @property
+    def all_labels(self) -> tuple[str, ...]:
+        return (self.answer,) if self.labels is None else self.labels
 
 
 @dataclass(frozen=True)
@@ -91,6 +105,7 @@ class Dataset:
     skipped: dict[str, list[str]] = field(default_factory=dict)  # reason -> the places, such as "line 7"
     unused: dict[str, str] = field(default_factory=dict)  # the name of a column, key or sheet -> its description
     remarks: list[str] = field(default_factory=list)  # what the user may want to check
+    problem: Problem = "single-label"  # for classify
 
     def leave_out(self, name: str, description: str = "") -> None:
         if name not in self.unused and len(self.unused) <= MOST_COLUMNS:  # a corpus's records may each bring new keys
@@ -137,7 +152,10 @@ class Dataset:
             "unused": list(self.unused),
         }
         if task == "classify":
-            facts["labels"] = dict(Counter(record.answer for record in self.records).most_common())
+            labels = Counter(label for record in self.records if record.score is None for label in record.all_labels)
+            facts |= {"problem": self.problem, "labels": dict(labels.most_common())}
+        if task == "embed" and (negatives := sum(len(record.negatives) for record in self.records)):
+            facts["negatives"] = negatives
         if task == "entities":
             kinds = Counter(kind for record in self.records for *_, kind in record.spans)
             facts |= {"entities": kinds.total(), "labels": dict(kinds.most_common())}

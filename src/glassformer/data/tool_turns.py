@@ -10,18 +10,24 @@ from glassformer.data.tables import Table
 from glassformer.errors import GlassformerError
 from glassformer.text.tools import Tool, read_calls, read_tools
 
+TOOLS = "tools"  # the key of those that a turn offers
+
 
 def tool_columns(table: Table) -> list[int]:
     """A column of that name may also be about hammers."""
-    named = table.named(("tools", "functions"))
+    named = table.named((TOOLS, "functions", "input.tools"))
     return [
         at for at in named if any(row.cells[at] == "[]" or is_nested(unpacked(row.values[at])) for row in table.rows)
     ]
 
 
 def tools_in(row: Row, columns: list[int]) -> tuple[Tool, ...]:
+    return tools_of([tool for column in columns for tool in _listed(row.values[column])])
+
+
+def tools_of(value: Any) -> tuple[Tool, ...]:
     with _skipping("tools that are not a list of named functions"):
-        return tuple(read_tools([tool for column in columns for tool in _listed(row.values[column])]))
+        return tuple(read_tools(_listed(value)))
 
 
 def calls_in(value: Any) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import CROSS_ENCODER_KEYS, TAKES_PAIRS
+from glassformer.data.records import Problem
 from glassformer.decoding.scores import best, highest, sigmoid, softmax
 from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError, log
@@ -18,6 +19,9 @@ from glassformer.tasks.windows import all_windows, windowed
 from glassformer.text.tags import BEGINS_WITH_B, best_tags, tag_runs
 from glassformer.text.tokenizer import Span
 from glassformer.text.words import group_words
+
+# As a config's problem_type spells them.
+PROBLEM_TYPES: dict[Problem, str] = {"multi-label": "multi_label_classification", "regression": "regression"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ def classify(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long
     require_head(checkpoint.plan, "sentence-label")
     if takes_pairs(checkpoint) and any(isinstance(text, str) for text in texts):
         remedy = "Give a second text with --second or --second-column, or in Python a gf.Pair."
+        if checkpoint.config.get(TAKES_PAIRS):
+            raise GlassformerError(f"This model was trained to compare two texts. {remedy}")
         if len(checkpoint.plan.head.labels) == 1:
             raise GlassformerError(f"This model is a reranker (a cross-encoder), which scores two texts. {remedy}")
         log.warning("Models with these labels compare two texts, and this one is given a single text. %s", remedy)
@@ -52,6 +58,11 @@ def takes_pairs(checkpoint: Checkpoint) -> bool:
     return bool("entailment" in labels or config.get(TAKES_PAIRS) or (len(labels) == 1 and is_cross_encoder))
 
 
+def problem_of(checkpoint: Checkpoint) -> Problem:
+    stated = checkpoint.config.get("problem_type")
+    return next((problem for problem, spelling in PROBLEM_TYPES.items() if spelling == stated), "single-label")
+
+
 def label_logits(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long: str) -> list[Floats]:
     """[labels] for each text. Of one that is read in windows, their mean."""
     read = windowed(checkpoint, texts, long)
@@ -60,11 +71,11 @@ def label_logits(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], 
 
 
 def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
-    names, problem = checkpoint.plan.head.labels, checkpoint.config.get("problem_type")
+    names, problem = checkpoint.plan.head.labels, problem_of(checkpoint)
     highest(logits)  # refuses NaN
     if problem == "regression":
         scores = logits
-    elif problem == "multi_label_classification" or len(names) == 1:
+    elif problem == "multi-label" or len(names) == 1:
         scores = sigmoid(logits)  # each label on its own
     else:
         scores = softmax(logits)

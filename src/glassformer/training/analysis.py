@@ -13,18 +13,23 @@ NO_ENTITY = "(none)"
 
 
 def warn_if_no_better(scores: Scores) -> None:
-    if "baseline" in scores and scores["accuracy"] <= scores["baseline"]:
-        log.warning(
-            "The model does no better than giving every text the commonest label, which scores %.1f. "
-            "Check the labels and the text's column, or train for longer.",
-            scores["baseline"],
-        )
+    if "mae" in scores and scores["mae"] >= scores["baseline"]:
+        guess = f"the median score, which is off by {scores['baseline']:.4g}"
+    elif "accuracy" in scores and scores["accuracy"] <= scores["baseline"]:
+        guess = f"the commonest label, which scores {scores['baseline']:.1f}"
+    else:
+        return
+    log.warning(
+        "The model does no better than giving every text %s. Check the labels and the text's column, or train for "
+        "longer.",
+        guess,
+    )
 
 
 def by_class(verdicts: Sequence[Verdict]) -> dict[str, Any]:
     """`confusion` maps a right label to the model's, and that to how often. Pairs that never occur are left out."""
-    expected, given = Counter(one.expected for one in verdicts), Counter(one.given for one in verdicts)
-    pairs = Counter((one.expected, one.given) for one in verdicts)
+    expected, given = Counter(str(one.expected) for one in verdicts), Counter(str(one.given) for one in verdicts)
+    pairs = Counter((str(one.expected), str(one.given)) for one in verdicts)
     classes = {
         label: {
             "precision": 100 * pairs[label, label] / max(given[label], 1),
@@ -41,7 +46,7 @@ def by_class(verdicts: Sequence[Verdict]) -> dict[str, Any]:
 
 
 def write_mistakes(path: Path, verdicts: Sequence[Verdict]) -> None:
-    """The surest come first: those are often mistakes in the file."""
+    """The surest, or the farthest off, come first: those are often mistakes in the file."""
     rows = [_row(one) for one in sorted(verdicts, key=lambda one: -one.score) if one.expected != one.given]
     names = [*_row(verdicts[0])] if verdicts else ["text", "expected", "predicted", "score"]
     with writing(path, names) as write:
@@ -56,4 +61,7 @@ def _row(verdict: Verdict) -> dict[str, Any]:
     record, span = verdict.record, verdict.span
     row: dict[str, Any] = {"text": record.text} | ({"second": record.second} if record.second else {})
     row |= {"entity": record.text[slice(*span)], "start": span[0], "end": span[1]} if span else {"place": record.place}
+    if isinstance(verdict.given, float):
+        predicted, error = (float(f"{number:.7g}") for number in (verdict.given, verdict.score))
+        return row | {"expected": verdict.expected, "predicted": predicted, "error": error}
     return row | {"expected": verdict.expected, "predicted": verdict.given, "score": round(verdict.score, 4)}

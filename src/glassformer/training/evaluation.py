@@ -8,16 +8,18 @@ from typing import Any
 
 from glassformer.data.datasets import holds_conversations, holds_preferences, read_alike
 from glassformer.data.layout import Layout
+from glassformer.data.problems import settled
 from glassformer.data.records import CHAT_TASKS, LABEL_TASKS, TASKS, Dataset, Record, Task
 from glassformer.data.table_output import check_output
 from glassformer.errors import GlassformerError, check_choice, check_count, check_names, log
 from glassformer.model import Model, load
 from glassformer.progress import Progress
 from glassformer.tasks.inputs import describe, require_template
+from glassformer.tasks.labels import problem_of
 from glassformer.training import analysis, label_numbers
-from glassformer.training.objectives import OBJECTIVES
+from glassformer.training.objectives import OBJECTIVES, objective_for
 from glassformer.training.objectives.classify import Classify
-from glassformer.training.objectives.prefer import Prefer
+from glassformer.training.objectives.prefer import Prefer, load_reference
 from glassformer.training.options import File, as_path, check_task_options
 from glassformer.training.recipe import USUAL_LENGTH
 from glassformer.training.run.folder import RunFolder
@@ -37,7 +39,7 @@ def evaluate(
     reference: File | None = None,
     **layout: Any,
 ) -> dict[str, Any]:
-    """`records`, `skipped` and `loss` and, by task, `bleu` and `chrf`, `accuracy`, `f1`, `spearman` or `recall`.
+    """`records`, `skipped` and `loss` and, by task, `bleu` and `chrf`, `accuracy`, `f1`, `mae`, `spearman` or `recall`.
 
     For labels and entities, also `classes` and `confusion`. The mistakes go to the table `output`, the surest first.
     The task follows from the model. `length` is the most tokens read at once. `each_line` and `thinking`, left out, are
@@ -64,16 +66,17 @@ def evaluate(
         check_output(mistakes, path)
     each_line = settings.get("each_line", False) if each_line is None else each_line
     dataset = read_alike(task, path, Layout(**layout), metrics.get("data", {}), as_path(target_file))
+    if task == "classify":
+        dataset = settled(dataset, problem_of(model.checkpoint), model.plan.head.labels)
     log.info("%s", dataset.describe())
     checkpoint = model.checkpoint.with_thinking(thinking)
-    objective = OBJECTIVES[task](
-        checkpoint, length or min(OBJECTIVES[task].usual_length(checkpoint), USUAL_LENGTH), each_line
-    )
+    kind = objective_for(task, dataset.problem)
+    objective = kind(checkpoint, length or min(kind.usual_length(checkpoint), USUAL_LENGTH), each_line)
     if isinstance(objective, Prefer):
         objective.beta = settings.get("beta") or objective.beta
         trial = Prefer(checkpoint, objective.length)  # its notes do not count
         objective.reference = trial.margins(_reference(model, reference, settings), dataset.records)
-    if isinstance(objective, Classify):
+    if isinstance(objective, Classify) and dataset.problem == "single-label":
         scores, verdicts = label_numbers.judge(
             objective, model, list(dataset.records), may_guess=not layout.get("label_map")
         )
@@ -86,7 +89,7 @@ def evaluate(
     analysis.warn_if_no_better(scores)
     if mistakes:
         analysis.write_mistakes(mistakes, verdicts)
-    by_class = analysis.by_class(verdicts) if task in LABEL_TASKS else {}
+    by_class = analysis.by_class(verdicts) if task in LABEL_TASKS and dataset.problem != "regression" else {}
     return {"task": task, "records": dataset.count, "skipped": dataset.skipped_count, **scores, **by_class}
 
 
@@ -102,9 +105,10 @@ def _with_progress(dataset: Dataset) -> Iterator[Record]:
 def _reference(model: Model, given: File | None, settings: dict[str, Any]) -> Model:
     if not (name := given or settings.get("reference")):
         raise GlassformerError("Preferences are measured from the model that training began with. Give --reference.")
-    reference = load(name, precision=model.precision, device=model.runtime.device)
-    if not given and reference.checkpoint.fingerprint != settings["reference_fingerprint"]:
-        raise GlassformerError(f"{name} has changed since training began with it. Name a model with --reference.")
+    options: dict[str, Any] = {"precision": model.precision, "device": model.runtime.device}
+    reference = (
+        load(given, **options) if given else load_reference(str(name), settings["reference_fingerprint"], **options)
+    )
     if reference.plan.head.outputs != model.plan.head.outputs:
         raise GlassformerError(f"{name} has other tokens than {model.name}. Name another model with --reference.")
     return reference

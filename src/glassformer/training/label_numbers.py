@@ -27,7 +27,7 @@ def judge(objective: Classify, model: Model, records: list[Record], may_guess: b
     found, verdicts = objective.judge(model, named)
 
     usual: dict[str, str] = {}  # each number's commonest answer
-    for (label, answer), _ in Counter((one.expected, one.given) for one in verdicts).most_common():
+    for (label, answer), _ in Counter((str(one.expected), str(one.given)) for one in verdicts).most_common():
         usual.setdefault(str(names.index(label)), answer)
     is_other_order = usual != guess and len(set(usual.values())) == len(names)
     if is_other_order or found["accuracy"] < 100 / len(names):

@@ -2,14 +2,15 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from glassformer.data.datasets import read_alike, read_dataset
 from glassformer.data.layout import Layout
-from glassformer.data.records import CHAT_TASKS, CORPUS_TASKS, Dataset, Task
+from glassformer.data.problems import settled
+from glassformer.data.records import CHAT_TASKS, CORPUS_TASKS, PROBLEMS, Dataset, Problem, Task
 from glassformer.data.text_files import read_text
 from glassformer.errors import GlassformerError, check_choice, check_count, check_number, check_positive, log
 from glassformer.nn.kernels import ENGINES
@@ -39,6 +40,7 @@ class Options(Layout):
     config: File | None = None  # a TOML file of Spec fields, which `spec` overrides
     tokenizer: str | None = None
 
+    problem: Problem | None = None
     each_line: bool | None = None
     thinking: bool | None = None
     length: int | None = None
@@ -80,6 +82,7 @@ class Options(Layout):
                 check_count(name, getattr(self, name), least, most=2**31 - 1)
         choices = {
             "preset": ("original", "deepseek"),
+            "problem": PROBLEMS,
             "tokenizer": ("characters", "bpe"),
             "optimiser": ("muon", "adamw"),
         }
@@ -102,14 +105,21 @@ class Options(Layout):
     def layout(self) -> Layout:
         return Layout(**{field.name: getattr(self, field.name) for field in fields(Layout)})
 
-    def read(self, task: Task, file: Path, layout: Layout) -> tuple[Dataset, Dataset | None]:
-        """The training data and, if there is a file of it, the validation data."""
+    def read(
+        self, task: Task, file: Path, layout: Layout, labels: Collection[str] = ()
+    ) -> tuple[Dataset, Dataset | None]:
+        """The training data and, if there is a file of it, the validation data. A resumed run has its `labels`."""
+        if self.problem is not None and task != "classify":
+            raise GlassformerError(f"--problem is for classify, and this is {task}. Leave it out.")
         dataset = read_dataset(task, file, layout, as_path(self.target_file))
+        dataset = settled(dataset, self.problem, labels) if task == "classify" else dataset
         log.info("%s", dataset.describe())
         if (valid_file := as_path(self.valid)) is None:
             return dataset, None
         layout = layout if self.valid_sheet is None else replace(layout, sheet=self.valid_sheet)
-        valid = read_alike(task, valid_file, layout, dataset.facts(task), as_path(self.valid_target_file))
+        facts = dataset.facts(task)
+        valid = read_alike(task, valid_file, layout, facts, as_path(self.valid_target_file))
+        valid = settled(valid, dataset.problem, labels or facts["labels"]) if task == "classify" else valid
         log.info("%s", valid.describe())
         return dataset, valid
 

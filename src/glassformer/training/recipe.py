@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Task
+from glassformer.data.records import CORPUS_TASKS, LABEL_TASKS, Problem, Task
 from glassformer.plan import Plan
 from glassformer.tasks.questions import USUAL_WINDOW
 from glassformer.training.options import Options
@@ -47,6 +47,7 @@ class Recipe:
     label_smoothing: float
     balance: float = 0.0  # how hard the experts' load is evened out; 1 is usual
     lora: int = 0  # the rank, or 0 where the weights themselves learn
+    problem: Problem = "single-label"  # for classify
 
     checks: int  # validations
     valid_characters: int  # the most that one reads

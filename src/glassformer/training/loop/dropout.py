@@ -1,5 +1,7 @@
 """Dropout that draws no numbers."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,9 +30,13 @@ class Noise:
         self.places, self._strides = torch.from_numpy(keys).to(self._table.device).unbind(1)
 
     def drop(self, x: Tensor) -> Tensor:
-        """[B, T, W] -> [B, T, W]"""
+        """[B, T, W] -> [B, T, W]. Rows past the last key, which are negatives, take the keys again further on."""
         size = x[0].numel()
         if len(self._table) < _NOISE_PERIOD + size:
             self._table = self._table[:_NOISE_PERIOD].repeat(2 + size // _NOISE_PERIOD)
         self.places = (self.places + self._strides) % _NOISE_PERIOD
-        return x * self._table.unfold(0, size, 1).index_select(0, self.places).view(x.shape)
+        places = self.places
+        if len(x) > len(places):
+            laps = size * torch.arange(math.ceil(len(x) / len(places)), device=places.device)
+            places = (laps[:, None] + places).flatten()[: len(x)] % _NOISE_PERIOD
+        return x * self._table.unfold(0, size, 1).index_select(0, places).view(x.shape)

@@ -26,8 +26,12 @@ class Example:
     answers: Numbers  # [T], with NO_ANSWER where nothing is asked; [1] for a sentence label; [2] for a span
     source: Numbers | None = None  # what an encoder-decoder's encoder reads, or the first of two texts to compare
     segments: Numbers | None = None  # [T], of a pair
-    score: float | None = None  # how alike the two texts to compare are, or the reference's margin between two replies
+    # How alike the two texts to compare are, the reference's margin between two replies, or a regression's number.
+    score: float | None = None
     rejected: "Example | None" = None  # the same prompt with a worse reply
+    weights: NDArray[np.float32] | None = None  # [T]: how much each answer counts, where not all count alike
+    labels: Numbers | None = None  # all that the text has, where it may have several
+    negatives: tuple[Numbers, ...] = ()  # texts that do not belong with `source`, as `ids` does
 
     @classmethod
     def of_next_tokens(cls, ids: Numbers) -> "Example":
@@ -36,7 +40,7 @@ class Example:
     @property
     def lengths(self) -> tuple[int, int]:
         other = self.rejected.ids if self.rejected else self.source
-        return len(self.ids), 0 if other is None else len(other)
+        return len(self.ids) + sum(map(len, self.negatives)), 0 if other is None else len(other)
 
     @property
     def asked(self) -> int:
@@ -47,7 +51,7 @@ class Example:
 class Batch:
     """Examples padded on the right. `real`, the padding mask, is None where nothing is padded."""
 
-    ids: Tensor  # [B, T]
+    ids: Tensor  # [B, T], and below those rows any negatives
     real: Tensor | None
     source: Tensor | None  # [B, S]
     source_real: Tensor | None
@@ -56,13 +60,15 @@ class Batch:
     segments: Tensor | None = None  # [B, T]
     scores: Tensor | None = None  # [B]
     rejected: "Batch | None" = None
+    weights: Tensor | None = None  # [N]
+    labels: Tensor | None = None  # [B, most labels of a text], padded with NO_ANSWER
 
     @classmethod
     def of(cls, examples: Sequence[Example], device: torch.device) -> "Batch":
         def tensor(array: NDArray[np.generic] | None) -> Tensor | None:
             return None if array is None else torch.from_numpy(array).to(device)
 
-        ids, real = _pad([one.ids for one in examples], 0)
+        ids, real = _pad([one.ids for one in examples] + [ids for one in examples for ids in one.negatives], 0)
         sources = [one.source for one in examples if one.source is not None]
         source, source_real = _pad(sources, 0) if sources else (None, None)
         answers = _pad([one.answers for one in examples], NO_ANSWER)[0].ravel()
@@ -70,6 +76,7 @@ class Batch:
         segments = [one.segments for one in examples if one.segments is not None]
         scores = [one.score for one in examples if one.score is not None]
         rejected = [one.rejected for one in examples if one.rejected]
+        labels = [one.labels for one in examples if one.labels is not None]
         return cls(
             ids=torch.from_numpy(ids).to(device),
             real=tensor(real),
@@ -80,6 +87,8 @@ class Batch:
             segments=tensor(_pad(segments, 0)[0] if segments else None),
             scores=tensor(np.array(scores) if scores else None),
             rejected=cls.of(rejected, device) if rejected else None,
+            weights=tensor(_weights(examples)),
+            labels=tensor(_pad(labels, NO_ANSWER)[0] if labels else None),
         )
 
     def without_padding(self, tap: str, values: Tensor) -> Tensor:
@@ -102,6 +111,13 @@ class Batch:
 
 def padded_tokens(examples: Sequence[Example]) -> int:
     return len(examples) * sum(map(max, zip(*(one.lengths for one in examples), strict=True)))
+
+
+def _weights(examples: Sequence[Example]) -> NDArray[np.float32] | None:
+    if all(one.weights is None for one in examples):
+        return None
+    each = (np.ones(one.asked) if one.weights is None else one.weights[one.answers != NO_ANSWER] for one in examples)
+    return np.concatenate([*each], dtype=np.float32)
 
 
 def _pad(rows: Sequence[Numbers], filler: int) -> tuple[NDArray[np.int64], NDArray[np.bool_] | None]:

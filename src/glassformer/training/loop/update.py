@@ -36,6 +36,8 @@ class SummedLoss(nn.Module):
         if self.own:
             return self.own(self.network, batch, taps)
         logits = batch.logits(self.network, taps)
+        if batch.weights is not None:
+            return (F.cross_entropy(logits.float(), batch.answers, reduction="none") * batch.weights).sum()
         if logits.is_cpu and not self.readable:
             return CrossEntropy.apply(logits, batch.answers, self.label_smoothing)
         return F.cross_entropy(logits.float(), batch.answers, reduction="sum", label_smoothing=self.label_smoothing)
@@ -127,7 +129,8 @@ class Stepper:
         kernels: Kernels = {dropout: lambda x, _: self._noise.drop(x) if self._recipe.dropout else x}
         if self.readable or self.world.device.type != "cpu":
             return kernels
-        has_softmax = self.network.plan.head.kind not in ("none", "span")  # over the head's outputs
+        # Only a softmax over the head's outputs ignores what they all share.
+        has_softmax = self.network.plan.head.kind not in ("none", "span") and self._recipe.problem == "single-label"
         return {**kernels, **cpu_kernels(self._dtype, self.network.head.output.weight if has_softmax else None)}
 
 

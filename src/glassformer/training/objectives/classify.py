@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from glassformer.data.records import Record, label_key
 from glassformer.errors import GlassformerError
 from glassformer.model import Model
 from glassformer.tasks.inputs import Split
+from glassformer.tasks.labels import Label
 from glassformer.tasks.teacher_forcing import echo, echoes
 from glassformer.tasks.windows import cut
 from glassformer.text.pairs import PAIR_BREAK, paired
@@ -30,11 +33,11 @@ MOST_LABELS = 10_000
 class Classify(Objective):
     head = "sentence-label"
     kinds = ("encoder", "decoder", "encoder-decoder")
-    judged_by = ("accuracy",)
+    judged_by: ClassVar[tuple[str, ...]] = ("accuracy",)
 
     @staticmethod
     def labels(records: Iterable[Record]) -> tuple[str, ...]:
-        found = {label_key(record.answer): record.answer for record in reversed(list(records))}
+        found = {label_key(label): label for record in reversed(list(records)) for label in record.all_labels}
         if not 2 <= len(found) <= MOST_LABELS:
             raise GlassformerError(
                 f"A classifier needs from 2 to {MOST_LABELS:,} different labels, and the data has {len(found):,}. "
@@ -45,15 +48,18 @@ class Classify(Objective):
     def examples(self, records: Iterable[Record]) -> Iterator[Example]:
         for chunk in chunks(records):
             for record, ids in zip(chunk, self.tokens(self.tokenizer, [one.text for one in chunk]), strict=True):
-                label = [self._number(record.answer)]
                 one = (
-                    example_of(self._cut_pair(record), label)
+                    example_of(self._cut_pair(record), [0])
                     if record.second
-                    else Example(self.framed(ids), numbers(label))
+                    else Example(self.framed(ids), numbers([0]))
                 )
                 if echoes(self.checkpoint):
                     one = Example(numbers(echo(self.checkpoint, one.ids.tolist())), one.answers, source=one.ids)
-                yield one
+                yield self.answered(one, record)
+
+    def answered(self, example: Example, record: Record) -> Example:
+        """With what the record wants of the head."""
+        return replace(example, answers=numbers([self.number(record.answer)]))
 
     def judge(self, model: Model, records: Iterable[Record]) -> tuple[Scores, list[Verdict]]:
         """The `baseline` is the accuracy of always giving the commonest label."""
@@ -69,8 +75,10 @@ class Classify(Objective):
 
     def sample(self, model: Model, record: Record) -> str:
         text = paired(*(self.opening(one, min(40, self.length)) for one in (record.text, record.second)))
-        best = model.classify(text, long="cut")[0]
-        return f"{text} ▸ {best.label} {best.score:.2f}".replace(PAIR_BREAK, " / ")
+        return f"{text} ▸ {self.shown(model.classify(text, long='cut'))}".replace(PAIR_BREAK, " / ")
+
+    def shown(self, ranked: list[Label]) -> str:
+        return f"{ranked[0].label} {ranked[0].score:.2f}"
 
     def _cut_pair(self, record: Record) -> Split:
         if len((split := self.pair(record)).ids) <= self.length:
@@ -78,7 +86,7 @@ class Classify(Objective):
         self.notes[f"pairs cut to {self.length} tokens"] += 1
         return cut(split, self.length)
 
-    def _number(self, label: str) -> int:
+    def number(self, label: str) -> int:
         if label_key(label) not in self._numbers:
             raise GlassformerError(
                 f"The data has the label {label[:30]!r}, but the model has {', '.join(self.plan.head.labels[:12])}. "

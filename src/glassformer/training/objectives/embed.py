@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -17,10 +16,12 @@ from glassformer.nn.taps import NO_TAPS, Taps
 from glassformer.nn.transformer import Transformer
 from glassformer.text.tokenizer import Tokens
 from glassformer.training.loop.examples import Batch, Example, Loss, Numbers, numbers
+from glassformer.training.objectives.correlation import spearman
 from glassformer.training.objectives.objective import Objective, Scores, Verdict, chunks
 
 _SHARPNESS = 20  # cosines lie close together, so they are multiplied by this before a softmax
 _COMPARED = 32  # pairs at a time, for the validation loss
+_MOST_NEGATIVES = 7  # in one example. A pair with more makes several examples
 
 
 class Embed(Objective):
@@ -48,26 +49,34 @@ class Embed(Objective):
             firsts = self._read([one.text for one in chunk], "query" if is_search else "text")
             seconds = self._read([one.second for one in chunk], "document" if is_search else "text")
             for record, first, second in zip(chunk, firsts, seconds, strict=True):
-                yield Example(second, numbers([0]), first, score=record.score)
+                for group in [*chunks(record.negatives, _MOST_NEGATIVES)] or [[]]:
+                    negatives = tuple(self._read(group, "document")) if group else ()
+                    yield Example(second, numbers([0]), first, score=record.score, negatives=negatives)
 
     def judge(self, model: Model, records: Iterable[Record]) -> tuple[Scores, list[Verdict]]:
-        """With scores, how well cosines follow their order. Without, how often a text's own partner is the nearest."""
+        """With scores, how well cosines follow their order. Without, how often a text's nearest is a partner of its."""
         examples = list(self.examples(records))
-        sources = [one.source for one in examples if one.source is not None]
-        (first, _), (second, same) = _vectors(model, sources), _vectors(model, [one.ids for one in examples])
-        scores = None if examples[0].score is None else torch.tensor([one.score for one in examples])
-        parts = [slice(at, at + _COMPARED) for at in range(0, len(examples), _COMPARED)]
-        losses = [
-            _ranking_loss(first[part], second[part], scores[part])
-            if scores is not None
-            else _matching_loss(first[part], second[part], same[part, None] == same[part])
-            for part in parts
-        ]
-        found = {"loss": float(sum(losses)) / len(examples)}
-        if scores is not None:
-            return found | {"spearman": 100 * spearman((first * second).sum(dim=1).numpy(), scores.numpy())}, []
-        nearest = torch.cat([(first[part] @ second.T).argmax(dim=1) for part in parts])
-        return found | {"recall": 100 * (same[nearest] == same).double().mean().item()}, []
+        first, queries = _vectors(model, [one.source for one in examples if one.source is not None])
+        negatives = [ids for one in examples for ids in one.negatives]
+        second, texts = _vectors(model, [one.ids for one in examples] + negatives)
+        parts = torch.arange(len(examples)).split(_COMPARED)
+        if examples[0].score is not None:
+            scores = torch.tensor([one.score for one in examples])
+            loss = sum(_ranking_loss(first[part], second[part], scores[part]) for part in parts)
+            cosines = (first * second).sum(dim=1)
+            return {
+                "loss": float(loss) / len(examples),
+                "spearman": 100 * spearman(cosines.numpy(), scores.numpy()),
+            }, []
+        owners = torch.tensor([*range(len(examples)), *(at for at, one in enumerate(examples) for _ in one.negatives)])
+        total, nearest = 0.0, []
+        for part in parts:
+            own = torch.isin(owners, part)
+            total += _matching_loss(first[part], second[own], queries[part], texts[own]).item()
+            nearest += texts[(first[part] @ second.T).argmax(dim=1)].tolist()
+        partners = {*zip(queries.tolist(), texts.tolist(), strict=False)}
+        found = sum(pair in partners for pair in zip(queries.tolist(), nearest, strict=True))
+        return {"loss": total / len(examples), "recall": 100 * found / len(examples)}, []
 
     def sample(self, model: Model, record: Record) -> str:
         first, second = (self.opening(text, min(30, self.length)) for text in (record.text, record.second))
@@ -76,15 +85,6 @@ class Embed(Objective):
     def _read(self, texts: list[str], role: Role) -> list[Numbers]:
         prompt = self.checkpoint.sentence.prompts.get(role, "")
         return [*map(self.framed, self.tokens(self.tokenizer, [prompt + text for text in texts]))]
-
-
-def spearman(x: np.ndarray, y: np.ndarray) -> float:
-    """The correlation of their ranks. Equal values share their mean rank."""
-    ranks = []
-    for values in (x, y):
-        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-        ranks.append((counts.cumsum() - (counts - 1) / 2)[places])
-    return float(np.corrcoef(*ranks)[0, 1]) if all(np.ptp(one) for one in ranks) else 0.0
 
 
 def _vectors(model: Model, texts: Sequence[Numbers]) -> tuple[Tensor, Tensor]:
@@ -104,8 +104,8 @@ def _summed_loss(takes_first: bool, network: Transformer, batch: Batch, taps: Ta
     first, second = vectors(batch.source, batch.source_real, taps), vectors(batch.ids, batch.real, NO_TAPS)
     if batch.scores is not None:
         return _ranking_loss(first, second, batch.scores)
-    repeats = [(ids[:, None] == ids).all(dim=-1) for ids in (batch.source, batch.ids)]
-    return _matching_loss(first, second, repeats[0] | repeats[1])
+    queries, texts = (ids.unique(dim=0, return_inverse=True)[1] for ids in (batch.source, batch.ids))
+    return _matching_loss(first, second, queries, texts)
 
 
 def _ranking_loss(first: Tensor, second: Tensor, scores: Tensor) -> Tensor:
@@ -115,8 +115,13 @@ def _ranking_loss(first: Tensor, second: Tensor, scores: Tensor) -> Tensor:
     return len(scores) * F.pad(wrong_way, (0, 1)).logsumexp(dim=0)
 
 
-def _matching_loss(first: Tensor, second: Tensor, repeats: Tensor) -> Tensor:
-    """Each first text is to pick its partner from the batch's second texts. One that `repeats` [B, B] is no rival."""
+def _matching_loss(first: Tensor, second: Tensor, queries: Tensor, texts: Tensor) -> Tensor:
+    """Each first text [B, W] is to pick its partner from the second texts [B + N, W], of which N are negatives.
+
+    `queries` [B] and `texts` [B + N] number them, and copies share a number. A query's other partners are no rivals.
+    """
     own = torch.arange(len(first), device=first.device)
-    logits = (_SHARPNESS * first @ second.T).masked_fill(repeats & (own[:, None] != own), -torch.inf)
+    is_partner = (queries[:, None] == queries).float() @ (texts[own, None] == texts).float() > 0  # [B, B + N]
+    is_partner[own, own] = False
+    logits = (_SHARPNESS * first @ second.T).masked_fill(is_partner, -torch.inf)
     return F.cross_entropy(logits.float(), own, reduction="sum")

@@ -31,9 +31,9 @@ class Verdict(NamedTuple):
     """One answer of the model's beside the right one. Either is "" where there is none."""
 
     record: Record
-    expected: str
-    given: str
-    score: float  # how sure the model is
+    expected: str | float
+    given: str | float
+    score: float  # how sure the model is or, where the answers are numbers, how far off
     span: tuple[int, int] | None = None  # of an entity
 
 
@@ -62,6 +62,10 @@ class Objective(ABC):
     def own_loss(self) -> Loss | None:
         """In place of cross-entropy."""
         return None
+
+    def as_saved(self, checkpoint: Checkpoint) -> Checkpoint:
+        """The model that is learning, as its users get it."""
+        return checkpoint
 
     @abstractmethod
     def examples(self, records: Iterable[Record]) -> Iterator[Example]: ...

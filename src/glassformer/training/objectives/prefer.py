@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,8 @@ from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.data.records import Record
-from glassformer.model import Model
+from glassformer.errors import GlassformerError
+from glassformer.model import Model, load
 from glassformer.nn.taps import NO_TAPS, Taps
 from glassformer.nn.transformer import Transformer
 from glassformer.progress import Progress
@@ -73,8 +75,17 @@ class Prefer(Chat):
         return {"loss": meter.mean, "preferred": _share_above_0(gains), "likelier": _share_above_0(margins)}, []
 
     def _last_reply(self, messages: tuple[Message, ...], tools: tuple[Tool, ...]) -> Example:
-        asked, written = self.exchange(messages[:-1], messages[-1], tools)
+        asked, written, _ = self.exchange(messages[:-1], messages[-1], tools)
         return Example(numbers((asked + written)[:-1]), numbers(([NO_ANSWER] * len(asked) + written)[1:]))
+
+
+def load_reference(name: str, fingerprint: str, **options: Any) -> Model:
+    reference = load(name, **options)
+    if reference.checkpoint.fingerprint != fingerprint:
+        raise GlassformerError(
+            f"{name} has changed since training began with it. Bring it back or, for evaluate, give --reference."
+        )
+    return reference
 
 
 def summed_loss(beta: float, network: Transformer, batch: Batch, taps: Taps) -> Tensor:

@@ -42,7 +42,7 @@ class Translate(Objective):
     def _write(
         self, model: Model, sources: list[list[int]], beams: int | None = None, max_tokens: int | None = None
     ) -> list[str]:
-        writer = Writer(model.checkpoint, model.engine(), {"beams": beams, "max_tokens": max_tokens})
+        writer = Writer(model.checkpoint, model.engine(), {"beams": beams, "max_tokens": max_tokens, "temperature": 0})
         return [writer.text(new) for new in writer.write(sources)]
 
 

@@ -31,7 +31,9 @@ class Display(Progress):
 
 
 def format_scores(scores: Scores) -> str:
-    return "  ".join(f"{name} {value:.{3 if name == 'loss' else 1}f}" for name, value in scores.items())
+    """A regression's errors are in the units of its file, of any size."""
+    forms = {"loss": ".3f"} | (dict.fromkeys(("mae", "rmse", "baseline"), ".4g") if "mae" in scores else {})
+    return "  ".join(f"{name} {value:{forms.get(name, '.1f')}}" for name, value in scores.items())
 
 
 def _status(tally: Tally) -> str:

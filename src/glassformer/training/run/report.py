@@ -76,7 +76,8 @@ def _draw_curve(metrics: dict[str, Any], path: Path) -> None:
     axes.plot(*zip(*metrics["losses"], strict=True), linewidth=1, label=f"training{smoothed}")
     axes.plot([one["step"] for one in checks], [one["loss"] for one in checks], "o-", label="validation")
     axes.axvline(metrics["best_step"], color="grey", linestyle=":", label="the model that was kept")
-    axes.set(xlabel="step", ylabel="loss (nats)", title=f"{metrics['task']}, {metrics['parameters']:,} parameters")
+    unit = "" if metrics["settings"]["problem"] == "regression" else " (nats)"
+    axes.set(xlabel="step", ylabel=f"loss{unit}", title=f"{metrics['task']}, {metrics['parameters']:,} parameters")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)

@@ -105,7 +105,7 @@ class Supervisor:
         self._saved_at = monotonic()
 
     def _save_model(self) -> None:
-        (save_adapter if self.recipe.lora else save)(self.state.checkpoint, self.folder.path)
+        (save_adapter if self.recipe.lora else save)(self.objective.as_saved(self.state.checkpoint), self.folder.path)
         self.folder.forget_report()
 
     def _stop(self) -> None:

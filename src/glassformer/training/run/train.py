@@ -15,7 +15,7 @@ from glassformer.checkpoints.networks import make_lora_network, make_network
 from glassformer.checkpoints.peft_layout import read_any
 from glassformer.checkpoints.saving import check_spares_base
 from glassformer.data.layout import Layout
-from glassformer.data.records import TASKS, Record, Task
+from glassformer.data.records import TASKS, Dataset, Record, Task
 from glassformer.data.splitting import Split, evenly, for_validation, split_off
 from glassformer.data.text_files import accessing
 from glassformer.engines.runtime import Runtime
@@ -27,9 +27,10 @@ from glassformer.training.loop.distributed import World, join_world
 from glassformer.training.loop.hardware import matmul_type
 from glassformer.training.loop.samplers import LineSampler, Sampler, SortedSampler, WindowSampler
 from glassformer.training.loop.update import Stepper
-from glassformer.training.objectives import OBJECTIVES
+from glassformer.training.objectives import objective_for
 from glassformer.training.objectives.objective import Objective
-from glassformer.training.objectives.prefer import Prefer
+from glassformer.training.objectives.prefer import Prefer, load_reference
+from glassformer.training.objectives.regression import Regression
 from glassformer.training.objectives.text import TextObjective
 from glassformer.training.options import File, Options, as_path, check_task_options
 from glassformer.training.run.current import model_now
@@ -94,9 +95,9 @@ class _Run:
     def carry_out(self) -> None:
         world = self.world
         saved = world.decide(self._saved_state)
-        layout = Layout(**saved["layout"]) if saved else self.options.layout
-        options = replace(self.options, valid_sheet=saved["identity"].get("valid_sheet")) if saved else self.options
-        dataset, held = options.read(self.task, self.file, layout)
+        resumed = State.of(saved, self.folder.path) if saved else None
+        del saved  # its weights are about to be copied
+        dataset, held = self._read(resumed)
         split = (
             split_off(self.task, dataset) if held is None else Split(dataset.records, for_validation(self.task, held))
         )
@@ -108,11 +109,11 @@ class _Run:
             if files.holds_model(self.folder.path) and not checkpoint.adapter:
                 checkpoint = replace(checkpoint, stored={name: x.clone() for name, x in checkpoint.weights.items()})
             self.folder.prepare()
-            return State(self.identity, asdict(layout), recipe, checkpoint).plain()
+            return State(self.identity, asdict(self.options.layout), recipe, checkpoint).plain()
 
-        state = State.of(saved or world.decide(begin), self.folder.path)
-        del saved  # its weights are about to be copied
-        objective = OBJECTIVES[self.task](state.checkpoint, state.recipe.length, state.recipe.each_line)
+        state = resumed or State.of(world.decide(begin), self.folder.path)
+        kind = objective_for(self.task, state.recipe.problem)
+        objective = kind(state.checkpoint, state.recipe.length, state.recipe.each_line)
         valid = evenly(split.valid, state.recipe.valid_characters)
         stepper = self._stepper(state, objective)
         if isinstance(objective, Prefer):
@@ -152,6 +153,14 @@ class _Run:
                 return Model(str(path), Runtime(unpacked(sent, path), str(world.device), readable=self.readable))
         return load(path, engine=self.options.engine, device=world.device)
 
+    def _read(self, resumed: State | None) -> tuple[Dataset, Dataset | None]:
+        """A resumed run reads its files as it did at first."""
+        if resumed is None:
+            return self.options.read(self.task, self.file, self.options.layout)
+        problem = resumed.recipe.problem if self.task == "classify" else None
+        options = replace(self.options, valid_sheet=resumed.identity.get("valid_sheet"), problem=problem)
+        return options.read(self.task, self.file, Layout(**resumed.layout), resumed.checkpoint.plan.head.labels)
+
     def _saved_state(self) -> dict[str, Any] | None:
         if not (self.options.resume and self.folder.has(STATE)):
             self.folder.check_free(self.options.overwrite)
@@ -179,6 +188,8 @@ class _Run:
             network = make_network(checkpoint, device)
         if isinstance(objective, Prefer):
             objective.beta = state.recipe.beta
+        if isinstance(objective, Regression):
+            objective.is_learning = True
         micro_tokens = self.options.micro_tokens or _micro_tokens(state, device)
         return Stepper(network, state.recipe, self.world, self.dtype, micro_tokens, self.readable, objective.own_loss())
 
@@ -191,9 +202,18 @@ class _Run:
         kept = evenly(records, math.ceil(share * sum(record.characters for record in records)))
         if len(kept) < len(records):
             objective.notes["pairs left out, for a run of this length would not reach them"] = len(records) - len(kept)
-        if not state.reference:
-            model = model_now(str(self.folder.path), state.checkpoint, stepper)
-            state.reference = self.world.decide(lambda: trial.margins(model, kept + valid, self.options.progress))
+        trial.reference = state.reference
+        # A resumed run has them all, unless it was begun by a version that read some pairs otherwise.
+        if lacking := [one for one in kept + valid if any(pair.score is None for pair in trial.examples([one]))]:
+
+            def margins() -> dict[str, float]:
+                if state.tally.step:
+                    model = load_reference(state.recipe.reference, state.recipe.reference_fingerprint)
+                else:
+                    model = model_now(str(self.folder.path), state.checkpoint, stepper)
+                return trial.margins(model, lacking, self.options.progress)
+
+            state.reference |= self.world.decide(margins)
         objective.reference = state.reference
         return kept
 

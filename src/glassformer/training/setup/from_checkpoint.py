@@ -12,11 +12,12 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.configs import described, with_head, with_vocabulary
 from glassformer.checkpoints.files import json_bytes
 from glassformer.checkpoints.weights import WeightMap
-from glassformer.data.records import CHAT_TASKS, LABEL_TASKS, Task, label_key
+from glassformer.data.records import CHAT_TASKS, LABEL_TASKS, Problem, Task, label_key
 from glassformer.errors import GlassformerError, log
 from glassformer.text.chat_template import CHATML, CHATML_END, CHATML_START, plain_template
 from glassformer.text.pipeline import PipelineTokenizer
 from glassformer.training.objectives import OBJECTIVES
+from glassformer.training.objectives.regression import TARGET_SCALE, standardised
 
 _EXAMPLES = {
     "encoder": "google-bert/bert-base-chinese",
@@ -36,12 +37,23 @@ def check_suits(base: Checkpoint, task: Task) -> None:
         )
 
 
-def adapt(base: Checkpoint, task: Task, labels: tuple[str, ...], seed: int, is_frozen: bool = False) -> Checkpoint:
+def adapt(
+    base: Checkpoint,
+    task: Task,
+    labels: tuple[str, ...],
+    seed: int,
+    is_frozen: bool = False,
+    problem: Problem = "single-label",
+) -> Checkpoint:
     """A head that already has all the labels is kept. A model that `is_frozen` can learn no new token's vector."""
     head = OBJECTIVES[task].head
     keeps_head = base.plan.head.kind == head and {*map(label_key, labels)} <= {*map(label_key, base.plan.head.labels)}
+    if problem == "regression":  # the head's units must be known
+        keeps_head = keeps_head and TARGET_SCALE in base.config
+        base = standardised(base) if keeps_head else base
     config = with_head(base.config, head, base.spec.labels if keeps_head else labels)
     assert config is not None, "check_suits has seen to that"
+    config.pop(TARGET_SCALE, None)
     companions = dict(base.companions)
     if is_frozen and not keeps_head and head in ("next-token", "masked-token"):
         raise GlassformerError(f"This model has no head for {task}, and LoRA cannot make one. Leave out --lora.")

@@ -1,7 +1,7 @@
 """From the data and the options to the state in which a run begins."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -13,16 +13,19 @@ from glassformer.checkpoints.configs import TAKES_PAIRS, WINDOW_TOKENS
 from glassformer.checkpoints.hub import lasting_name, locate
 from glassformer.checkpoints.peft_layout import read_any
 from glassformer.checkpoints.sentence_settings import mean_pooling_files
+from glassformer.data.names import NAMES, plain_name
 from glassformer.data.records import CHAT_TASKS, CORPUS_TASKS, Dataset, Record, Task, label_key
 from glassformer.data.splitting import Split, evenly
 from glassformer.errors import GlassformerError, check_count, check_number
 from glassformer.nn.planning import make_plan
+from glassformer.tasks.labels import PROBLEM_TYPES
 from glassformer.text.chat_template import all_words
 from glassformer.text.tags import BEGINS_WITH_B
 from glassformer.text.tools import in_plain_turns
 from glassformer.training.loop.distributed import World
 from glassformer.training.loop.hardware import matmul_rate
 from glassformer.training.objectives import OBJECTIVES
+from glassformer.training.objectives.regression import TARGET_SCALE, target_scale
 from glassformer.training.options import Options
 from glassformer.training.recipe import FREEZING_TASKS, Budget, Recipe, write_recipe
 from glassformer.training.setup import from_checkpoint, from_scratch, lora
@@ -40,12 +43,7 @@ def plan_run(
         raise GlassformerError(f"--beta is for prefer, and this is {task}. Leave it out.")
     if task == "prefer" and options.from_model is None:
         raise GlassformerError("prefer improves a model that can answer already. Name one with --from.")
-    labels = () if task in CORPUS_TASKS else objective.labels(chain(split.train, split.valid))
-    if task == "classify" and not {*_label_keys(split.train)} & {*_label_keys(split.valid)}:
-        raise GlassformerError(
-            f"No validation label, such as {split.valid[0].answer[:30]!r}, occurs in the training data. "
-            "Spell the labels alike, or name the right column with --label-column."
-        )
+    labels = _labels(task, dataset, split)
     sample = evenly(split.train, _TOKENIZER_CHARACTERS, dataset.characters if task in CORPUS_TASKS else None)
     by_clock = not (options.steps or options.epochs)  # otherwise the plan must not depend on the machine
     rate = matmul_rate(world.device, dtype) * world.size if by_clock else 0.0
@@ -72,7 +70,7 @@ def plan_run(
             reference = {"reference": lasting_name(options.from_model), "reference_fingerprint": base.fingerprint}
         base, adapter = lora.without_factors(base, os.fspath(options.from_model)) if options.lora else (base, None)
         from_checkpoint.check_suits(base, task)
-        checkpoint = from_checkpoint.adapt(base, task, labels, options.seed or 0, is_frozen=bool(options.lora))
+        checkpoint = from_checkpoint.adapt(base, task, labels, options.seed or 0, bool(options.lora), dataset.problem)
         budget = budget_with(lambda some: sum(map(len, base.tokenizers.source.bare_ids(some))))
     checkpoint = checkpoint.with_thinking(options.thinking)
     if task == "embed" and not checkpoint.sentence.is_stated:
@@ -104,13 +102,32 @@ def plan_run(
     )
     settings: dict[Task, dict[str, Any]] = {"entities": {BEGINS_WITH_B: True}, "answer": {WINDOW_TOKENS: recipe.length}}
     settings["classify"] = {TAKES_PAIRS: True} if sample[0].second else {}
+    if dataset.problem != "single-label":
+        settings["classify"]["problem_type"] = PROBLEM_TYPES[dataset.problem]
+    if dataset.problem == "regression":
+        settings["classify"][TARGET_SCALE] = [*target_scale(split.train, checkpoint)]
     checkpoint = replace(checkpoint, config={**checkpoint.config, **settings.get(task, {})})
     checkpoint = lora.with_factors(checkpoint, adapter, recipe.lora, recipe.seed) if adapter else checkpoint
-    return checkpoint, replace(recipe, **reference)
+    return checkpoint, replace(recipe, problem=dataset.problem, **reference)
 
 
-def _label_keys(records: Iterable[Record]) -> Iterator[str]:
-    return (label_key(record.answer) for record in records)
+def _labels(task: Task, dataset: Dataset, split: Split) -> tuple[str, ...]:
+    """The outputs that a new head needs. A regression's one is named after its column."""
+    if task in CORPUS_TASKS:
+        return ()
+    if dataset.problem == "regression":
+        name = dataset.columns["label"].name
+        return ("score" if plain_name(name) in ("", *NAMES["label"][0].split()) else name,)
+    labels = OBJECTIVES[task].labels(chain(split.train, split.valid))
+    if task == "classify":
+        learned = {label_key(label) for record in split.train for label in record.all_labels}
+        scored = [label for record in split.valid for label in record.all_labels]
+        if scored and learned.isdisjoint(map(label_key, scored)):
+            raise GlassformerError(
+                f"No validation label, such as {scored[0][:30]!r}, occurs in the training data. "
+                "Spell the labels alike, or name the right column with --label-column."
+            )
+    return labels
 
 
 def _texts(task: Task, record: Record) -> list[str]:
@@ -118,4 +135,6 @@ def _texts(task: Task, record: Record) -> list[str]:
         turns = record.messages + record.rejected
         offer = in_plain_turns([], record.tools)
         return [f"{turn['role']}\n{all_words(turn)}" for turn in (*offer, *turns)]
-    return [record.text, record.answer] if task == "translate" else [record.text, *filter(None, [record.second])]
+    if task == "translate":
+        return [record.text, record.answer]
+    return [record.text, *filter(None, [record.second]), *record.negatives]
