@@ -27,6 +27,7 @@ from glassformer.server.api import gate
 from glassformer.server.api.app import MOST_BYTES, create_api
 from support.assistants import AS_GRANITE, AS_QWEN, CITY, TOOLS, WITH_CALLS, WITH_THOUGHT, trained, untrained
 from support.browser import ask, running
+from support.tiny import edit_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated$")  # as the client calls /v1/completions
 
@@ -37,6 +38,11 @@ HELLO, HI = WITH_THOUGHT[:1], [{"role": "user", "content": "Hi"}]
 def models(tiny):
     folders = {"org/granite": untrained(tiny, AS_GRANITE), "gpt2": tiny.usual("gpt2"), "t5": tiny.usual("t5")}
     folders |= {"bert": tiny.usual("bert"), "endless": tiny.build("gpt2", generation={"min_new_tokens": 1000})}
+    folders["sampler"] = tiny.build("gpt2", generation={"do_sample": True, "temperature": 0.6, "top_k": 20})
+    folders["greedy"], folders["parrot"] = tiny.build("gpt2"), untrained(tiny, AS_GRANITE)
+    edit_json(folders["greedy"] / "generation_config.json", do_sample=False)
+    size = gf.load(folders["parrot"]).spec.vocabulary
+    edit_json(folders["parrot"] / "generation_config.json", suppress_tokens=[*range(50), *range(51, size)])
     return {"qwen": trained(tiny, AS_QWEN)} | {name: gf.load(folder) for name, folder in folders.items()}
 
 
@@ -59,6 +65,30 @@ def until(is_so):
 def test_the_models_are_listed(api, models):
     assert [model.id for model in api.client.models.list()] == list(models)
     assert api.client.models.retrieve("org/granite").id == "org/granite"
+
+
+@pytest.mark.parametrize(("name", "temperature"), [("sampler", 0.6), ("greedy", 0), ("gpt2", 1)])
+def test_a_temperature_that_is_left_out_is_the_checkpoints(api, models, name, temperature):
+    (choice,) = api.complete(model=name, prompt="Hi", seed=1).choices
+    assert choice.text == models[name].generate("Hi", max_tokens=16, seed=1, temperature=temperature)
+
+
+def test_a_loop_is_ended_and_says_so(api):
+    answer = api.chat(model="parrot", messages=HI)
+    assert (answer.choices[0].finish_reason, answer.usage.completion_tokens) == ("length", 544)
+    assert "repeating" in answer.choices[0].stop_reason
+
+
+@pytest.mark.parametrize(
+    ("begun", "rest"),
+    [
+        ({"content": "<think>\nBe"}, {"reasoning_content": " kind.", "content": "你好，鲸鱼 END"}),
+        ({"content": "你好，鲸鱼", "reasoning_content": "Be kind.", "prefix": True}, {"content": " END"}),
+    ],
+)
+def test_a_last_message_of_the_assistants_is_continued(api, begun, rest):
+    (choice,) = api.chat(model="qwen", messages=[*HELLO, {"role": "assistant"} | begun], temperature=0).choices
+    assert choice.message.model_dump(exclude_none=True) == {"role": "assistant"} | rest
 
 
 def test_a_reply_has_its_reasoning_apart_and_its_usage(api, models):

@@ -107,10 +107,23 @@ MAIL = {
         (MAIL, {"to": 1}, False),
         (MAIL, {"to": "a", "cxc": "b"}, False),
         (MAIL, {}, False),
+        (MAIL, {"body": "c"}, False),
+        (MAIL, {"body": "c", "c.c": "b", "to": "a"}, True),
+        (MAIL | {"required": ["to", "body"]}, {"body": "c", "c.c": "b"}, False),
+        (MAIL | {"required": ["body", "to", "c.c"]}, {"to": "a", "c.c": "b", "body": "c"}, True),
+        (MAIL | {"required": []}, {}, True),
+        (MAIL | {"required": ["unnamed"]}, {"to": "a"}, False),
+        (MAIL | {"required": ["unnamed"]}, {"to": "a", "unnamed": [1.5]}, True),
+        (MAIL | {"additionalProperties": True}, {"tom": 1, "to": "a", "t": 2}, True),
+        (MAIL | {"additionalProperties": True}, {"tom": 1}, False),
+        ({"properties": {"mail": MAIL}, "$defs": {"a": TEXT}}, {"mail": {"body": "c"}}, False),
+        ({"properties": {"to": TEXT | {"pattern": "^(?!b)"}}, "required": ["to"]}, {}, False),
+        ({"properties": {f"k{n}": TEXT for n in range(64)}, "required": ["k9"]}, {"k63": "", "k9": ""}, True),
+        ({"properties": {f"k{n}": TEXT for n in range(70)}, "required": ["k9"]}, {"k0": ""}, False),
         ({"properties": {"to": TEXT | {"pattern": "^(?!b)"}}, "required": ["to"]}, {"to": "a"}, True),
     ],
 )
-def test_a_right_call_is_never_spoilt(tiny, parameters, arguments, is_allowed):
+def test_a_right_call_is_never_spoilt_and_a_wrong_one_never_made(tiny, parameters, arguments, is_allowed):
     calls, model = [ToolCall("mail", arguments)], gf.load(untrained(tiny, AS_QWEN))
     reply = steered(model, QWEN.spell(calls), tools=[{"name": "mail", "parameters": parameters}])
     assert (reply.tool_calls == calls) == is_allowed

@@ -22,7 +22,7 @@ def chat(
     system: Annotated[str | None, Option(metavar="TEXT", help="Instructions for the assistant.")] = None,
     thinking: arg.Thinking = None,
     max_tokens: arg.MaxTokens = None,
-    temperature: arg.Temperature = 0.0,
+    temperature: arg.Temperature = None,
     top_k: arg.TopK = None,
     top_p: arg.TopP = None,
     repetition_penalty: arg.Penalty = None,

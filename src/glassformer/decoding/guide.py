@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from glassformer.engines.interface import Floats, Ids, shared_length
 from glassformer.errors import GlassformerError
@@ -15,6 +15,8 @@ from glassformer.text.tools import GRANITE, QWEN
 
 # Special tokens in some vocabularies, but a part of a reply's text.
 _MARKERS = {one.encode() for one in (THINK, END_THINK, *GRANITE.markers, QWEN.after.strip())}
+# A call may begin with any key of any tool, and the parser holds two items for each.
+_LIMITS = LLParserLimits(max_items_in_row=20_000, step_max_items=500_000)
 
 
 class Vocabulary:
@@ -51,7 +53,7 @@ class Guide:
     """For one job. It follows whichever tokens it is shown, so beams and guesses may share it."""
 
     def __init__(self, vocabulary: Vocabulary, grammar: str, end_tokens: Sequence[int]) -> None:
-        self._matcher = LLMatcher(vocabulary.trie, grammar, log_level=0)
+        self._matcher = LLMatcher(vocabulary.trie, grammar, log_level=0, limits=_LIMITS)
         self._vocabulary, self._end_tokens, self._read = vocabulary, list(end_tokens), list[int]()
         self._check("The schema cannot be enforced", "Mend it, or leave that keyword out.")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from glassformer.decoding.loops import is_looping
 from glassformer.decoding.settings import Settings
 from glassformer.engines.interface import Floats, Ids
 
@@ -24,17 +25,23 @@ class Job:
     settings: Settings
     has_stop_string: Callable[[Ids], bool]
     guide: "Guide | None" = None
+    ends_loops: bool = False
 
     def ends(self, new: Ids) -> bool:
         """Whether the text is complete with these new tokens."""
-        return self.ends_itself(new) or len(new) >= self.max_tokens
+        return self.ends_itself(new) or len(new) >= self.max_tokens or self.loops(new)
 
     def ends_itself(self, new: Ids) -> bool:
         is_stopped = new[-1] in self.settings.end_tokens or self.has_stop_string(new)
         return is_stopped or bool(self.guide and self.guide.is_complete(new))
 
+    def loops(self, new: Ids) -> bool:
+        return self.ends_loops and len(new) >= self.min_tokens and is_looping(new) and not self.ends_itself(new)
+
     def was_cut(self, new: Ids) -> bool:
-        return len(new) == self.max_tokens and (bool(self.settings.forced_last) or not self.ends_itself(new))
+        """Whether the text was ended for it, at its limit or in a loop."""
+        is_at_limit = len(new) == self.max_tokens and (bool(self.settings.forced_last) or not self.ends_itself(new))
+        return is_at_limit or self.loops(new)
 
     def restrict(self, scores: Floats, new: Ids) -> None:
         """Change the scores [vocabulary] for the token after `new`, in place."""

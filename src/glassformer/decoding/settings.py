@@ -116,8 +116,18 @@ class Settings:
             raise GlassformerError("bad_words_ids in generation_config.json must be a list of lists of tokens.")
 
 
+def with_sampling(generation: Mapping[str, Any], options: Options) -> Options:
+    """The options with a temperature, if they leave it out and either they or the checkpoint ask for sampling."""
+    beams = options.get("beams") or generation.get("num_beams") or 1
+    is_narrowed = bool(options.get("top_k") or options.get("top_p"))
+    if options.get("temperature") is not None or not (is_narrowed or (generation.get("do_sample") and beams == 1)):
+        return options
+    stated = generation.get("temperature")
+    return options | {"temperature": 1.0 if stated is None else stated}
+
+
 def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Options) -> Settings:
-    """`generation` is the content of generation_config.json. Its temperature is never taken."""
+    """`generation` is the content of generation_config.json. Only a temperature in `options` makes it sample."""
     check_names(options, Options.__annotations__)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     _check_shape(given)
@@ -126,14 +136,15 @@ def read_settings(generation: Mapping[str, Any], vocabulary: int, options: Optio
         if generation.get(key) not in (None, idle):
             raise GlassformerError(
                 f"This checkpoint decodes with {key}, which is not implemented. "
-                "Remove it from generation_config.json in a copy of the model's folder."
+                f"{'Give temperature=0, or remove' if key in _NOT_IMPLEMENTED_IN_SAMPLING else 'Remove'} it from "
+                "generation_config.json in a copy of the model's folder."
             )
     own = {field.name: generation.get(_KEYS.get(field.name, field.name)) for field in fields(Settings)}
     own |= dict.fromkeys(("temperature", "seed", "schema", "choices")) | ({"beams": None} if sampling else {})
     settings = Settings(**{name: value for name, value in own.items() if value is not None} | given)
 
     if sampling and settings.beams > 1:
-        raise GlassformerError("Beam search does not sample. Give beams or a temperature, not both.")
+        raise GlassformerError("Beam search does not sample. Give beams, or a temperature, top_k and top_p.")
     if given.get("min_tokens", 0) > given.get("max_tokens", float("inf")):
         raise GlassformerError("min_tokens is greater than max_tokens. Lower the one or raise the other.")
     for token in (*settings.forced_first, *settings.forced_last, *(t for run in settings.banned for t in run)):

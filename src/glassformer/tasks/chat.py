@@ -10,9 +10,11 @@ from glassformer.decoding.rules import Job
 from glassformer.decoding.settings import Options
 from glassformer.engines.interface import Engine, Handle, Ids, shared_length
 from glassformer.errors import GlassformerError, log
-from glassformer.tasks.generation import Writer
+from glassformer.tasks.generation import Begun, Writer
 from glassformer.tasks.inputs import require_template, split_conversation, text_ids
 from glassformer.tasks.lists import Text
+from glassformer.text.chat_template import is_unfinished
+from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
 from glassformer.text.tools import Tool
 
@@ -30,6 +32,15 @@ def conversation_ids(
         return text_ids(checkpoint, [given])[0]
     messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
     return split_conversation(checkpoint.with_thinking(thinking), messages, to_reply=True, tools=tools).ids
+
+
+def begun_part(checkpoint: Checkpoint, given: Text) -> Begun:
+    """Where in its reply the assistant goes on, if the last of these checked messages is its own."""
+    if isinstance(given, str | Tokens | Pair) or not is_unfinished(last := given[-1]):
+        return None
+    if require_template(checkpoint).ends_in_thought(last):
+        return "thought"
+    return "answer" if last["content"] else None
 
 
 def thinking_for(given: Text, thinking: bool | None, options: Options) -> bool | None:
@@ -59,7 +70,7 @@ class ChatMemory:
     def _drafts(self, writer: Writer, job: Job) -> Iterator[Ids]:
         handle = self._take(writer.engine, job.prompt)
         new: Ids = ()
-        for (new,) in writer.steps([job], [handle]):
+        for new in writer.drafts(job, handle):
             yield new
         read = new[:-1] if job.settings.beams == 1 else ()  # beams have only the prompt in common
         self._latest.append((writer.engine, handle, [*job.prompt, *read]))

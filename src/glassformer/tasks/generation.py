@@ -1,9 +1,10 @@
 """Writing text: continuing a prompt, or answering a source."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.beams import search_beams
@@ -17,13 +18,16 @@ from glassformer.decoding.stopping import cut_at_stop
 from glassformer.engines.interface import Engine, Handle, Ids, batches
 from glassformer.errors import GlassformerError, TooLong, check_count, log
 from glassformer.tasks.inputs import require_head
+from glassformer.tasks.lists import Text, noting
 from glassformer.tasks.replies import Reply, read_reply
-from glassformer.text.chat_template import has_thought, is_thinking
+from glassformer.text.chat_template import END_THINK, THINK, has_thought, is_thinking
 
 if TYPE_CHECKING:
     from glassformer.decoding.guide import Guide, Vocabulary
 
-# New tokens, where neither the user nor the checkpoint says. A base model seldom stops by itself.
+Begun = Literal["thought", "answer"] | None  # the part of a reply that the prompt ends in, if it holds its beginning
+
+# New tokens, where neither the user nor the checkpoint says. A base model seldom stops by itself. A chat has no limit.
 CONTINUATION_TOKENS = 64
 ANSWER_TOKENS = 512
 
@@ -63,6 +67,7 @@ class Writer:
         chat: bool = False,
         thinking: bool | None = None,
         calls: Calls | None = None,
+        begun: Begun = None,
         usual_tokens: int | None = None,
         guesser: Callable[[Job], Guesser | None] = lambda _: None,
     ) -> None:
@@ -71,20 +76,21 @@ class Writer:
         self.engine = engine
         self.settings = read_settings(checkpoint.generation, checkpoint.plan.head.outputs, options)
         self._checkpoint, self._options, self._guesser = checkpoint, options, guesser
-        self._owes_notice = options.get("max_tokens") is None  # of a limit that the user did not set
+        self._is_limited = options.get("max_tokens") is not None  # by the user
         self._tokenizer = checkpoint.tokenizers.target
-        self._continues = checkpoint.plan.kind == "decoder" and not chat
+        self._begun = begun
+        self._continues = checkpoint.plan.kind == "decoder" and (not chat or begun is not None)
         self._chats, self.settings = chat, with_endings(self.settings, checkpoint, chat)
         self._calls, self._is_guided = calls, self.settings.holds or calls is not None
         self._may_think = not self.settings.holds if thinking is None else thinking
         if calls and options.get("min_tokens"):
             raise GlassformerError("A call may end a reply at any length. Leave min_tokens out, or the tools.")
-        if usual_tokens and self._owes_notice:
+        if chat:
+            usual_tokens = usual_tokens or checkpoint.plan.context
+        if usual_tokens and not self._is_limited:
             self.settings = replace(self.settings, max_tokens=usual_tokens)
         if self._is_guided:
             self.settings = unhindered(self.settings)
-        if not self.settings.temperature and (options.get("top_k") or options.get("top_p")):
-            log.warning("top_k and top_p have no effect without a temperature.")
 
     def job(self, ids: Ids, name: str = "The text") -> Job:
         settings, context = self.settings, self._checkpoint.plan.context
@@ -101,44 +107,62 @@ class Writer:
         most = settings.max_tokens or max((settings.max_length or 0) - len(prompt), 0) or usual
         least = settings.min_length - len(prompt) if settings.min_tokens is None else settings.min_tokens
         guide = self._guide(prompt) if self._is_guided else None
-        return Job(prompt, source, min(max(most, wanted), room), least, settings, self._has_stop_string, guide)
+        most, ends_loops = min(max(most, wanted), room), self._chats and not self._is_limited
+        return Job(prompt, source, most, least, settings, self._has_stop_string, guide, ends_loops)
 
-    def write(self, inputs: Sequence[Ids], name: Callable[[int], str] = lambda _: "The text") -> list[list[int]]:
-        """Each input's new tokens. `name` tells a message which input it is about."""
+    def write(
+        self, inputs: Sequence[Ids], name: Callable[[int], str] = lambda _: "The text", texts: Sequence[Text] = ()
+    ) -> list[list[int]]:
+        """Each input's new tokens. `name` tells a message which input it is about, and `texts` a table which row."""
         jobs, beams = [self.job(ids, name(index)) for index, ids in enumerate(inputs)], self.settings.beams
         needs = [len(job.source or job.prompt) + beams * min(job.max_tokens, CONTINUATION_TOKENS) for job in jobs]
         written: list[list[int]] = []
         for batch in batches([max(need, beams * _BATCH_TOKENS // _BATCH_ROWS) for need in needs], _BATCH_TOKENS):
             *_, last = self.steps(jobs[batch])
             written += last
+        if cut := [index for index, job in enumerate(jobs) if job.was_cut(written[index])]:
+            self.report_cut(jobs[cut[0]], written[cut[0]], [texts[index] for index in cut] if texts else ())
         return written
 
     def stream(self, ids: Ids) -> Iterator[str]:
-        return self.pieces(tokens for (tokens,) in self.steps([self.job(ids)]))
+        return self.pieces(self.drafts(self.job(ids)))
+
+    def drafts(self, job: Job, handle: Handle | None = None) -> Iterator[Ids]:
+        """The new tokens as they become certain. A given `handle` has read a part of the prompt."""
+        for (new,) in self.steps([job], [handle] if handle else None):
+            yield new
+        if job.was_cut(new):
+            self.report_cut(job, new)
+
+    def report_cut(self, job: Job, new: Ids, texts: Sequence[Text] = ()) -> None:
+        """Says why a text is unfinished. A table notes it in the rows of `texts`."""
+        level, remedy = logging.WARNING, "Raise max_tokens (--max-tokens)."
+        if len(job.prompt) + len(new) > self._checkpoint.plan.context:
+            remedy = "The model's context is full."
+        was_thinking = self._chats and is_thinking(self._opening(job.prompt), self._spelled(new))
+        if job.loops(new):
+            message = "The reply kept repeating itself, so it was ended at %d tokens. %s"
+            remedy = "Ask again with a higher temperature or a repetition penalty, or give max_tokens to let it run on."
+        elif was_thinking:
+            message = "The reply stopped at %d tokens, while the model was still thinking, so it holds no answer. %s"
+            remedy += " With thinking=False (--no-thinking) it answers at once."
+        elif self._is_guided or self._chats or not self._continues:
+            message = "The text stopped unfinished, at the limit of %d tokens. %s"
+        else:
+            message, level = "Stopped at the limit of %d new tokens. %s", logging.INFO
+        if self._is_limited and not self._is_guided and not was_thinking:
+            level = logging.DEBUG  # the user asked for that, and only a table has to show which rows it met
+        log.log(level, message, len(new), remedy, extra=noting(texts, "the output was cut short") if texts else None)
 
     def steps(self, jobs: Sequence[Job], handles: list[Handle] | None = None) -> Iterator[list[list[int]]]:
-        """The jobs' new tokens as they become certain. With beams, nothing is until the end.
-
-        Given `handles` have read a part of their prompts.
-        """
+        """Every job's new tokens after each step. With beams, nothing is certain until the end."""
         handles = handles or self.engine.start([job.source or () for job in jobs])
         if self.settings.beams > 1:
-            yield (written := search_beams(self.engine, jobs, handles))
-        else:
-            for written in self._token_by_token(jobs, handles):
-                yield written
-        cut_short = [job.max_tokens for job, new in zip(jobs, written, strict=True) if job.was_cut(new)]
-        if cut_short and self._chats and is_thinking(self._spelled(jobs[0].prompt[-8:]), self._spelled(written[0])):
-            log.warning(
-                "The reply stopped at %d tokens, while the model was still thinking, so it holds no answer. "
-                "Raise max_tokens (--max-tokens), or give thinking=False (--no-thinking).",
-                cut_short[0],
-            )
-        elif cut_short and self._is_guided:
-            log.warning("The text stopped unfinished, at %d tokens. Raise max_tokens (--max-tokens).", cut_short[0])
-        elif cut_short and self._owes_notice:
-            self._owes_notice = False
-            log.info("Stopped at the limit of %d new tokens.", cut_short[0])
+            return iter([search_beams(self.engine, jobs, handles)])
+        # Several texts share their steps already, so guessing would not pay.
+        if len(jobs) == 1 and self.engine.is_same_in_any_batch and (guesser := self._guesser(jobs[0])):
+            return write_with_guesses(self.engine, jobs[0], handles[0], guesser)
+        return write_stepwise(self.engine, jobs, handles)
 
     def pieces(self, drafts: Iterable[Ids]) -> Iterator[str]:
         """What each longer draft adds to the text for good."""
@@ -160,10 +184,16 @@ class Writer:
         return read_reply(text, self._thought(prompt), form, is_json=self.settings.holds, finished=finished)
 
     def _thought(self, prompt: Ids) -> Thought:
-        template, ending = self._checkpoint.tokenizers.chat_template, self._spelled(prompt[-8:])
+        template, ending = self._checkpoint.tokenizers.chat_template, self._opening(prompt)
         if not (self._chats and template and template.thinks) or has_thought(ending):
             return "none"
         return "open" if is_thinking(ending) else "possible" if self._may_think else "none"
+
+    def _opening(self, prompt: Ids) -> str:
+        """The end of the prompt, as far as it tells whether a thought is open or over."""
+        if self._begun:
+            return THINK if self._begun == "thought" else END_THINK
+        return self._spelled(prompt[-8:])
 
     def _guide(self, prompt: Ids) -> "Guide":
         from glassformer.decoding.guide import Guide
@@ -178,12 +208,6 @@ class Writer:
 
         return vocabulary_of(self._tokenizer, self._checkpoint.plan.head.outputs)
 
-    def _token_by_token(self, jobs: Sequence[Job], handles: list[Handle]) -> Iterator[list[list[int]]]:
-        """Several texts share their steps already, so guessing would not pay."""
-        if len(jobs) == 1 and self.engine.is_same_in_any_batch and (guesser := self._guesser(jobs[0])):
-            return write_with_guesses(self.engine, jobs[0], handles[0], guesser)
-        return write_stepwise(self.engine, jobs, handles)
-
     def _decode(self, new: Ids, finished: bool = True) -> str:
         new = new[:-1] if new and new[-1] in self.settings.end_tokens else new
         if not self._is_guided:
@@ -192,7 +216,7 @@ class Writer:
         if self.settings.holds:
             has_own_space = any(choice.startswith(text) for choice in self.settings.choices)
         else:
-            has_own_space = not new or self._tokenizer.spell(new[0], first=True).startswith(b" ")
+            has_own_space = not new or self._continues or self._tokenizer.spell(new[0], first=True).startswith(b" ")
         return text if has_own_space else text.removeprefix(" ")
 
     def _spelled(self, ids: Ids) -> str:

@@ -1,6 +1,6 @@
 """Checking that a model can do what is asked, and that a text can go in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +9,8 @@ from glassformer.data.text_files import Line
 from glassformer.errors import GlassformerError, TooLong, log
 from glassformer.nn.spec import HeadKind
 from glassformer.plan import Plan, StackName
-from glassformer.tasks.lists import Text, is_conversation
-from glassformer.text.chat_template import ChatTemplate
+from glassformer.tasks.lists import Text, is_conversation, noting
+from glassformer.text.chat_template import REASONING, ChatTemplate, is_unfinished
 from glassformer.text.pairs import PAIR_BREAK, Pair
 from glassformer.text.printable import printable
 from glassformer.text.tokenizer import Span, Tokenizer, Tokens
@@ -117,14 +117,20 @@ def check_ids(
 def split_conversation(
     checkpoint: Checkpoint, messages: Any, *, to_reply: bool = False, tools: Sequence[Tool] = ()
 ) -> Split:
-    """It ends where the assistant is to speak, unless the assistant spoke last and is not `to_reply` again."""
+    """It ends where the assistant is to speak, or to go on if it spoke last.
+
+    After its call of a tool, a new turn is opened only `to_reply`.
+    """
     template = require_template(checkpoint)
     if not isinstance(messages, list | tuple) or not messages or not all(map(_is_message, messages)):
         raise GlassformerError('Give the messages as a list such as [{"role": "user", "content": "Hello"}].')
-    if not (messages[-1].get(CALLS) or messages[-1]["role"] == "tool"):
+    if not (messages[-1].get(CALLS) or messages[-1]["role"] in ("tool", "assistant")):
         check_text(messages[-1]["content"], "The last message")
     check_text("".join(message.get("content") or "" for message in messages), "The conversation", blank=True)
-    text = template.render(messages, to_reply=to_reply or messages[-1]["role"] != "assistant", tools=tools)
+    if is_unfinished(messages[-1]):
+        text = template.begun(messages, tools)
+    else:
+        text = template.render(messages, to_reply=to_reply or messages[-1]["role"] != "assistant", tools=tools)
     ids, offsets = checkpoint.tokenizers.source.split_chat(check_text(text, "The template's output"))
     check_ids(checkpoint.plan, "decoder", ids, "The conversation")
     return Split(text, ids, offsets)
@@ -133,7 +139,8 @@ def split_conversation(
 def _is_message(message: object) -> bool:
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         return False
-    return isinstance(message.get("content"), str | None if message.get(CALLS) else str)
+    has_words = isinstance(message.get("content"), str | None if message.get(CALLS) else str)
+    return has_words and isinstance(message.get(REASONING), str | None)
 
 
 def name_text(texts: Sequence[Text], index: int, noun: str = "text") -> str:
@@ -160,7 +167,7 @@ def split_texts(
     tokenizer = checkpoint.tokenizers.target if target else checkpoint.tokenizers.source
     stack: StackName = "decoder" if target else plan.first_stack.name
     noun = "target" if target else "text"
-    results, unknown = [], []
+    results, typed = [], []
     for index, text in enumerate(texts):
         name = name_text(texts, index, noun)
         if chats and is_conversation(text):
@@ -175,24 +182,47 @@ def split_texts(
         if isinstance(text, Pair):
             split = split_pair(checkpoint, text, name, whole_after or "")
         else:
-            split = _split_text(tokenizer, check_text(text, name), whole_after or "", name)
+            split = split_text(tokenizer, check_text(text, name), whole_after or "", name)
         if whole_after is None and (closing := len(checkpoint.closing_tokens)):
             del split.ids[-closing:], split.offsets[-closing:]
         check_ids(plan, stack, split.ids, name, any_length)
-        spans = zip(split.ids, split.offsets, strict=True)
-        unknown += [split.text[slice(*span)] for token, span in spans if tokenizer.is_unknown(token)]
+        typed.append((text, split))
         results.append(split)
+    report_unknown(tokenizer, typed)
+    return results
+
+
+def report_unknown(tokenizer: Tokenizer, texts: Iterable[tuple[Text, Split]]) -> None:
+    """Names what the vocabulary lacks. Where that is most of a text, any answer to it is a guess."""
+    unknown: list[str] = []
+    guessed: list[Text] = []
+    for text, split in texts:
+        is_mostly_unknown = False
+        for part in split.parts:
+            spans = [split.offsets[at] for at in part]
+            lacking = [split.offsets[at] for at in part if tokenizer.is_unknown(split.ids[at])]
+            unknown += [split.text[start:end] for start, end in lacking]
+            # By characters, since one unknown token may stand for a whole word or sentence, or for one byte.
+            is_mostly_unknown |= bool(lacking) and 2 * _characters(lacking) > _characters(spans)
+        if is_mostly_unknown:
+            guessed.append(text)
     if unknown:
         shown = (piece if piece.strip() else repr(piece) for piece in dict.fromkeys(unknown))
         log.warning("The model does not know: %s", printable(" ".join(shown)[:80]))
-    return results
+    if guessed:
+        note = noting(guessed, "a guess, for the model does not know most of this text")
+        log.warning("That is most of %r, so the answer is a guess.", str(guessed[0])[:20], extra=note)
+
+
+def _characters(spans: Iterable[Span]) -> int:
+    return sum(end - start for start, end in set(spans))
 
 
 def split_pair(checkpoint: Checkpoint, pair: Pair, name: str = "The text", prompt: str = "") -> Split:
     """Of any length. Each text is cut on its own."""
     tokenizer, rest = checkpoint.tokenizers.source, name.removeprefix("The")
-    one = _split_text(tokenizer, check_text(pair.first, f"The first{rest}"), prompt, f"The first{rest}")
-    other = _split_text(tokenizer, check_text(pair.second, f"The second{rest}"), "", f"The second{rest}")
+    one = split_text(tokenizer, check_text(pair.first, f"The first{rest}"), prompt, f"The first{rest}")
+    other = split_text(tokenizer, check_text(pair.second, f"The second{rest}"), "", f"The second{rest}")
     (joint, segment), end, start = tokenizer.joint, one.parts[0].stop, other.parts[0].start
     shift, second = len(one.text + PAIR_BREAK), end + len(joint)
     later = [span if span == (0, 0) else (span[0] + shift, span[1] + shift) for span in other.offsets[start:]]
@@ -205,7 +235,7 @@ def split_pair(checkpoint: Checkpoint, pair: Pair, name: str = "The text", promp
     )
 
 
-def _split_text(tokenizer: Tokenizer, text: str, prompt: str, name: str) -> Split:
+def split_text(tokenizer: Tokenizer, text: str, prompt: str, name: str) -> Split:
     (ids, offsets), (before, after) = tokenizer.split(prompt + text), tokenizer.frame
     if all(start == end for start, end in offsets):
         raise GlassformerError(f"{name} is empty once the tokenizer has cleaned it. Give at least one word.")

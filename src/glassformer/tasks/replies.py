@@ -31,8 +31,9 @@ def read_reply(
     if thought != "none" and not finished and THINK.startswith(text.lstrip()):
         reply.content = ""
     elif thought == "open" or (thought == "possible" and text.lstrip().startswith(THINK)):
-        inside = text.lstrip().removeprefix(THINK)
-        reply.reasoning = cut_at_stop(inside, [END_THINK], finished=finished).strip()
+        # A thought that the prompt began may go on with a space.
+        inside = text.lstrip().removeprefix(THINK).lstrip() if text.lstrip().startswith(THINK) else text.lstrip("\n")
+        reply.reasoning = cut_at_stop(inside, [END_THINK], finished=finished).rstrip()
         reply.content = inside.partition(END_THINK)[2].lstrip()
     if form and (not is_json or reply.content.startswith("<")):  # a string of JSON may hold a marker
         words = cut_at_stop(reply.content, form.markers, finished=finished)

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 Message = Mapping[str, Any]
 REASONING = "reasoning_content"  # the key of what an assistant thought before it replied
 
-# Put inside a special token that a message spells out, so that the tokenizer reads it as plain text and
-# a message cannot end its own turn. Unicode reserves this code point for a program's internal use.
+# Put inside a template's token that a message spells out, so that the tokenizer reads it as plain text and
+# a message cannot forge a turn. Unicode reserves this code point for a program's internal use.
 TOKEN_BREAK = "\ufdd0"
 
 CHATML_START, CHATML_END = "<|im_start|>", "<|im_end|>"
@@ -40,6 +40,11 @@ CHATML = (
 
 THINK, END_THINK = "<think>", "</think>"
 
+# An assistant writes these itself, so in its earlier replies they keep their meaning.
+_OF_REPLIES = (THINK, END_THINK, *QWEN.markers, QWEN.after.strip())
+# Such as <|user|>, which a template may put together from a role, and so never spell out.
+_ROLE_TOKEN = re.compile(r"\W+(system|user|assistant|tool)\W*", re.IGNORECASE)
+
 _SWITCHES = ("enable_thinking", "thinking")  # what templates call it
 _ASKED, _SAID = {"role": "user", "content": "\ufdd1"}, {"role": "assistant", "content": "\ufdd2"}  # in no template
 
@@ -49,10 +54,14 @@ class TemplateRefusal(GlassformerError):
 
 
 class ChatTemplate:
-    def __init__(self, source: str, names: dict[str, str], special_tokens: Sequence[str]) -> None:
-        """`names` holds the spelling of each role's token, such as "bos_token"."""
-        self.source, self._names, self._special_tokens = source, names, special_tokens
-        self._special = re.compile("|".join(map(re.escape, special_tokens)) or "(?!)")
+    def __init__(self, source: str, names: dict[str, str], markers: Mapping[str, bool]) -> None:
+        """`names` holds the spelling of each role's token, such as "bos_token". `markers` holds the tokens that are
+        no words, each with whether the tokenizer calls it special. DeepSeek's does not call <｜Assistant｜> so.
+        """
+        self.source, self._names, self._markers = source, names, markers
+        structure = [one for one in markers if markers[one] or one in source or _ROLE_TOKEN.fullmatch(one)]
+        self._structure = _starts_of(structure)
+        self._structure_in_replies = _starts_of([one for one in structure if markers[one] or one not in _OF_REPLIES])
 
     def render(self, messages: Sequence[Message], *, to_reply: bool = True, tools: Sequence[Tool] = ()) -> str:
         """The conversation so far. With `to_reply`, it ends where the assistant is to speak."""
@@ -87,7 +96,41 @@ class ChatTemplate:
             start = f"{opening!r} + ('' if enable_thinking else '\\n{END_THINK}\\n\\n')"
             source += f"{{%+ if add_generation_prompt %}}{{{{ {start} }}}}{{% endif %}}"
         defaults = (f"{{% set {name} = {name} | default({thinking}) +%}}" for name in switches or _SWITCHES[:1])
-        return ChatTemplate("".join(defaults) + source, self._names, self._special_tokens)
+        return ChatTemplate("".join(defaults) + source, self._names, self._markers)
+
+    def begun(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
+        """The conversation up to the last character of the assistant's unfinished turn, for it to go on from."""
+        *earlier, last = messages
+        reasoning, content = self._thought_and_answer(last)
+        if reasoning or not content:
+            prompt = self.render(earlier, tools=tools)
+            if not reasoning and content is not None:
+                return prompt
+            # As history, a template may drop the thought or close it.
+            thought = f"{THINK}\n" * (not is_thinking(prompt)) + self._as_text(reasoning)
+            answer = "" if content is None else f"\n{END_THINK}\n\n{self._as_text(content, is_reply=True)}"
+            return prompt + thought + answer
+        # A stand-in shows where the words go. Templates trim them, and a last space matters here.
+        before, found, _ = self.render([*earlier, _SAID], to_reply=False, tools=tools).rpartition(_SAID["content"])
+        if not found:
+            raise TemplateRefusal("The model's chat template leaves the assistant's last message out. Drop it.")
+        return before + self._as_text(content, is_reply=True)
+
+    def ends_in_thought(self, message: Message) -> bool:
+        return self._thought_and_answer(message)[1] is None
+
+    def _thought_and_answer(self, message: Message) -> tuple[str, str | None]:
+        """Of an unfinished turn. The answer is None while the thought is open."""
+        reasoning, content = message.get(REASONING) or "", message["content"]
+        if not self.thinks:
+            return "", content
+        if reasoning:
+            return reasoning, content or None
+        thought, is_closed, answer = content.partition(END_THINK)
+        if not is_closed and not is_thinking("", content):
+            return "", content
+        thought = thought.lstrip().removeprefix(THINK).lstrip("\n")
+        return (thought.rstrip("\n"), answer.lstrip("\n")) if is_closed else (thought, None)
 
     def exchange(
         self, earlier: Sequence[Message], message: Message, tools: Sequence[Tool] = ()
@@ -154,24 +197,30 @@ class ChatTemplate:
 
     def _written(self, message: Message, form: CallForm | None) -> Message:
         """Calls become a part of the words, since even some templates that ask for calls cannot write them."""
-        turn = {key: self._as_text(value) if key in ("content", REASONING) else value for key, value in message.items()}
-        if not (given := turn.pop(CALLS, None)):
+        is_reply = message["role"] == "assistant"
+        turn = {key: self._as_text(message[key], is_reply and key == "content") for key in message if key != CALLS}
+        if not (given := message.get(CALLS)):
             return turn
         calls = [ToolCall(self._as_text(one.name), self._as_text(one.arguments)) for one in read_calls(given)]
         words = turn.get("content") or ""
         if form:
             return turn | {"content": words + "\n" * bool(words) + form.spell(calls)}
-        entries = (own | call.entry for own, call in zip(given, calls, strict=True))
+        entries = (self._as_text(own) | call.entry for own, call in zip(given, calls, strict=True))
         return turn | {"content": words, CALLS: [*entries]}
 
-    def _as_text(self, value: Any) -> Any:
+    def _as_text(self, value: Any, is_reply: bool = False) -> Any:
         if isinstance(value, list):
             return [*map(self._as_text, value)]
         if isinstance(value, dict):
             return {self._as_text(key): self._as_text(inner) for key, inner in value.items()}
         if not isinstance(value, str):
             return value
-        return self._special.sub(lambda match: match[0][0] + TOKEN_BREAK + match[0][1:], value)
+        return (self._structure_in_replies if is_reply else self._structure).sub(rf"\g<0>{TOKEN_BREAK}", value)
+
+
+def _starts_of(tokens: Sequence[str]) -> re.Pattern[str]:
+    """Matches the first character of each, so that one which overlaps another is found too."""
+    return re.compile(f"(?={'|'.join(map(re.escape, tokens)) or '(?!)'}).", re.DOTALL)
 
 
 @lru_cache(maxsize=16)
@@ -180,6 +229,11 @@ def _compiled(source: str) -> "BoundedTemplate":
 
     with blaming("The model's chat template failed", "Use another model."):
         return BoundedTemplate(source)
+
+
+def is_unfinished(message: Message) -> bool:
+    """Of the last message: whether the assistant is to go on with it. A call ends a turn."""
+    return message["role"] == "assistant" and not message.get(CALLS)
 
 
 def all_words(message: Message) -> str:

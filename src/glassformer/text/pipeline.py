@@ -45,6 +45,7 @@ class PipelineTokenizer(Tokenizer):
         self._word_pieces = isinstance(pipeline.model, models.WordPiece)
         self._byte_level = _is_byte_level(pipeline.decoder)
         self.special_ids = frozenset(token for token, added in self._added.items() if added.special)
+        self.markers = [added for added in self._added.values() if added.special or _is_markup(added.content)]
         self.unknown_id, self.mask_id, self.end_id = (
             pipeline.token_to_id(names[role]) if role in names else None
             for role in ("unk_token", "mask_token", "eos_token")
@@ -129,12 +130,16 @@ class PipelineTokenizer(Tokenizer):
 
     @cached_property
     def _pipeline_with_breaks(self) -> tokenizers.Tokenizer:
-        """A copy that looks for special tokens first and drops TOKEN_BREAK afterwards."""
+        """A copy that looks for markers first and drops TOKEN_BREAK afterwards."""
         pipeline = self.copy_pipeline()
-        for token in self.special_ids:
-            added = self._added[token]
-            options = {"lstrip": added.lstrip, "rstrip": added.rstrip, "normalized": False}
-            pipeline.add_special_tokens([tokenizers.AddedToken(added.content, **options)])
+        pipeline.add_tokens(
+            [
+                tokenizers.AddedToken(
+                    added.content, lstrip=added.lstrip, rstrip=added.rstrip, special=added.special, normalized=False
+                )
+                for added in self.markers
+            ]
+        )
         steps = [normalizers.Replace(TOKEN_BREAK, ""), pipeline.normalizer]
         pipeline.normalizer = normalizers.Sequence([step for step in steps if step is not None])
         return pipeline
@@ -143,6 +148,11 @@ class PipelineTokenizer(Tokenizer):
 def _encode(pipeline: tokenizers.Tokenizer, text: str, add_special_tokens: bool = True) -> tokenizers.Encoding:
     with _cutting():
         return pipeline.encode(text, add_special_tokens=add_special_tokens)
+
+
+def _is_markup(token: str) -> bool:
+    """Other added tokens are words or runs of spaces."""
+    return len(token) > 1 and re.search(r"[^\w\s]", token) is not None
 
 
 def _is_byte_level(decoder: decoders.Decoder | None) -> bool:

@@ -51,6 +51,15 @@ def _frame_as_asked(tokenizer: Tokenizer, settings: Settings) -> None:
         frame_texts(tokenizer, before, after, between=after + before)
 
 
+def _frame_as_llama_asks(tokenizer: Tokenizer, settings: Settings) -> None:
+    """DeepSeek's tokenizer.json adds no start token, and leaves that to `add_bos_token`. Its makers' code runs on
+    `transformers` 4, whose Llama tokenizer follows that setting. Version 5 drops it.
+    """
+    if settings.get("add_bos_token") and not tokenizer.num_special_tokens_to_add(False):
+        tokenizer.post_processor = None
+    _frame_as_asked(tokenizer, settings)
+
+
 def _bert(tokenizer: Tokenizer, settings: Settings) -> None:
     tokenizer.normalizer = normalizers.BertNormalizer(
         handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
@@ -90,6 +99,7 @@ def _qwen2(tokenizer: Tokenizer, settings: Settings) -> None:
 
 
 def _llama(tokenizer: Tokenizer, settings: Settings) -> None:
+    _frame_as_llama_asks(tokenizer, settings)
     if isinstance(tokenizer.decoder, decoders.ByteLevel):
         return  # some checkpoints name this class but ship Llama 3's kind of tokenizer
     prefix_space = settings.get("add_prefix_space") is not False
@@ -98,7 +108,6 @@ def _llama(tokenizer: Tokenizer, settings: Settings) -> None:
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=where, split=False)
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
     tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", left=int(prefix_space))])
-    _frame_as_asked(tokenizer, settings)
 
 
 def _mark_words(tokenizer: Tokenizer, prefix_space: bool) -> None:

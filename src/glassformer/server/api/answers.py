@@ -71,7 +71,10 @@ class Choice(ABC):
         return self._spelling(token).decode(errors="backslashreplace")
 
     def _choice(self, part: Json, chances: Json | None, reason: str | None) -> Json:
-        return {"index": self._index, **part, "logprobs": chances, "finish_reason": reason}
+        choice = {"index": self._index, **part, "logprobs": chances, "finish_reason": reason}
+        if reason and self._text.job.loops(self._text.new):  # OpenAI has no finish_reason for that
+            choice["stop_reason"] = "The reply kept repeating itself, so it was ended."
+        return choice
 
     @abstractmethod
     def _in_whole(self, part: Json) -> Json: ...

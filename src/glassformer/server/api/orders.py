@@ -7,8 +7,8 @@ from glassformer.decoding.grammars import Calls
 from glassformer.engines.interface import Ids
 from glassformer.model import Model
 from glassformer.server.api.errors import ApiError
-from glassformer.server.api.requests import CHAT_TOKENS, COMPLETION_TOKENS, MOST_TEXTS, Chat, Completion, Tool, Writes
-from glassformer.tasks.chat import conversation_ids, thinking_for
+from glassformer.server.api.requests import COMPLETION_TOKENS, MOST_TEXTS, Chat, Completion, Tool, Writes
+from glassformer.tasks.chat import begun_part, conversation_ids, thinking_for
 from glassformer.tasks.generation import Writer
 from glassformer.tasks.inputs import require_template, text_ids
 from glassformer.tasks.lists import Text
@@ -25,19 +25,12 @@ class Order:
 
 
 def order_chat(model: Model, request: Chat) -> Order:
-    messages, options = [message.for_template() for message in request.messages], request.options()
+    checkpoint, messages = model.checkpoint, [message.for_template() for message in request.messages]
+    options = request.options(checkpoint.generation)
     offered = tools.read_tools([tool.function for tool in request.tools])
-    ids = conversation_ids(model.checkpoint, messages, thinking_for(messages, request.thinking, options), offered)
-    calls = _calls(model, request, offered)
-    writer = Writer(
-        model.checkpoint,
-        model.engine(),
-        options,
-        chat=True,
-        thinking=request.thinking,
-        calls=calls,
-        usual_tokens=CHAT_TOKENS,
-    )
+    ids = conversation_ids(checkpoint, messages, thinking_for(messages, request.thinking, options), offered)
+    calls, begun = _calls(model, request, offered), begun_part(checkpoint, messages)
+    writer = Writer(checkpoint, model.engine(), options, chat=True, thinking=request.thinking, calls=calls, begun=begun)
     return _order(model, request, writer, [ids], request.top_logprobs if request.logprobs else None)
 
 
@@ -47,7 +40,8 @@ def order_completion(model: Model, request: Completion) -> Order:
     if len(prompts) * request.n > MOST_TEXTS:
         raise ApiError(f"One request may have {MOST_TEXTS} texts written. Send fewer prompts.", field="prompt")
     texts: list[Text] = [one if isinstance(one, str) else Tokens(one) for one in prompts]  # type: ignore[arg-type]
-    writer = Writer(model.checkpoint, model.engine(), request.options(), usual_tokens=COMPLETION_TOKENS)
+    options = request.options(model.checkpoint.generation)
+    writer = Writer(model.checkpoint, model.engine(), options, usual_tokens=COMPLETION_TOKENS)
     return _order(model, request, writer, text_ids(model.checkpoint, texts), request.logprobs)
 
 

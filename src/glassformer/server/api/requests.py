@@ -1,17 +1,18 @@
 """What a request may hold. A field that is not named here is refused, since it might change the answer."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
-from glassformer.decoding.settings import Options
+from glassformer.decoding.settings import Options, with_sampling
 from glassformer.server.api.errors import ApiError
 from glassformer.text.chat_template import REASONING
 from glassformer.text.tools import CALLS
 
 MOST_TEXTS = 128  # that one request has written
 MOST_INPUTS = 2048  # that it has embedded
-CHAT_TOKENS, COMPLETION_TOKENS = 2048, 16  # where it sets no limit
+COMPLETION_TOKENS = 16  # where it sets no limit
 
 Count = Annotated[int, Field(ge=1, strict=False)]  # some languages write 5 as 5.0
 Rivals = Annotated[int, Field(ge=0, le=20)]
@@ -73,7 +74,7 @@ class Writes(Fields):
     model: str
     n: Annotated[int, Field(ge=1, le=MOST_TEXTS)] = 1
     max_tokens: Count | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] = 1
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
     top_k: Annotated[int, Field(ge=0)] | None = None
     repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] | None = None
@@ -83,11 +84,13 @@ class Writes(Fields):
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 
-    def options(self) -> Options:
+    def options(self, generation: Mapping[str, Any]) -> Options:
+        """Where neither the request nor the checkpoint's `generation` settings say whether to sample, OpenAI does."""
         if sum(map(len, self.stop or "")) > 1000:
             raise ApiError("The stop strings may have 1,000 characters together.", field="stop")
-        narrowed: Options = {"top_p": self.top_p, "top_k": self.top_k} if self.temperature else {}
-        return narrowed | {
+        options: Options = {
+            "top_p": self.top_p,
+            "top_k": self.top_k,
             "max_tokens": self.max_tokens,
             "beams": 1,
             "temperature": self.temperature,
@@ -96,6 +99,7 @@ class Writes(Fields):
             "seed": None if self.seed is None else self.seed % 2**64,
             "schema": self.response_format.held_to,
         }
+        return with_sampling({"do_sample": True, **generation}, options)
 
 
 class Completion(Writes):
@@ -114,7 +118,8 @@ class TextPart(Fields):
 
 class Message(Fields):
     ignored = ("parsed",)  # the client's own copy of the content
-    idle = {"annotations": [], "refusal": ""}
+    # The last two are DeepSeek's and Qwen's ways to ask that a last message be continued, as it is anyway.
+    idle = {"annotations": [], "refusal": "", "prefix": True, "partial": True}
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[TextPart] = ""
@@ -151,11 +156,11 @@ class Chat(Writes):
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
     chat_template_kwargs: Switches = Switches()
 
-    def options(self) -> Options:
+    def options(self, generation: Mapping[str, Any]) -> Options:
         if self.top_logprobs and not self.logprobs:
             raise ApiError("top_logprobs needs logprobs to be true.", field="top_logprobs")
         limits = filter(None, (self.max_tokens, self.max_completion_tokens))
-        return super().options() | {"max_tokens": min(limits, default=None)}
+        return super().options(generation) | {"max_tokens": min(limits, default=None)}
 
     @property
     def thinking(self) -> bool | None:
