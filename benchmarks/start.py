@@ -1,4 +1,4 @@
-"""`glassformer translate 我爱北京` in a new process: warm, against `import torch`; and the first time on a machine."""
+"""`glassformer translate 我爱北京 -m translator` in a new process: warm, against `import torch`; and the first time."""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-TRANSLATE = ["-m", "glassformer", "translate", "我爱北京"]
+TRANSLATE = ["-m", "glassformer", "translate", "我爱北京", "-m", "translator"]
 
 
 def seconds(arguments: list[str], **environment: str) -> float:

@@ -52,7 +52,7 @@ def test_the_reader_fills_a_blank(run):
 
 @pytest.mark.parametrize(("chinese", "english"), [("北京", "Beijing"), ("上海", "Shanghai"), ("玛丽", "Mary")])
 def test_the_translator_carries_a_name_over(run, chinese, english):
-    assert run("translate", f"我爱{chinese}").out.rstrip(".\n") == f"I love {english}"
+    assert run("translate", f"我爱{chinese}", "-m", "translator").out.rstrip(".\n") == f"I love {english}"
 
 
 def test_love_looks_at_its_chinese_in_the_layer_that_the_card_names():
@@ -72,7 +72,7 @@ def test_love_looks_at_its_chinese_in_the_layer_that_the_card_names():
 
 @pytest.mark.parametrize(("verb", "text"), [("predict", "床前𠮷"), ("fill", "床前𠮷[MASK]"), ("translate", "我爱𠮷")])
 def test_an_unknown_character_is_pointed_out(run, verb, text):
-    assert "does not know: 𠮷" in run(verb, text).err
+    assert "does not know: 𠮷" in run(verb, text, *["-m", "translator"] * (verb == "translate")).err
 
 
 def test_a_model_of_ones_own_wins_its_name_but_is_no_default(run, tiny, tmp_path, monkeypatch):

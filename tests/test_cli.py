@@ -137,7 +137,7 @@ def test_info_describes_a_model_or_the_installation(run, tiny):
     assert facts["parameters"] == sum(x.numel() for x in gf.load(tiny.usual("llama")).checkpoint.weights.values())
     assert "chat" in facts["commands"]
     assert "relative" in run("info", tiny.usual("t5")).out
-    assert "translator" in run("info").out
+    assert "opus-mt-zh-en" in run("info").out
 
 
 def test_attend_prints_the_worked_example(run):

@@ -100,7 +100,7 @@ def installed(request):
 def test_the_built_in_models_answer(installed):
     assert json.loads(installed.answer("predict", "床前明月", "--json"))[0]["token"] == "光"
     assert json.loads(installed.answer("fill", "床前明[MASK]光", "--json"))[0][0]["token"] == "月"
-    assert installed.answer("translate", text="我爱北京") == "I love Beijing.\n"
+    assert installed.answer("translate", "-m", "translator", text="我爱北京") == "I love Beijing.\n"
     assert list(installed.home.glob(".cache/glassformer/*.code"))
 
 

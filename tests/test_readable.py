@@ -89,7 +89,7 @@ def test_every_verb_can_run_with_no_fused_or_compiled_form(tiny, run, tmp_path):
     commands = [
         ["predict", "床前"],
         ["generate", "床前", "--max-tokens", 3],
-        ["translate", "我爱北京"],
+        ["translate", "我爱北京", "-m", "translator"],
         ["chat", "-m", tiny.usual("llama"), "--max-tokens", 3],
         ["fill", "床前[MASK]"],
         ["classify", "good", "-m", tiny.build("bert", "ForSequenceClassification")],

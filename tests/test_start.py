@@ -37,7 +37,9 @@ def test_the_library(tiny):
     assert in_another_process(code).stdout == "[]\nTensor\n"
 
 
-@pytest.mark.parametrize("words", ["translate 我爱北京", "generate 春江", "predict 春", "fill 明[MASK]光", "info poet"])
+@pytest.mark.parametrize(
+    "words", ["translate 我爱北京 -m translator", "generate 春江", "predict 春", "fill 明[MASK]光", "info poet"]
+)
 def test_the_commands(words):
     assert in_another_process(COMMAND.format(words=words.split())).stdout.endswith("\nFalse\n")
 

@@ -32,6 +32,12 @@ def put_on_built_in_base(packed: Path) -> None:
         (packed / name).unlink()
 
 
+def state_languages(packed: Path) -> None:
+    """Under Marian's keys, so that `translate` can refuse any other direction."""
+    settings = files.read_json(path := packed / "tokenizer_config.json")
+    path.write_bytes(files.json_bytes(settings | {"source_lang": "zho", "target_lang": "eng"}))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=BUILTIN_NAMES)
@@ -40,6 +46,8 @@ def main() -> None:
     pack(arguments.trained, packed := BUILTIN_FOLDER / arguments.name)
     if files.holds_adapter(packed):
         put_on_built_in_base(packed)
+    if arguments.name == "translator":
+        state_languages(packed)
 
 
 if __name__ == "__main__":

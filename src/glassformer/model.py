@@ -16,7 +16,7 @@ from glassformer.checkpoints.peft_layout import read_any, stamp_any
 from glassformer.checkpoints.saving import check_spares_adapters, save
 from glassformer.decoding.guessers import FromDraft, FromText, Guesser
 from glassformer.decoding.rules import Job
-from glassformer.decoding.settings import Options
+from glassformer.decoding.settings import Options, with_sampling
 from glassformer.engines.interface import Engine, Ids
 from glassformer.engines.machine import CPU_PRECISIONS, choose_device
 from glassformer.engines.runtime import Runtime
@@ -24,7 +24,7 @@ from glassformer.errors import GlassformerError, check_choice, check_count, log
 from glassformer.nn.kernels import ENGINES
 from glassformer.nn.spec import Spec
 from glassformer.plan import Kind
-from glassformer.tasks.chat import ChatMemory, calls_of, conversation_ids, thinking_for
+from glassformer.tasks.chat import ChatMemory, begun_part, calls_of, conversation_ids, thinking_for
 from glassformer.tasks.embeddings import embed
 from glassformer.tasks.generation import Writer, check_draft
 from glassformer.tasks.inputs import name_text, segments_of, text_ids, tokenize
@@ -35,6 +35,7 @@ from glassformer.tasks.questions import answer
 from glassformer.tasks.scoring import score
 from glassformer.tasks.search import CANDIDATES, Match, check_reranker, reranked, search
 from glassformer.tasks.teacher_forcing import Reading, readings
+from glassformer.tasks.translation import Translator
 from glassformer.tasks.zero_shot import classify_as
 from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
@@ -182,11 +183,22 @@ class Model:
         """The new text only.
 
         Options: max_tokens, min_tokens, beams, temperature, top_k, top_p, repetition_penalty, stop, seed.
-        One that is left out follows the checkpoint, except that only a given temperature makes it sample.
+        One that is left out follows the checkpoint, which may ask for sampling. `temperature=0` is greedy.
         `schema` holds the text to JSON of that schema, and `choices` to one of those texts.
         """
         writer = self._writer(edits, options)
-        return [writer.text(new) for new in writer.write(text_ids(self.checkpoint, text), partial(name_text, text))]
+        written = writer.write(text_ids(self.checkpoint, text), partial(name_text, text), text)
+        return [writer.text(new) for new in written]
+
+    @one_or_many
+    def translate(
+        self, text: list[Text], *, to: str | None = None, edits: Edits | None = None, **options: Unpack[Options]
+    ) -> list[str]:
+        """A text of any length, sentence by sentence, with its paragraphs. The options hold for each sentence.
+
+        `to` is a language's name or code. Left out, Chinese goes into English, and all else into Chinese.
+        """
+        return Translator(self.checkpoint, partial(self._writer, edits), options).translate(text, to)
 
     def stream(
         self,
@@ -218,6 +230,7 @@ class Model:
     ) -> Any:
         """The reply to [{"role": "user", "content": ...}, ...], as a string. Takes the options of `generate`.
 
+        If the last message is the assistant's, this is the rest of that message.
         `thinking` says whether a model that can think aloud does so first. Left out, its template decides.
         Given `tools`, the string also has `.tool_calls`, `.content`, `.reasoning`, and all three as a `.message`.
         """
@@ -388,6 +401,7 @@ class Model:
         save(self.runtime.to_save(), Path(folder).expanduser())
 
     def _writer(self, edits: Edits | None, options: Options, **how: Any) -> Writer:
+        options = with_sampling(self.checkpoint.generation, options)
         return Writer(self.checkpoint, self.engine(edits), options, guesser=self._guesser, **how)
 
     def _guesser(self, job: Job) -> Guesser | None:
@@ -400,7 +414,8 @@ class Model:
     ) -> tuple[Writer, Ids]:
         tools = [] if tools is None else read_tools(tools)
         ids = conversation_ids(self.checkpoint, messages, thinking_for(messages, thinking, options), tools)
-        return self._writer(edits, options, chat=True, thinking=thinking, calls=calls_of(self.checkpoint, tools)), ids
+        calls, begun = calls_of(self.checkpoint, tools), begun_part(self.checkpoint, messages)
+        return self._writer(edits, options, chat=True, thinking=thinking, calls=calls, begun=begun), ids
 
     def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
         targets = None if target is None else as_list(target)

@@ -24,6 +24,8 @@ class Tokenizers:
     source: Tokenizer
     target: Tokenizer  # for what a decoder writes: the same, but for Marian
     chat_template: ChatTemplate | None = None
+    languages: tuple[str, str] = ("", "")  # the codes of a translator's source and target, where it states them
+    language_codes: tuple[str, ...] = ()  # by which Marian is told its target, where it has several
 
     @cached_property
     def turn_end(self) -> int | None:
@@ -57,8 +59,9 @@ def read_tokenizers(folder: Path, usual_class: str, lower_case: bool) -> Tokeniz
             pipeline.normalizer = normalizers.Sequence([step for step in steps if step is not None])
         tokenizer = PipelineTokenizer(pipeline, names, tidy_spaces, bool(settings.get(UNSEEN_BYTES)))
         source = _read_chat_template(folder, settings)
-        special = [tokenizer.piece(token).decode() for token in tokenizer.special_ids]
-        return Tokenizers(tokenizer, tokenizer, ChatTemplate(source, names, special) if source else None)
+        markers = {added.content: added.special for added in tokenizer.markers}
+        template = ChatTemplate(source, names, markers) if source else None
+        return Tokenizers(tokenizer, tokenizer, template, _languages(settings))
 
 
 def _read_vocabulary(folder: Path, class_name: str, scheme: Scheme | None, settings: Settings) -> tokenizers.Tokenizer:
@@ -106,7 +109,11 @@ def _read_marian(folder: Path, settings: Settings, names: dict[str, str], tidy_s
         MarianTokenizer(folder / model, read_json(folder / vocabulary), names, tidy_spaces)
         for model, vocabulary in (("source.spm", "vocab.json"), ("target.spm", target_vocabulary))
     )
-    return Tokenizers(source, target)
+    return Tokenizers(source, target, None, _languages(settings), source.language_codes)
+
+
+def _languages(settings: Settings) -> tuple[str, str]:
+    return str(settings.get("source_lang") or ""), str(settings.get("target_lang") or "")
 
 
 def _read_chat_template(folder: Path, settings: Settings) -> str | None:

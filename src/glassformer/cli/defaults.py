@@ -21,7 +21,7 @@ _EMBEDDERS = ("sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/p
 DEFAULTS: dict[str, tuple[str, str | None]] = {
     "predict": _WRITERS,
     "generate": _WRITERS,
-    "translate": ("google-t5/t5-small", "translator"),
+    "translate": ("Helsinki-NLP/opus-mt-en-zh", "Helsinki-NLP/opus-mt-zh-en"),
     "chat": ("HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen2.5-0.5B-Instruct"),
     "fill": _READERS,
     "classify": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", None),
@@ -61,7 +61,17 @@ class ModelFlags:
         from glassformer.tasks.inputs import check_text
 
         check_text(texts[0])  # before a download that it would waste
-        return self.load(_default(verb, texts) if self.model is None else self.model)
+        return self.load_default(_default(verb, texts)) if self.model is None else self.load(self.model)
+
+    def load_default(self, name: str) -> "Model":
+        from glassformer.checkpoints.hub import BUILTIN_FOLDER
+
+        if name not in _BUILT_IN:
+            notice(f"Using {name}. Choose another with -m.")
+            return self.load(name)
+        knows, larger = _BUILT_IN[name]
+        notice(f"Using the built-in {name}, which knows only {knows}. For more: -m {larger}")
+        return self.load(str(BUILTIN_FOLDER / name))  # not a folder of that name which happens to lie here
 
 
 with_model_flags = with_flags(ModelFlags, without=["draft"])
@@ -69,8 +79,6 @@ with_writer_flags = with_flags(ModelFlags)
 
 
 def _default(verb: str, texts: Sequence[str]) -> str:
-    from glassformer.checkpoints.hub import BUILTIN_FOLDER
-
     name = DEFAULTS[verb][any(map(has_chinese, texts))]
     if name is None:
         raise GlassformerError(
@@ -78,9 +86,4 @@ def _default(verb: str, texts: Sequence[str]) -> str:
             "Name one with -m, or make one (with no network, use --from reader):\n"
             f"glassformer train {verb} FILE --from {_CHINESE_BERT} --out DIR"
         )
-    if name not in _BUILT_IN:
-        notice(f"Using {name}. Choose another with -m.")
-        return name
-    knows, larger = _BUILT_IN[name]
-    notice(f"Using the built-in {name}, which knows only {knows}. For more: -m {larger}")
-    return str(BUILTIN_FOLDER / name)  # not a folder of that name which happens to lie here
+    return name

@@ -20,6 +20,7 @@ class MarianTokenizer(Tokenizer):
         specials = [name for name in names.values() if name in vocabulary]
         self.special_ids = frozenset(vocabulary[name] for name in specials)
         self.tidy_spaces = tidy_spaces
+        self.language_codes = tuple(piece[2:-2] for piece in vocabulary if re.fullmatch(r">>[^\W\d]\w+<<", piece))
         # Never cut: special tokens, and a leading code such as >>cmn_Hans<< that picks the language.
         self._whole = re.compile("(" + "|".join([r"^>>.*?<<", *map(re.escape, specials)]) + ")")
 

@@ -3,6 +3,7 @@
 import re
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+KANA = "\u3040-\u30ff"
 CHINESE_PUNCTUATION = "\u3001-\u303f\uff00-\uffef"
 
 _HAN = re.compile(f"[{HAN}]")
