@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from glassformer.cli.defaults import ModelFlags, with_model_flags
-from glassformer.cli.options import Json, Top, read_whole
+from glassformer.cli.options import Encoding, Json, Top, read_whole
 from glassformer.cli.output import print_json, print_table
 from glassformer.cli.search import IndexFolder, Rerank, check_one_source, from_index
 from glassformer.errors import GlassformerError, check_count
@@ -21,6 +21,7 @@ def answer(
     question: Annotated[str, Argument(metavar="QUESTION")],
     *,
     file: Annotated[Path | None, Option("--file", metavar="F", help="The passage; - is standard input.")] = None,
+    encoding: Encoding = None,
     index: IndexFolder = None,
     rerank: Rerank = None,
     top: Top = 3,
@@ -40,7 +41,7 @@ def answer(
     elif rerank is not None:
         raise GlassformerError("--rerank orders the passages of an index. Leave it out, or give --index.")
     else:
-        passages = [Found(str(file), 1, read_whole(Path(str(file))), 0)]
+        passages = [Found(str(file), 1, read_whole(Path(str(file)), encoding), 0)]
     model = flags.open("answer", [question])
     marked = list(mark_all(model.checkpoint, model.engine(), [Pair(question, one.text) for one in passages]))
     results: list[dict[str, Any]] = []

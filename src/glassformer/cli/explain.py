@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from glassformer.cli.defaults import ModelFlags
-from glassformer.cli.options import Device, Engine, Json, ModelName, Second, Text, read_texts
+from glassformer.cli.options import Device, Encoding, Engine, Json, ModelName, Second, Text, read_one
 from glassformer.cli.output import bar, notice, print_json, print_table, printable, token
 from glassformer.errors import GlassformerError
 
@@ -48,6 +48,7 @@ def explain(
         bool | None,
         Option("--live/--recorded", help="Whether a page holds the model, and takes any text. Left out: if it fits."),
     ] = None,
+    encoding: Encoding = None,
     json: Json = False,
     engine: Engine = "auto",
     device: Device = "auto",
@@ -68,7 +69,7 @@ def explain(
     if live and keep:
         raise GlassformerError("A live page works out every tap. Leave out --keep, or --live.")
     wanted = _taps_for(output, keep)
-    texts = read_texts(text, None)
+    texts = [read_one(text, encoding)]
     loaded = ModelFlags(model, engine, device=device).open("explain", texts)
     typed = with_blanks if loaded.plan.head.kind == "masked-token" else lambda text: text
     taps = [*wanted, *["logits"] * (loaded.plan.head.kind != "none")]

@@ -3,16 +3,19 @@
 from typing import Any
 
 from glassformer.cli.defaults import ModelFlags, with_model_flags
-from glassformer.cli.options import File, Json, Text, Top, read_texts
+from glassformer.cli.options import Json, Text, Top
 from glassformer.cli.output import print_each
 from glassformer.cli.predict import print_candidates
+from glassformer.cli.tables import Input, with_texts
 
 
 @with_model_flags
-def fill(flags: ModelFlags, text: Text = None, *, file: File = None, top: Top = 5, json: Json = False) -> None:
+@with_texts
+def fill(source: Input, flags: ModelFlags, text: Text = None, *, top: Top = 5, json: Json = False) -> None:
     """Show the likeliest tokens for each [MASK]."""
-    texts = read_texts(text, file)
-    print_each(texts, flags.open("fill", texts).fill(texts, top=top), file is not None, json, _print_blanks)
+    texts = source.texts(text)
+    results = flags.open("fill", texts).fill(texts, top=top)
+    print_each(texts, results, source.file is not None, json, _print_blanks)
 
 
 def _print_blanks(blanks: list[Any]) -> None:

@@ -11,18 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Context, Option
 
-from glassformer.errors import GlassformerError, blaming, log
+from glassformer.errors import GlassformerError, blaming
 
 if TYPE_CHECKING:
+    from glassformer.data.text_files import TextFile
     from glassformer.decoding.settings import Options
 
 MODEL_HELP = "A folder, a hub name, or poet, reader or translator."
 
 Text = Annotated[
     str | None, Argument(metavar="[TEXT]", help="With neither TEXT nor --file, standard input is one text.")
-]
-File = Annotated[
-    Path | None, Option("--file", metavar="F", help="A file with one text on each line; - is standard input.")
 ]
 ModelName = Annotated[
     str | None,
@@ -64,7 +62,7 @@ Seed = Annotated[int | None, Option(metavar="N", help="Makes sampling repeatable
 Schema = Annotated[Path | None, Option(metavar="F", help="A file with a JSON schema, to which the text is held.")]
 Choices = Annotated[list[str] | None, Option("--choice", metavar="TEXT", help="Write one of these. May be repeated.")]
 
-DataFile = Annotated[Path, Argument(metavar="FILE", help="Text, CSV, TSV, xlsx, JSON, or tokens with their tags.")]
+DataFile = Annotated[Path, Argument(metavar="FILE", help="Text, CSV, TSV, xlsx, JSON, Parquet, or tagged tokens.")]
 Column = Annotated[str | None, Option(metavar="C", help="A column's name, or its number from 0.")]
 TargetFile = Annotated[Path | None, Option(metavar="F", help="Its lines are the targets of the file's lines.")]
 Sheet = Annotated[str | None, Option(metavar="S", help="A sheet's name, or its number from 0.")]
@@ -111,6 +109,7 @@ def layout(
     header: Header = None,
     separator: Separator = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
     offsets: Offsets = None,
     label_map: LabelMap = None,
 ) -> dict[str, Any]:
@@ -121,6 +120,7 @@ def layout(
         "header": header,
         "separator": separator,
         "sheet": sheet,
+        "encoding": encoding,
         "offsets": offsets and offsets.lower(),
         "label_map": _label_map(label_map) if label_map else None,
     }
@@ -149,29 +149,20 @@ def decoding_options(context: Context) -> "Options":
     return cast("Options", given)
 
 
-def read_texts(text: str | None, file: Path | None, remedy: str = "") -> list[str]:
-    """One text, or the lines of a file. The `remedy` is for a file that looks like a table."""
-    from glassformer.data.text_files import split_lines
-
-    if file is None:
-        return [_standard_input().rstrip("\n") if text is None else text]
-    if text is not None:
-        raise GlassformerError("Give TEXT or --file, not both.")
-    lines = split_lines(read_whole(file), name := "Standard input" if str(file) == "-" else str(file))
-    if file.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl") or all("\t" in line for line in lines):
-        log.warning("%s looks like a table, but each whole line is read as a text, any header too.%s", name, remedy)
-    return lines
+def read_one(text: str | None, encoding: str | None = None) -> str:
+    """TEXT or, where that is left out, all of standard input."""
+    return read_whole(Path("-"), encoding).rstrip("\n") if text is None else text
 
 
-def read_whole(file: Path) -> str:
+def read_whole(file: Path, encoding: str | None = None) -> str:
     from glassformer.data.text_files import read_text
 
-    return _standard_input() if str(file) == "-" else read_text(file)
+    return standard_input(encoding).read() if str(file) == "-" else read_text(file, encoding)
 
 
-def _standard_input() -> str:
-    from glassformer.data.text_files import decode, read_bytes
+def standard_input(encoding: str | None) -> "TextFile":
+    from glassformer.data.text_files import TextFile, read_bytes
 
     if sys.stdin.isatty():
         print("Type the text, then Ctrl-D (on Windows, Ctrl-Z and Enter).", file=sys.stderr)
-    return decode(read_bytes(sys.stdin.buffer, "Standard input"), "Standard input")
+    return TextFile(Path("Standard input"), encoding, read_bytes(sys.stdin.buffer, "Standard input"))

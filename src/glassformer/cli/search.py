@@ -7,32 +7,33 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from glassformer.cli.defaults import ModelFlags, with_model_flags
-from glassformer.cli.options import Json, Top, read_texts
+from glassformer.cli.options import Json, Top
 from glassformer.cli.output import print_json, print_table, printable
+from glassformer.cli.tables import Input, with_texts
 from glassformer.errors import GlassformerError, check_count
 
 if TYPE_CHECKING:
     from glassformer.retrieval.index import Found
 
 Query = Annotated[str, Argument(metavar="QUERY")]
-Lines = Annotated[Path | None, Option("--file", metavar="F", help="The texts to search, one on each line.")]
 IndexFolder = Annotated[Path | None, Option("--index", metavar="DIR", help="What `glassformer index` has made.")]
 Rerank = Annotated[str | None, Option(metavar="MODEL", help="A cross-encoder, to put the nearest 20 in order.")]
 
 
 @with_model_flags
+@with_texts
 def search(
+    source: Input,
     flags: ModelFlags,
     query: Query,
     *,
-    file: Lines = None,
     index: IndexFolder = None,
     rerank: Rerank = None,
     top: Top = 5,
     json: Json = False,
 ) -> None:
     """Find the lines of a file, or the passages of an index, that are nearest in meaning."""
-    check_one_source(file, index)
+    check_one_source(source.file, index)
     if index is not None:
         found = from_index(flags, index, query, rerank, top)
         if json:
@@ -42,7 +43,7 @@ def search(
                 "\n\n".join(f"{one.score:.3f}  {printable(one.file)}:{one.line}\n{indented(one.text)}" for one in found)
             )
         return
-    texts = read_texts(None, file)
+    texts = source.texts(None)
     judge = None if rerank is None else flags.load(rerank)
     matches = flags.open("search", [query, *texts]).search(query, texts, top=top, rerank=judge)
     if json:

@@ -1,29 +1,32 @@
 """Table in, table out: what the verbs that answer rows have in common."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
 from glassformer.cli import options as arg
-from glassformer.cli.output import notice, print_json, printable
+from glassformer.cli.destination import Destination, check_destination
+from glassformer.cli.output import notice
 from glassformer.errors import GlassformerError, log, once_each
 
 if TYPE_CHECKING:
-    from glassformer.data.table_output import Write
-    from glassformer.data.table_stream import Entry, TableStream
+    from glassformer.data.layout import Layout
+    from glassformer.data.table_files import Entry, TableFile
+    from glassformer.data.table_stream import TableStream
+
+Reply = tuple[list[Any] | None, list[str]]  # a record's answers, if it has any, and its notes
 
 
 class Job(NamedTuple):
     names: list[str]  # of the answer's columns
     answer: Callable[[list[Any]], list[list[Any]]]  # texts -> a value for each name, for each text
-    at_once: int = 256  # rows
+    at_once: int = 256  # rows, or fewer if they are long
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,7 @@ class Input:
 
     file: Annotated[
         Path | None,
-        Option(
-            "--file", metavar="F", help="A text on each line; - is standard input. With -o, any table that train reads."
-        ),
+        Option("--file", metavar="F", help="A text on each line, or any table that train reads; - is standard input."),
     ] = None
     output: Annotated[
         Path | None,
@@ -45,78 +46,93 @@ class Input:
     sheet: arg.Sheet = None
     header: arg.Header = None
     separator: arg.Separator = None
+    encoding: arg.Encoding = None
 
     def table(self, text: str | None) -> "TableStream | None":
         """None where the input is one text, or plain lines."""
-        from glassformer.data.spreadsheets import SPREADSHEETS
-
-        layout = {name: value for name, value in vars(self).items() if name not in ("file", "output")}
-        is_asked = self.output is not None or any(value is not None for value in layout.values())
-        if not is_asked and not (self.file and self.file.suffix.lower() in SPREADSHEETS):
+        if self.file is not None and text is not None:
+            raise GlassformerError("Give TEXT or --file, not both.")
+        if self.file is None:
+            if self.output is not None or not self._layout.is_unsaid:
+                raise GlassformerError("-o and the flags for columns are for a table. Name it with --file.")
             return None
-        if self.file is None or text is not None:
-            raise GlassformerError(
-                "-o and the flags for columns are for a table. Name it with --file, and give no TEXT."
-            )
+        if self.output:
+            check_destination(self.output.expanduser(), self.file.expanduser())
+        elif self._file.holds_lines:
+            return None
 
-        from glassformer.data.layout import Layout
-        from glassformer.data.table_output import check_fits, check_output
+        from glassformer.data.table_output import check_fits
         from glassformer.data.table_stream import TableStream
 
-        if self.output:
-            check_output(self.output.expanduser(), self.file.expanduser())
-        table = TableStream(self.file.expanduser(), Layout(**layout))
-        if self.output:
+        table = TableStream(self._file)
+        if self.output and not self._file.sheet:
             check_fits(self.output, table.height + 1, table.longest)
         return table
 
     def texts(self, text: str | None) -> list[str]:
-        return arg.read_texts(text, self.file, " To answer one column, add -o answers.xlsx or --text-column.")
+        """One text, or a file's lines, or the texts of a table."""
+        if table := self.table(text):
+            table.choose()
+            texts = table.texts()
+            notice(table.describe())
+            return texts
+        if self.file is None:
+            return [arg.read_one(text, self.encoding)]
+        assert self._file.text is not None
+        return self._file.text.lines()
 
     def answer(self, table: "TableStream", job: Job, as_json: bool) -> None:
-        from glassformer.data.table_output import ABSENT, holds_records_only
+        from glassformer.data.cells import first_rows
         from glassformer.progress import Progress
 
         if self.output and as_json:
             raise GlassformerError("Give -o or --json, not both. For JSON in a file, end its name in .jsonl.")
         job.answer([])  # a fault of the model or of an option is no row's
-        notice(table.describe())
         added = _beside(table.names, [*job.names, "note"])
-        is_bare = holds_records_only(self.output) if self.output else as_json
-        notes, rows, answered, entries = Counter[str](), 0, 0, table.entries()
+        destination = Destination(table, added, self.output and self.output.expanduser(), as_json)
+        notice(table.describe())
+        counts, rows, answered, entries = Counter[str](), 0, 0, destination.entries()
         first_note = ""
-        with self._writing([*table.names, *added], as_json) as write, Progress() as progress, once_each():
-            while chunk := list(islice(entries, job.at_once)):
+        with destination.writing() as write, Progress() as progress, once_each():
+            while chunk := first_rows(entries, lambda entry: len(str(entry.values)), most=job.at_once, least=1):
                 replies = iter(_replies(table, job, [entry for entry in chunk if entry.kind == "record"]))
-                for kind, values, *_ in chunk:
-                    if kind == "record":
-                        answers, note = next(replies)
-                        write([*values, *(answers or [None] * len(job.names)), note or None])
-                        rows, answered = rows + 1, answered + bool(answers)
-                        notes[note if answers else "not answered"] += bool(note)
-                        first_note = first_note or note
-                    elif not is_bare:
-                        write([*values, *(added if kind == "header" else [ABSENT] * len(added))])
+                for entry in chunk:
+                    if entry.kind != "record":
+                        write(entry, added if entry.kind == "header" else [None] * len(added))
+                        continue
+                    answers, notes = destination.fitted(*next(replies))
+                    write(entry, [*(answers or [None] * len(job.names)), "; ".join(notes) or None])
+                    rows, answered = rows + 1, answered + bool(answers)
+                    counts.update(notes if answers else ["not answered"])
+                    first_note = first_note or "; ".join(notes)
                 progress.advance(rows / table.height, f"{rows:,} of {table.height:,} rows")
             if not answered:
-                raise GlassformerError(f"No row could be answered. The first: {first_note}")
-        counts = "".join(f"; {count:,} {note}" for note, count in notes.items() if count)
+                raise GlassformerError(f"No row could be answered. The first: {first_note or 'it is hidden'}")
+        counted = "".join(f"; {count:,} {note}" for note, count in counts.most_common(10))
         noted = f" See the column {added[-1]!r}." * bool(counts)
-        notice(f"Answered {answered:,} of {rows:,} rows{counts}.{noted}" + f" Wrote {self.output}." * bool(self.output))
+        notice(
+            f"Answered {answered:,} of {rows:,} rows{counted}.{noted}" + f" Wrote {self.output}." * bool(self.output)
+        )
 
-    @contextmanager
-    def _writing(self, names: list[str], as_json: bool) -> Iterator["Write"]:
-        from glassformer.data.table_output import as_record, as_text, writing
+    @property
+    def _layout(self) -> "Layout":
+        from glassformer.data.layout import Layout
 
-        if self.output:
-            with writing(self.output.expanduser(), names) as write:
-                yield write
-        elif as_json:
-            yield lambda values: print_json(as_record(names, values))
-        else:
-            yield lambda values: print("\t".join(printable(as_text(value)) for value in values))
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Layout(**{name: value for name, value in given.items() if name not in ("file", "output")})
+
+    @cached_property
+    def _file(self) -> "TableFile":
+        """It is opened once, since standard input can be read only once."""
+        from glassformer.data.records import Dataset
+        from glassformer.data.table_files import TableFile
+
+        assert self.file is not None
+        text = arg.standard_input(self.encoding) if str(self.file) == "-" else None
+        return TableFile(Dataset(text.path if text else self.file.expanduser()), self._layout, text)
 
 
+with_texts = arg.with_flags(Input, without=["output", "second_column"])
 with_input = arg.with_flags(Input, without=["second_column"])
 with_pair_input = arg.with_flags(Input)
 
@@ -131,29 +147,33 @@ def _beside(own: Sequence[str], wanted: Sequence[str]) -> list[str]:
     return names
 
 
-def _replies(table: "TableStream", job: Job, entries: list["Entry"]) -> list[tuple[list[Any] | None, str]]:
-    """Each record's answers, or None, and its note."""
+def _replies(table: "TableStream", job: Job, entries: list["Entry"]) -> list[Reply]:
     texts = [table.text(entry.row) if entry.row else None for entry in entries]
     found = iter(_answered(job, [text for text in texts if text]))
     return [
-        next(found) if text else (None, entry.problem or "no text") for text, entry in zip(texts, entries, strict=True)
+        next(found) if text else (None, [entry.problem or "no text"])
+        for text, entry in zip(texts, entries, strict=True)
     ]
 
 
-def _answered(job: Job, texts: list[Any]) -> list[tuple[list[Any] | None, str]]:
+def _answered(job: Job, texts: list[Any]) -> list[Reply]:
     """Texts that fail together are halved, until the one at fault is alone."""
-    notes: dict[Any, str] = {}
+    notes: dict[Any, list[str]] = defaultdict(list)
 
     def keep_note(record: logging.LogRecord) -> bool:
-        notes.update(dict.fromkeys(getattr(record, "texts", ()), getattr(record, "note", "")))
-        return not hasattr(record, "note")
+        if (note := getattr(record, "note", None)) is None:
+            return True
+        for text in getattr(record, "texts", ()):
+            if note not in notes[text]:
+                notes[text].append(note)
+        return False
 
     log.filters.insert(0, keep_note)
     try:
-        return [(answers, notes.get(text, "")) for text, answers in zip(texts, job.answer(texts), strict=True)]
+        return [(answers, notes[text]) for text, answers in zip(texts, job.answer(texts), strict=True)]
     except GlassformerError as error:
         if len(texts) == 1:
-            return [(None, str(error))]
+            return [(None, [str(error)])]
     finally:
         log.removeFilter(keep_note)
     return _answered(job, texts[: len(texts) // 2]) + _answered(job, texts[len(texts) // 2 :])

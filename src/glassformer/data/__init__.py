@@ -2,11 +2,13 @@
 
 datasets.py      a file and a task -> records. Start here
 layout.py        what the user says about a file; records.py, what comes of it
-table_files.py   any file -> a table: csv_files, spreadsheets, json_files, label_studio; tables.py finds the header
+table_files.py   the one reader of tables: csv_files, spreadsheets, json_files, label_studio; tables.py finds the header
+text_files.py    bytes -> text
 columns.py       which column plays which role, with names.py and cells.py
 labels.py, pairs.py, conversations.py, spans.py, similar.py, questions.py   a table -> one task's records
 tagged.py, corpus.py   files that are no table: a token in each row, and running text
 preview.py       a few records, for `--dry-run`
-table_stream.py  a table whose rows are to be answered, a few at a time; table_output.py writes them back
+table_stream.py  a table whose rows are to be answered, a few at a time
+table_output.py  writes them back; workbook_copy.py adds them to a copy of the user's workbook
 splitting.py     holding some out for validation
 """

@@ -3,14 +3,16 @@
 import ast
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from glassformer.errors import GlassformerError
 from glassformer.text.script import has_chinese
 
 MOST_COLUMNS, MOST_CELLS = 1000, 50_000_000
+_CHARACTERS_AT_ONCE = 200_000
+One = TypeVar("One")
 
 # What spreadsheets, pandas and databases write for no value. "None" and "NA" are often meant, and are not among them.
 _MARKERS = r"#N/A #VALUE! #REF! #DIV/0! #NAME? #NULL! #NUM! NaN nan NaT <NA> N/A n/a NULL \N"
@@ -55,6 +57,17 @@ def unpacked(value: Any) -> Any:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return ast.literal_eval(value.strip())
     return value
+
+
+def first_rows(rows: Iterable[One], length: Callable[[One], int], most: int = 2000, least: int = 20) -> list[One]:
+    """Up to `most`. Beyond the `least`, fewer if they are long, so that memory does not follow their length."""
+    taken, characters = [], 0
+    for row in rows:
+        taken.append(row)
+        characters += length(row)
+        if len(taken) == most or (len(taken) >= least and characters >= _CHARACTERS_AT_ONCE):
+            break
+    return taken
 
 
 def check_shape(rows: int, columns: int, origin: str) -> None:

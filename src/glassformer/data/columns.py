@@ -18,6 +18,7 @@ _SAMPLE = 1000  # values that show what a column holds
 _CODE = re.compile(r"(?=.*\d)[\w-]{12,}|https?://\S+", re.ASCII)  # a hash, a UUID or an address
 _COUNTER = re.compile(r"([A-Za-z_#.-]*)(\d{1,30})")
 _WORDS = re.compile(r"[^\W\d] [^\W\d]")
+_PHRASE = re.compile(r"[\u3400-\u9fff]{4}|[^\W\d],? [a-zа-я]")
 
 
 class NoSuchColumn(GlassformerError):
@@ -116,10 +117,10 @@ def only(table: Table, role: str, found: list[int]) -> int:
             f"The {role} could be {' or '.join(map(table.title, found[:6]))}. Choose with --{role}-column."
         )
     if len(table.names) == 1 and role != "text":
-        example = ", such as --separator ，" * ("，" in table.rows[0].cells[0])
+        example = next((f", such as --separator {mark}" for mark in "，," if mark in table.rows[0].cells[0]), "")
         raise GlassformerError(
-            f"The file has one column, {table.title(0)}, but this task needs two. Part them by a tab or a comma, "
-            f"or give --separator{example}." + " For two files, line by line, give --target-file." * (role != "label")
+            f"The file has one column, {table.title(0)}, but this task needs two. Part them by a tab, or give "
+            f"--separator{example}." + " For two files, line by line, give --target-file." * (role != "label")
         )
     raise GlassformerError(
         f"No column looks like the {role}. Name it with --{role}-column. There are: {table.listing()}."
@@ -214,8 +215,16 @@ def _is_boilerplate(values: list[str]) -> bool:
 
 
 def _longest(table: Table, columns: list[int]) -> list[int]:
+    """A much shorter column drops out, unless it holds sentences: a comment may be shorter than the reply to it."""
     lengths = {column: _mean_length(table, column) for column in columns}
-    return [column for column in columns if 3 * lengths[column] > max(lengths.values())]
+    longest = max(lengths.values(), default=0)
+    return [column for column in columns if 3 * lengths[column] > longest or _holds_phrases(table.values(column))]
+
+
+def _holds_phrases(values: list[str]) -> bool:
+    """And no names, or labels, which repeat."""
+    is_few = len(set(values)) <= min(_MOST_NUMBERED_LABELS, 0.75 * len(values))
+    return not is_few and fmean(_PHRASE.search(value) is not None for value in values[:_SAMPLE]) > 0.3
 
 
 def _is_prose(table: Table, column: int) -> bool:

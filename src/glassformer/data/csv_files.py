@@ -1,107 +1,124 @@
 """Rows of cells from text with separators."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice, tee
-from pathlib import Path
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from itertools import islice, tee
 
 from glassformer.data.cells import Row
 from glassformer.data.names import KNOWN_NAMES, plain_name
+from glassformer.data.tables import is_number
 from glassformer.data.text_files import MOST_BYTES_AT_ONCE, TextFile
 from glassformer.errors import GlassformerError
+from glassformer.text.script import has_chinese
 
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
+ONE_COLUMN = "\0"  # a separator that no text holds
 
-FULL_WIDTH = "，；"  # as a Chinese keyboard types them. Prose is full of them, so they count only below a header
-
-STATED_SEPARATOR = re.compile(r"\Asep=(.)\n")  # Excel's own way of saying it
-
-_BLOCK_ROWS = 1000
-_SAMPLE_CHARACTERS = 200_000
+_FULL_WIDTH = "，；"  # as a Chinese keyboard types them. Prose is full of them, so they count only below a header
+_STATED_SEPARATOR = re.compile(r"sep=(.)\n")  # Excel's own way of saying it
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+"(?![^\t\n])')
 
 
-def text_rows(text: str, separator: str, path: Path, first_line: int = 1, is_quoted: bool | None = None) -> list[Row]:
-    if separator == "\t" and not (_is_quoted_tsv([text]) if is_quoted is None else is_quoted):
-        lines = enumerate(text.removesuffix("\n").split("\n"), start=first_line)
-        return [Row.of(f"line {number}", line.split("\t")) for number, line in lines]
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    # Spaces around a quoted cell are no fault, though the strict reader would take them for one.
-    edge = re.escape(separator) + "\n"
-    text = re.sub(f'(?<![^{edge}]) *("[^"]*+(?:""[^"]*+)*+") *(?![^{edge}])', r"\1", text)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
-    rows, start = [], first_line
-    try:
-        for cells in reader:
-            rows.append(Row.of(f"line {start}", cells))
-            start = reader.line_num + first_line
-    except csv.Error as error:
-        raise GlassformerError(
-            f'{path} has a stray " in the row at line {start}. Put that cell in quotes and double the quotes in it.'
-        ) from error
-    return rows
-
-
-def streamed_rows(file: TextFile, separator: str) -> Callable[[], Iterator[Row]]:
-    """What gives the rows of `text_rows`, as often as it is called, with only a block of them in memory."""
-    is_quoted = separator != "\t" or _is_quoted_tsv(block for _, block in _blocks(file, separator))
-
-    def rows() -> Iterator[Row]:
-        for line, block in _blocks(file, separator):
-            yield from text_rows(block, separator, file.path, line, is_quoted)
-
-    return rows
-
-
-def _blocks(file: TextFile, separator: str) -> Iterator[tuple[int, str]]:
-    """Each with its first line's number. None ends inside a quoted cell."""
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_BYTES_AT_ONCE))
+def text_rows(file: TextFile, separator: str, opening: str) -> Iterator[Row]:
+    """`opening` is the beginning of the text. It shows whether cells are quoted, and what a row looks like."""
+    is_quoted = _is_quoted(opening, separator) and (separator != ONE_COLUMN or file.path.suffix.lower() == ".csv")
+    plain_rows = [line.split(separator) for line in opening.split("\n", 1000)[:1000] if '"' not in line]
+    familiar = {mark for cells in plain_rows for mark in _marks(cells)}
     with file.open() as lines:
-        skipped = bool(STATED_SEPARATOR.match(first := lines.readline()))
-        to_parse, to_keep = tee(chain([] if skipped else [first], lines))
-        reader, done = csv.reader(to_parse, delimiter=separator, skipinitialspace=True), 0
-        while list(islice(reader, _BLOCK_ROWS)):
-            yield 1 + skipped + done, "".join(islice(to_keep, reader.line_num - done))
-            done = reader.line_num
+        number = 1
+        for text, cells in _split(lines, separator, is_quoted):
+            if cells is None or ("\n" in text and _swallows_rows(text, len(cells), separator, familiar)):
+                last = number + text.count("\n")
+                raise GlassformerError(
+                    f'{file.path} has a stray " in the row at line {number}, whose cell runs on to line {last}. Put '
+                    "that cell in quotes and double the quotes in it. If it is meant so, save the table as xlsx."
+                )
+            if number > 1 or not _STATED_SEPARATOR.match(opening):
+                yield Row.of(f"line {number}", cells)
+            number += text.count("\n") + 1
 
 
-def find_separator(text: str) -> str | None:
-    """The one that cuts the most rows into the same number of cells. None for a single column."""
-    if stated := STATED_SEPARATOR.match(text):
+def find_separator(opening: str, is_table: bool, has_columns: bool) -> str:
+    """The one that cuts the most rows into the same number of cells. `is_table` if the file's name says so."""
+    if stated := _STATED_SEPARATOR.match(opening):
         return stated[1]
-    sample = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
-    for line in sample.split("\n", 10)[:10]:
-        for mark in FULL_WIDTH:
-            if sum(plain_name(cell) in KNOWN_NAMES for cell in line.split(mark)) > 1:
-                return mark
-    csv.field_size_limit(max(csv.field_size_limit(), len(sample)))
-
-    def regularity(separator: str) -> float:
-        quoting: Literal[0, 3] = (
-            csv.QUOTE_NONE if separator == "\t" and not _is_quoted_tsv([text]) else csv.QUOTE_MINIMAL
-        )
-        rows = csv.reader(io.StringIO(sample), delimiter=separator, quoting=quoting, skipinitialspace=True)
-        widths = Counter(len(cells) for cells in rows if "".join(cells).strip())
-        share = max((count for width, count in widths.items() if width > 1), default=0) / max(widths.total(), 1)
-        return 2 * share if separator == "\t" and share >= 0.5 else share  # prose has commas, but seldom tabs
-
-    shares = {separator: regularity(separator) for separator in SEPARATORS if separator in sample}
-    best = max(shares, key=shares.__getitem__, default=None)
-    return best if best and shares[best] >= 0.5 else None
+    lines = re.findall(".*\n?", opening)
+    for mark in _FULL_WIDTH:
+        if any(sum(plain_name(cell) in KNOWN_NAMES for cell in line.split(mark)) > 1 for line in lines[:10]):
+            return mark
+    shares, tables = {ONE_COLUMN: 0.499}, {}
+    for separator in (one for one in SEPARATORS if one in opening):
+        found = _split(lines, separator, _is_quoted(opening, separator))
+        tables[separator] = rows = [cells for _, cells in found if cells and "".join(cells).strip()]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        share = max(widths.values(), default=0) / len(rows) if rows else 1.0  # a stray quote hides every row
+        shares[separator] = 2 * share if separator == "\t" and share >= 0.5 else share  # prose seldom has tabs
+    best = max(shares, key=shares.__getitem__)
+    if best == "\t" and not is_table and not re.search(r"\S *\t", opening):  # they only indent
+        return ONE_COLUMN
+    is_sure = has_columns or best in ("\t", ONE_COLUMN)
+    return best if is_sure or not _is_prose(tables[best], is_table) else ONE_COLUMN
 
 
-def _is_quoted_tsv(blocks: Iterable[str]) -> bool:
+def _split(lines: Iterable[str], separator: str, is_quoted: bool) -> Iterator[tuple[str, list[str] | None]]:
+    """Each row's text, and its cells. They are None where a quote runs over the line's end and encloses no cell."""
+    mark = re.escape(separator)
+    cell = re.compile(f'{mark}(?: *+"((?:[^"]++|"")*+)" *(?={mark}|\\Z)|([^{mark}]*))')
+    # The csv module finds where a row ends. Its cells would lose their leading spaces, and quotes within the text.
+    csv.field_size_limit(MOST_BYTES_AT_ONCE)
+    to_scan, to_keep = tee(lines)
+    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    reader, done = csv.reader(to_scan, delimiter=separator, quoting=quoting, skipinitialspace=True), 0
+    for _ in reader:
+        text = "".join(islice(to_keep, reader.line_num - done)).removesuffix("\n")
+        done = reader.line_num
+        found = cell.findall(separator + text) if is_quoted else [("", bare) for bare in text.split(separator)]
+        is_stray = any("\n" in bare for _, bare in found)
+        yield text, None if is_stray else [quoted.replace('""', '"') or bare for quoted, bare in found]
+
+
+def _is_quoted(opening: str, separator: str) -> bool:
     """Spreadsheets quote the cells of a TSV file. In most others, " is a character like any other."""
-    has_quotes, swallows_lines, widths = False, False, set()
-    for text in blocks:
-        if '"' in text and '"' in _QUOTED_TSV_CELL.sub("", text):
-            return False
-        has_quotes |= '"' in text
-        swallows_lines |= any("\n" in cell for cell in _QUOTED_TSV_CELL.findall(text))
-        widths |= {line.count("\t") for line in text.split("\n") if line.strip()}
+    if separator != "\t":
+        return True
     # Two stray quotes can look like one long cell. Then the lines are regular as they stand.
-    return has_quotes and (not swallows_lines or len(widths) > 1)
+    is_regular = len({line.count("\t") for line in opening.split("\n") if line.strip()}) == 1
+    has_long_cells = any("\n" in cell for cell in _QUOTED_TSV_CELL.findall(opening))
+    return not (is_regular and (has_long_cells or '"' in _QUOTED_TSV_CELL.sub("", opening)))
+
+
+def _marks(cells: list[str]) -> set[tuple[int, int, str]]:
+    """What rows have in common: a label, or any number, in the same place among as many cells."""
+    return {(len(cells), at, re.sub(r"\d+", "0", cell.strip())) for at, cell in enumerate(cells) if cell.strip()}
+
+
+def _swallows_rows(text: str, width: int, separator: str, familiar: set[tuple[int, int, str]]) -> bool:
+    """Whether most lines of this one row have the marks of rows, or many lines all have the width of rows."""
+    lines = [line.split(separator) for line in text.split("\n") if line.strip()]
+    like_rows = sum(len(cells) >= width and not familiar.isdisjoint(_marks(cells)) for cells in lines if len(cells) > 1)
+    is_regular = width > 1 and all(len(cells) == width for cells in lines) and f"{separator} " not in text
+    return (like_rows > 1 and 2 * like_rows > len(lines)) or (is_regular and len(lines) > 4)
+
+
+def _is_prose(rows: list[list[str]], is_table: bool) -> bool:
+    """Sentences have commas too. A table has a header, or a column of numbers, labels or another script."""
+    parted = [cells for cells in rows if len(cells) > 1]
+    if not parted or any(map(_is_header, parted[:3])):
+        return False
+    is_spaced = 2 * sum(cells[1].startswith(" ") for cells in parted) > len(parted)
+    columns = [[cells[at].strip() for cells in parted] for at in (0, -1)]
+    if any(sum(map(is_number, column[1:])) > 0.8 * (len(column) - 1) for column in columns):
+        return False
+    for column in columns[is_spaced:]:  # many sentences begin with "Yes," or "Well,"
+        are_words = all(len(cell.split()) <= 3 and not cell.endswith((*".!?。！？",)) for cell in column)
+        if are_words and len(set(column)) <= 0.75 * len(column):
+            return False
+    if sum(has_chinese(first) != has_chinese(last) for first, last in zip(*columns, strict=True)) > 0.8 * len(parted):
+        return False
+    return is_spaced or not is_table or _is_header(rows[0])
+
+
+def _is_header(cells: list[str]) -> bool:
+    return all(len(cell.split()) <= 3 for cell in cells) and any(plain_name(cell) in KNOWN_NAMES for cell in cells)

@@ -4,14 +4,13 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from glassformer.data import label_studio
 from glassformer.data.cells import Row, by_name, check_shape, is_nested
 from glassformer.data.names import TOKEN_NAMES, plain_name
 from glassformer.data.records import Dataset
 from glassformer.data.tables import Table
-from glassformer.data.text_files import MOST_BYTES_AT_ONCE, check_bytes
+from glassformer.data.text_files import MOST_BYTES_AT_ONCE, TextFile, check_bytes
 from glassformer.errors import GlassformerError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -21,19 +20,13 @@ Item = tuple[str, dict[str, Any]]  # a place in the file, and the record there b
 _WRAPPERS = ("data", "records", "rows", "items", "train")
 
 
-def json_items(file: TextIO, dataset: Dataset) -> Iterator[Item]:
-    for place, record in json_records(file, dataset):
-        for one in label_studio.records(record, dataset):
-            yield place, flattened(one)
-
-
 def flattened(record: dict[str, Any]) -> dict[str, Any]:
     return by_name(_columns(record))
 
 
-def json_records(file: TextIO, dataset: Dataset) -> Iterator[Item]:
+def json_records(file: TextFile, dataset: Dataset) -> Iterator[Item]:
     """As they are written. JSON Lines are read one at a time, so that a corpus need not fit in memory."""
-    documents = _documents(file, dataset.path)
+    documents = _documents(file)
     opening = list(islice(documents, 2))
     for number, content in chain(opening, documents):
         listed = _listed_records(_by_row(content) if len(opening) == 1 else content, dataset)
@@ -49,7 +42,7 @@ def json_table(items: Iterable[Item]) -> Table:
     return Table(names, [Row.of(place, [item.get(name) for name in names]) for place, item in items])
 
 
-def is_json(line: str) -> bool:
+def _is_json(line: str) -> bool:
     try:
         json.loads(line, strict=False)
     except (ValueError, RecursionError):
@@ -57,15 +50,16 @@ def is_json(line: str) -> bool:
     return True
 
 
-def _documents(file: TextIO, path: Path) -> Iterator[tuple[int, Any]]:
+def _documents(file: TextFile) -> Iterator[tuple[int, Any]]:
     """Each with the line at which it begins."""
-    numbered = enumerate(iter(lambda: file.readline(MOST_BYTES_AT_ONCE + 1), ""), start=1)
-    filled = ((number, line) for number, line in numbered if line.strip())
-    for number, first in islice(filled, 1):
-        if not (first.rstrip()[-1] in "}]" and is_json(first)):
-            first += file.read(max(MOST_BYTES_AT_ONCE + 1 - len(first), 0))
-        yield number, _parse(first, number, path)
-    yield from ((number, _parse(line, number, path)) for number, line in filled)
+    with file.open() as text:
+        numbered = enumerate(iter(lambda: text.readline(MOST_BYTES_AT_ONCE + 1), ""), start=1)
+        filled = ((number, line) for number, line in numbered if line.strip())
+        for number, first in islice(filled, 1):
+            if not (first.rstrip()[-1] in "}]" and _is_json(first)):
+                first += text.read(max(MOST_BYTES_AT_ONCE + 1 - len(first), 0))
+            yield number, _parse(first, number, file.path)
+        yield from ((number, _parse(line, number, file.path)) for number, line in filled)
 
 
 def _parse(document: str, first_line: int, path: Path) -> Any:

@@ -1,41 +1,59 @@
 """Rows of cells from a spreadsheet."""
 
-import re
 import zipfile
-from functools import reduce
+from collections.abc import Iterator
 from pathlib import Path
 
-from glassformer.data.cells import Row, check_shape
+from glassformer.data.cells import Row
 from glassformer.data.names import plain_name
 from glassformer.data.records import Dataset
-from glassformer.data.text_files import accessing, check_bytes, check_size
+from glassformer.data.sheet_markup import check_unpacked, read_marks
+from glassformer.data.text_files import accessing, check_size
 from glassformer.errors import GlassformerError, blaming
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*(?<!/)>""")  # in xlsx
-_ODS_TAG = re.compile(rb"<table:(?:covered-)?table(-row|-cell|)(?=[\s/>])[^<>]*>")
-_ODS_REPEAT = re.compile(rb"""-repeated\s*=\s*["'](\d{1,20})""")
 
+class Sheet:
+    """The wanted sheet, or else the first that is visible and has any cells."""
 
-def sheet_rows(dataset: Dataset, wanted: str | int | None) -> list[Row]:
-    """The rows, blank ones included, of the wanted sheet or else of the first that is visible and has any."""
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+    def __init__(self, dataset: Dataset, wanted: str | int | None) -> None:
+        from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-    path = dataset.path
-    unreadable = blaming(f"{path} is not a readable spreadsheet", "Save it again, or as CSV.")
-    with unreadable, accessing(path), path.open("rb") as file:
-        _check_unpacked(path)
-        book = CalamineWorkbook.from_filelike(file)
-        hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
-        filled = {name: sheet for name in book.sheet_names if (sheet := book.get_sheet_by_name(name)).height}
-        name = _choose_sheet(book.sheet_names, [name for name in filled if name not in hidden], wanted, path)
-        rows = filled[name].to_python(skip_empty_area=False) if name in filled else []
-    dataset.layout = f"the sheet {name!r}"
-    for other in filled:
-        if other != name:
+        check_size(path := dataset.path)
+        unreadable = blaming(f"{path} is not a readable spreadsheet", "Save it again with no password, or as CSV.")
+        with unreadable, accessing(path), path.open("rb") as file:
+            if zipfile.is_zipfile(path):
+                check_unpacked(path)
+            book = CalamineWorkbook.from_filelike(file)
+            hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
+            filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+            name = _choose_sheet(book.sheet_names, [name for name in filled if name not in hidden], wanted, path)
+            self._cells = book.get_sheet_by_name(name)
+            self.marks = read_marks(path, book.sheet_names.index(name))
+            self.marks.merged += self._cells.merged_cell_ranges or []
+        dataset.layout = f"the sheet {name!r}"
+        for other in (other for other in filled if other != name):
             dataset.leave_out(f"sheet {other}", f"the {'hidden ' * (other in hidden)}sheet {other!r} (see --sheet)")
-    return [Row.of(f"row {number}", row) for number, row in enumerate(rows, start=1)]
+
+    def rows(self) -> Iterator[Row]:
+        """From the sheet's first, blank or not. A cell that is merged over several rows is a cell of each."""
+        last_rows = {start: end[0] for start, end in self.marks.merged}
+        merged: dict[int, tuple[int, object]] = {}  # a column -> the last row of its latest merged cell, and its value
+        for number, cells in enumerate(self._cells.iter_rows() if self._cells.start else []):
+            values = [""] * (self._cells.start or (0, 0))[1] + [_as_typed(cell) for cell in cells]
+            has_own = any(value != "" for value in values)  # else it is only the lower half of a tall row
+            for column, value in enumerate(values if last_rows else []):
+                if (number, column) in last_rows:
+                    merged[column] = last_rows[number, column], value
+                elif has_own and column in merged and number <= merged[column][0]:
+                    values[column] = merged[column][1]
+            yield Row.of(f"row {number + 1}", values)
+
+
+def _as_typed(value: object) -> object:
+    """A spreadsheet keeps 3 as 3.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
 
 
 def _choose_sheet(names: list[str], visible: list[str], wanted: str | int | None, path: Path) -> str:
@@ -50,38 +68,3 @@ def _choose_sheet(names: list[str], visible: list[str], wanted: str | int | None
         listing = ", ".join(map(repr, names))
         raise GlassformerError(f"{path} {cause}. Choose with --sheet. Counted from 0, there are: {listing}.")
     return found[0]
-
-
-def _check_unpacked(path: Path) -> None:
-    """The reader makes room for every cell up to the last that is filled, and aborts if there is none."""
-    check_size(path)
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        check_bytes(sum(part.file_size for part in archive.infolist()), f"{path}, unpacked,")
-        for name in archive.namelist():
-            reach = _ods_reach if name == "content.xml" else _xlsx_reach
-            check_shape(*reach(archive.read(name)), str(path))
-
-
-def _xlsx_reach(sheet: bytes) -> tuple[int, int]:
-    """The last row and the last column that are filled."""
-    rows = columns = 0
-    for cell in _FILLED_CELL.finditer(sheet):
-        rows = max(rows, int(cell[2]))
-        columns = max(columns, reduce(lambda number, letter: 26 * number + letter % 32, cell[1], 0))
-    return rows, columns
-
-
-def _ods_reach(sheets: bytes) -> tuple[int, int]:
-    """The same where a row or a cell may stand for any number of itself."""
-    rows = columns = row = column = 0
-    for tag in _ODS_TAG.finditer(sheets):
-        times = int(repeated[1]) if (repeated := _ODS_REPEAT.search(tag[0])) else 1
-        if tag[1] == b"-cell":
-            column += times
-            if b"value" in tag[0]:
-                rows, columns = max(rows, row), max(columns, column)
-        else:
-            row, column = row + times if tag[1] else 0, 0
-    return rows, columns

@@ -3,7 +3,6 @@
 import csv
 import datetime
 import json
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from glassformer.atomic import staged
+from glassformer.data.table_files import ABSENT
 from glassformer.errors import GlassformerError, log
 
-ABSENT: Any = ...  # where a row has no cell, or a record no key
 SHEET_ROWS, CELL_CHARACTERS = 1_048_576, 32_767  # Excel's limits
 
 Write = Callable[[Sequence[Any]], None]
@@ -31,6 +30,10 @@ _TIME_STYLES = {
 def check_output(path: Path, source: Path) -> None:
     if path.suffix.lower() not in (".xlsx", ".csv", ".jsonl"):
         raise GlassformerError(f"{path.name} should end in .xlsx, .csv or .jsonl.")
+    check_place(path, source)
+
+
+def check_place(path: Path, source: Path) -> None:
     if path.exists() and source.exists() and path.samefile(source):
         raise GlassformerError(f"{path} is the input, which is never written over. Give -o another name.")
     if path.is_dir() or not path.parent.is_dir():
@@ -50,14 +53,28 @@ def holds_records_only(path: Path) -> bool:
     return path.suffix.lower() == ".jsonl"
 
 
+def fits_a_cell(value: Any) -> bool:
+    return len(as_text(value).encode("utf-16-le")) <= 2 * CELL_CHARACTERS  # Excel counts an emoji as two
+
+
+def is_sheet_number(value: Any) -> bool:
+    """Excel keeps 15 digits, and would end a longer number, such as an ID, in zeros."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 10**15
+
+
 @contextmanager
 def writing(path: Path, names: Sequence[str]) -> Iterator[Write]:
     """`names` are the keys in JSON Lines."""
+    opener = {".xlsx": _sheet, ".csv": _cells}.get(path.suffix.lower())
+    with drafting(path) as draft, opener(draft) if opener else _records(draft, names) as write:
+        yield write
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
     try:
         with staged(path) as draft:
-            opener = {".xlsx": _sheet, ".csv": _cells}.get(path.suffix.lower())
-            with opener(draft) if opener else _records(draft, names) as write:
-                yield write
+            yield draft
     except OSError as error:
         raise GlassformerError(
             f"Cannot write {path}: {error.strerror}. Close it if it is open, or choose another place."
@@ -120,9 +137,7 @@ def _sheet(path: Path) -> Iterator[Write]:
                 sheet.set_column(column, column, 19)  # or it shows as ####
             elif isinstance(value, bool):
                 sheet.write_boolean(row, column, value)
-            elif (isinstance(value, float) and math.isfinite(value)) or (
-                isinstance(value, int) and abs(value) <= 2**53
-            ):
+            elif is_sheet_number(value):
                 sheet.write_number(row, column, value)
             elif text := as_text(value):
                 check_fits(path, row + 1, len(text))

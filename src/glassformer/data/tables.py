@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from glassformer.data.cells import MISSING, Row, check_shape
-from glassformer.data.names import plain_name
+from glassformer.data.layout import Layout
+from glassformer.data.names import KNOWN_NAMES, plain_name
 from glassformer.data.records import Column, Dataset, Skip
 from glassformer.errors import GlassformerError
 
@@ -53,33 +55,27 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?\d[\d.,:/\- ]*%?", cell) is not None
 
 
-def make_table(rows: list[Row], known_names: Collection[str], header: bool | None, dataset: Dataset) -> Table:
-    """Rows that do not fit are noted in `dataset` as skipped. `header` is the user's word, if any."""
-    rows = [row for row in rows if any(row.cells)]
+def find_layout(rows: list[Row], layout: Layout, dataset: Dataset) -> Table:
+    """A table of these rows, which are a file's first that are not blank."""
     if not rows:
         raise GlassformerError(f"{dataset.path} is empty. Give a file with one record in each row.")
     widths = Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda size: (widths[size], size))
-    at = None if header is False else _find_header(rows, known_names, must=bool(header))
-    names = [] if at is None else rows[at].cells
-    width = max(width, _filled_width(names))
+    check_shape(1, width, str(dataset.path))
+    named = {plain_name(name) for name in layout.wanted.values() if isinstance(name, str) and not name.isdecimal()}
+    at = None if layout.header is False else _find_header(rows, KNOWN_NAMES | named, must=bool(layout.header))
+    if width == 1 and (at or 0) > 1:  # among plain lines, a word such as "Comment" is one of the texts
+        at = None
     if at:
-        dataset.leave_out("the title", f"what is above the header, from {' '.join(rows[0].cells).strip()[:30]!r}")
-    check_shape(len(rows), width, str(dataset.path))
-    names = _fitted(names, width)
+        title = " ".join(rows[0].cells).strip()[:30]
+        dataset.leave_out("the title", f"what is above the header, from {title!r} (see --no-header)")
     dataset.layout += ", no header" if at is None else f", header at {rows[at].place}"
-
+    # Cells beyond the header's last are no column, but the ends of texts that hold the separator.
+    names = [""] * width if at is None else rows[at].cells
     body = []
     for row in rows if at is None else rows[at + 1 :]:
-        try:
+        with suppress(Skip):
             body.append(under(names, row))
-        except Skip as reason:
-            dataset.skip(reason, row.place)
-    if len(too_wide := dataset.skipped.get(f"more than {width} cells", [])) > max(2, len(rows) / 10):
-        raise GlassformerError(
-            f"{len(too_wide)} rows of {dataset.path} have more than {width} cells, the first at {too_wide[0]}. "
-            "Put quotes around texts that hold the separator, or name the right one with --separator."
-        )
     return Table(names, body, None if at is None else rows[at].place)
 
 
@@ -96,6 +92,8 @@ def _find_header(rows: list[Row], known_names: Collection[str], must: bool) -> i
     """A header holds a name that we know, or stands out from the rows below. What is above it is a title."""
     usual = min(2, Counter(_filled(row) for row in rows[:1000]).most_common(1)[0][0])
     full = [at for at, row in enumerate(rows[:_TITLE_ROWS]) if _filled(row) >= usual]
+    if len(full) > 1 and _is_upper_tier(rows[full[0]].cells, rows[full[1]].cells):
+        del full[0]
     for order, at in enumerate(full):
         cells, below = rows[at].cells, [row.cells for row in rows[at + 1 : at + 1000] if row.cells != rows[at].cells]
         is_new = [all(other[column : column + 1] != [cell] for other in below) for column, cell in enumerate(cells)]
@@ -105,6 +103,14 @@ def _find_header(rows: list[Row], known_names: Collection[str], must: bool) -> i
     if full and (must or _stands_out(rows[full[0]].cells, rows[full[0] + 1 : full[0] + 1000])):
         return full[0]
     return None
+
+
+def _is_upper_tier(upper: list[str], lower: list[str]) -> bool:
+    """Of a header in two rows: one name is merged over both, and another over the names of several columns."""
+    pairs = list(zip(upper, lower, strict=False))
+    return any(above and above == below for above, below in pairs) and any(
+        below and not above for above, below in pairs
+    )
 
 
 def _stands_out(cells: list[str], below: list[Row]) -> bool:

@@ -22,6 +22,7 @@ class Line(str):
     """A text that knows where it stands, so that a message can say so."""
 
     place: str
+    number: int  # of its line in a file of lines
 
 
 class TextFile:
@@ -46,8 +47,21 @@ class TextFile:
             raise self._not_text([self._encoding]) from error
 
     def read(self) -> str:
+        if self._content is None:
+            check_size(self.path)
         with self.open() as text:
             return text.read()
+
+    def lines(self) -> list[str]:
+        """One text for each line that is not blank."""
+        lines: list[str] = []
+        for number, content in enumerate(self.read().split("\n"), start=1):
+            if line := Line(content.strip()):
+                line.place, line.number = f"line {number} of {self.path}", number
+                lines.append(line)
+        if not lines:
+            raise GlassformerError(f"{self.path} holds no text. Put one text on each line.")
+        return lines
 
     @contextmanager
     def _bytes(self) -> Iterator[BinaryIO]:
@@ -102,18 +116,6 @@ def read_bytes(stream: BinaryIO, origin: str) -> bytes:
         content += piece
         check_bytes(len(content), origin)
     return bytes(content)
-
-
-def split_lines(text: str, origin: str) -> list[str]:
-    """One text for each line that is not blank."""
-    lines: list[str] = []
-    for number, content in enumerate(text.split("\n"), start=1):
-        if line := Line(content.strip()):
-            line.place = f"line {number} of {origin}"
-            lines.append(line)
-    if not lines:
-        raise GlassformerError(f"{origin} holds no text. Put one text on each line.")
-    return lines
 
 
 def check_encoding(name: str | None) -> None:
