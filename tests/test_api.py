@@ -73,6 +73,19 @@ def test_a_temperature_that_is_left_out_is_the_checkpoints(api, models, name, te
     assert choice.text == models[name].generate("Hi", max_tokens=16, seed=1, temperature=temperature)
 
 
+def test_a_client_learns_nothing_of_anothers_prompt(api):
+    def cached(complete, **fields):
+        usage = complete(model="gpt2", prompt="The secret is the cat", max_tokens=1, **fields).usage
+        return usage.prompt_tokens_details.cached_tokens
+
+    assert cached(api.complete) < cached(api.complete)
+    assert [cached(api.complete, user="b"), cached(api.complete, extra_body={"prompt_cache_key": "c"})] == [0, 0]
+    assert cached(api.client.with_options(api_key="another").completions.create) == 0
+    # As a proxy on this machine passes on the address of its own client.
+    assert cached(api.complete, extra_headers={"X-Forwarded-For": "192.0.2.1"}) == 0
+    assert cached(api.complete, user="b") > 0
+
+
 def test_a_loop_is_ended_and_says_so(api):
     answer = api.chat(model="parrot", messages=HI)
     assert (answer.choices[0].finish_reason, answer.usage.completion_tokens) == ("length", 544)

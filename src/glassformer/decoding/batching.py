@@ -1,11 +1,12 @@
 """One running batch, which texts join and leave between any two steps.
 
-A step gives every text its next token, and reads a stretch of one new prompt with them. Whatever another text has
-read already, running or lately finished, is forked and not read again.
+A step gives every text its next token, and reads a stretch of one new prompt with them. Whatever another text of the
+same client has read already, running or lately finished, is forked and not read again. Between clients nothing is, for
+the time saved would let one read another's prompt a token at a time.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Writing:
 
     job: Job
     rivals: int | None = None  # how many of the likeliest tokens to note at each step; None notes no chances
+    client: Hashable = None
     new: list[int] = field(default_factory=list)
     chances: list[Chance] = field(default_factory=list)
     reused: int = 0  # tokens of the prompt that had been read already
@@ -66,13 +68,21 @@ class Writing:
         return self.job.ends(self.new)
 
 
+class _Kept(NamedTuple):
+    """A KV cache that a later prompt may begin with."""
+
+    client: Hashable
+    read: Ids
+    handle: Handle
+
+
 class RunningBatch:
     def __init__(self, engine: Engine, cache_tokens: int) -> None:
         """The caches of all texts together hold `cache_tokens`, unless one alone needs more."""
         self._engine, self._cache_tokens = engine, cache_tokens
         self.texts: tuple[Writing, ...] = ()  # in order of arrival
         # In PyTorch a handle keeps the cache of its whole batch alive.
-        self._kept: deque[tuple[Ids, Handle]] = deque(maxlen=MOST_KEPT if engine.is_same_in_any_batch else 1)
+        self._kept: deque[_Kept] = deque(maxlen=MOST_KEPT if engine.is_same_in_any_batch else 1)
         self._empty: Handle | None = None  # all are forks of it, and so pass their freed pages on
 
     def join(self, texts: Sequence[Writing]) -> None:
@@ -113,7 +123,7 @@ class RunningBatch:
             running.append(waiting.popleft())
         for text in waiting:
             text.handle = None
-        while self._kept and sum(len(read) for read, _ in self._kept) > room + self._inherited(running):
+        while self._kept and sum(len(kept.read) for kept in self._kept) > room + self._inherited(running):
             self._kept.popleft()
         return running
 
@@ -128,9 +138,10 @@ class RunningBatch:
             (text.handle,) = self._engine.start([text.job.source])
             return text.handle
         self._empty = self._empty or self._engine.start([()])[0]
-        others = [(one.tokens[: one.handle.length], one.handle) for one in running if one.handle]
+        others = [_Kept(one.client, one.tokens[: one.handle.length], one.handle) for one in running if one.handle]
+        own = [kept for kept in (*others, *self._kept) if kept.client == text.client]
         wanted = text.tokens[:-1]
-        offers = [(shared_length(read, wanted), handle) for read, handle in [((), self._empty), *others, *self._kept]]
+        offers = [(0, self._empty), *((shared_length(kept.read, wanted), kept.handle) for kept in own)]
         length, parent = max(offers, key=lambda offer: offer[0])
         text.handle, text.reused = parent.fork(length), text.reused if text.new else length
         return text.handle
@@ -138,9 +149,10 @@ class RunningBatch:
     def _end(self, text: Writing, error: Exception | None = None) -> None:
         if text.handle and not error and not text.job.source:
             read = text.tokens[:-1]
-            for old in [old for old in self._kept if shared_length(old[0], read) == len(old[0])]:
-                self._kept.remove(old)
-            self._kept.append((read, text.handle))
+            for old in list(self._kept):
+                if old.client == text.client and shared_length(old.read, read) == len(old.read):
+                    self._kept.remove(old)
+            self._kept.append(_Kept(text.client, read, text.handle))
         text.handle, text.error, text.is_done = None, error, True
 
 

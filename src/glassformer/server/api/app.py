@@ -60,12 +60,14 @@ def create_api(models: Mapping[str, Model], key: str | None = None) -> FastAPI:
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
         one = find((asked := await _read(request, Chat)).model)
-        return await _write(one, await asyncio.to_thread(order_chat, one.model, asked), ChatChoice)
+        order = await asyncio.to_thread(order_chat, one.model, asked, _sender(request))
+        return await _write(one, order, ChatChoice)
 
     @app.post("/v1/completions")
     async def complete(request: Request) -> Response:
         one = find((asked := await _read(request, Completion)).model)
-        return await _write(one, await asyncio.to_thread(order_completion, one.model, asked), CompletionChoice)
+        order = await asyncio.to_thread(order_completion, one.model, asked, _sender(request))
+        return await _write(one, order, CompletionChoice)
 
     @app.post("/v1/embeddings")
     async def embed(request: Request) -> Response:
@@ -73,6 +75,11 @@ def create_api(models: Mapping[str, Model], key: str | None = None) -> FastAPI:
         return JSONResponse(await _embed(one, asked))
 
     return app
+
+
+def _sender(request: Request) -> tuple[str, str]:
+    """Its key and its address."""
+    return request.headers.get("authorization", ""), request.client.host if request.client else ""
 
 
 async def _read(request: Request, shape: type[Body]) -> Body:

@@ -1,5 +1,6 @@
 """A request for text, turned into jobs for the running batch."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from glassformer.decoding.batching import Writing
@@ -24,17 +25,17 @@ class Order:
     texts: list[Writing]  # `n` for each prompt
 
 
-def order_chat(model: Model, request: Chat) -> Order:
+def order_chat(model: Model, request: Chat, sender: Hashable) -> Order:
     checkpoint, messages = model.checkpoint, [message.for_template() for message in request.messages]
     options = request.options(checkpoint.generation)
     offered = tools.read_tools([tool.function for tool in request.tools])
     ids = conversation_ids(checkpoint, messages, thinking_for(messages, request.thinking, options), offered)
     calls, begun = _calls(model, request, offered), begun_part(checkpoint, messages)
     writer = Writer(checkpoint, model.engine(), options, chat=True, thinking=request.thinking, calls=calls, begun=begun)
-    return _order(model, request, writer, [ids], request.top_logprobs if request.logprobs else None)
+    return _order(model, request, sender, writer, [ids], request.top_logprobs if request.logprobs else None)
 
 
-def order_completion(model: Model, request: Completion) -> Order:
+def order_completion(model: Model, request: Completion, sender: Hashable) -> Order:
     given = request.prompt
     prompts = [given] if isinstance(given, str) or not given or isinstance(given[0], int) else given
     if len(prompts) * request.n > MOST_TEXTS:
@@ -42,14 +43,18 @@ def order_completion(model: Model, request: Completion) -> Order:
     texts: list[Text] = [one if isinstance(one, str) else Tokens(one) for one in prompts]  # type: ignore[arg-type]
     options = request.options(model.checkpoint.generation)
     writer = Writer(model.checkpoint, model.engine(), options, usual_tokens=COMPLETION_TOKENS)
-    return _order(model, request, writer, text_ids(model.checkpoint, texts), request.logprobs)
+    return _order(model, request, sender, writer, text_ids(model.checkpoint, texts), request.logprobs)
 
 
-def _order(model: Model, request: Writes, writer: Writer, prompts: list[list[int]], rivals: int | None) -> Order:
+def _order(
+    model: Model, request: Writes, sender: Hashable, writer: Writer, prompts: list[list[int]], rivals: int | None
+) -> Order:
+    client = (sender, request.user, request.safety_identifier, request.prompt_cache_key)
+
     def writing(ids: Ids, number: int) -> Writing:
         job = writer.job(ids, "The prompt")
         seed = None if job.settings.seed is None else job.settings.seed + number  # or all `n` would be alike
-        return Writing(replace(job, settings=replace(job.settings, seed=seed)), rivals)
+        return Writing(replace(job, settings=replace(job.settings, seed=seed)), rivals, client)
 
     texts = [writing(ids, number) for ids in prompts for number in range(request.n)]
     return Order(request, writer, model.checkpoint.tokenizers.target, texts)

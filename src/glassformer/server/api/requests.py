@@ -59,16 +59,7 @@ class ResponseFormat(Fields):
 
 
 class Writes(Fields):
-    ignored = (
-        "user",
-        "metadata",
-        "store",
-        "service_tier",
-        "safety_identifier",
-        "prediction",
-        "prompt_cache_key",
-        "prompt_cache_retention",
-    )
+    ignored = ("metadata", "store", "service_tier", "prediction", "prompt_cache_retention")
     idle = dict.fromkeys(("frequency_penalty", "presence_penalty", "min_p"), 0) | {"logit_bias": {}, "top_k": -1}
 
     model: str
@@ -83,6 +74,10 @@ class Writes(Fields):
     response_format: ResponseFormat = ResponseFormat()
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
+    # An application that speaks for several people keeps their prefix caches apart with any of these.
+    user: str = ""
+    safety_identifier: str = ""
+    prompt_cache_key: str = ""
 
     def options(self, generation: Mapping[str, Any]) -> Options:
         """Where neither the request nor the checkpoint's `generation` settings say whether to sample, OpenAI does."""
