@@ -121,6 +121,15 @@ def test_a_spreadsheet(folder, data, task):
     read(task, path)
 
 
+@tries(60)
+@given(st.data(), st.sampled_from(TASKS))
+def test_a_parquet_file(folder, data, task):
+    content = Path(__file__).with_name("misread").joinpath("reviews.parquet").read_bytes()
+    at = data.draw(st.sampled_from(range(len(content))))
+    (path := folder / "data.parquet").write_bytes(content[:at] + b"\x07" + content[at + 1 :])
+    read(task, path)
+
+
 @tries(150)
 @given(st.data(), st.sampled_from(sorted(TEXTS.glob("en/*.md"))))
 def test_a_lesson(folder, data, original):

@@ -1,9 +1,11 @@
 """Files that are easy to misread without a word. tests/misread holds made-up ones in the layouts of real data."""
 
 import csv
+import gzip
 import io
 import json
 import logging
+import pickle
 from pathlib import Path
 
 import openpyxl
@@ -42,6 +44,11 @@ def test_verse_in_a_list_is_the_text_and_the_id_is_not():
         ("hidden-sheet.xlsx", {"bad": 12, "good": 12}, {}),
         ("by-column.json", {"bad": 12, "good": 12}, {}),
         ("full-width-commas.csv", {"0": 6, "1": 6}, {}),
+        ("merged-labels.xlsx", {"退货": 8, "物流": 8, "发票": 8}, {}),
+        ("reviews.parquet", {"好评": 12, "差评": 12}, {}),
+        *(
+            (f"survey.{suffix}", {"好": 6, "差": 6}, {}) for suffix in ("xlsx", "xls", "ods")
+        ),  # merged in the header too
     ],
 )
 def test_the_labels_are_the_files(name, labels, skipped):
@@ -70,6 +77,7 @@ def test_the_entities_are_the_ten_cities(name, layout, text):
         ("entities", "spans-after-emoji.jsonl", r"--offsets characters gives \['上班'\].*utf-16 gives \['北京'\]"),
         ("entities", "one-bad-line.conll", "at line 52"),
         ("classify", "empty-label-column.csv", r"label belongs in column 1 \('label', empty\)"),
+        ("classify", "stray-quotes.csv", "line 12.*line 72"),
         ("translate", "aligned.de", "--target-file"),
         ("translate", "aligned.en", "--target-file"),
     ],
@@ -114,20 +122,87 @@ def test_the_answers_to_a_question_do_not_give_way_to_its_context(read):
 
 
 def test_what_chat_leaves_out_of_preferences_and_broken_calls_is_said(read):
-    turns = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello", "weight": 0}]
+    turns = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello", "mood": "calm"}]
     rows = [
         {"conversations": [*turns, turns[0]], "chosen": "Yes", "rejected": "No"},
         {"conversations": [turns[0], {"from": "function_call", "value": "{}"}, turns[1]], "tools": "[]"},
     ]
     dataset = read("chat", "a.jsonl", json_lines(rows))
-    assert list(dataset.unused) == ["chosen", "rejected", "turns.weight", "last turns"]
+    assert list(dataset.unused) == ["chosen", "rejected", "turns.mood", "last turns"]
     assert "skipped 1 with an empty tool call" in dataset.describe()
 
 
-def test_prose_in_a_csv_says_what_is_left_out_and_what_to_do():
-    description = open_file("lm", "prose-with-commas.csv").describe()
-    assert "not used: column 0 (such as 'The rain fell')" in description
-    assert "end in .txt" in description
+def test_prose_in_a_csv_is_learned_whole():
+    lines = (FILES / "prose-with-commas.csv").read_text(encoding="utf-8").splitlines()
+    assert [record.text for record in open_file("lm", "prose-with-commas.csv").records] == lines
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text,label\nfine,good\npoor,bad\n"Nice,good\nA screen of 15",bad\n',
+        'id,text\n1,fine\n2,"Nice\n3,poor, very\n4,A screen of 15"\n',
+        'source,target\n"one,eins\ntwo,zwei\nthree,drei\nfour,vier\nfive",fünf\n',
+    ],
+)
+def test_a_quote_that_swallows_rows_is_refused(read, content):
+    with pytest.raises(GlassformerError, match='stray " in the row at line'):
+        read("translate", "a.csv", content)
+
+
+@pytest.mark.parametrize("text", ["Hello, there\nthanks", "干净,安静\n还会再来", "a, b\nc, d\ne, f\ng, h\ni, j\nend"])
+def test_a_cell_of_several_lines_is_no_stray_quote(read, text):
+    rows = [*REVIEWS, (text, "good")]
+    assert pairs(read("classify", "a.csv", delimited(rows))) == rows
+    assert pairs(read("classify", "a.csv", delimited(row[::-1] for row in rows))) == rows
+
+
+def test_quotes_within_a_text_stay_and_spaces_around_a_quoted_cell_go(read):
+    dataset = read("classify", "a.csv", 'label, text\ngood,"Great" he said\nbad, "loud, dirty" \n')
+    assert pairs(dataset) == [('"Great" he said', "good"), ("loud, dirty", "bad")]
+
+
+def test_a_row_that_is_merged_over_two_is_one_record(read):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for number, row in enumerate([("text", "label"), *REVIEWS]):
+        for letter, value in zip("BC", row, strict=True):
+            book.active[f"{letter}{2 * number + 1}"] = value
+            book.active.merge_cells(f"{letter}{2 * number + 1}:{letter}{2 * number + 2}")
+    book.save(content)
+    dataset = read("classify", "a.xlsx", content.getvalue())
+    assert (pairs(dataset), dataset.skipped) == (REVIEWS, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [
+        ("a.csv", (FILES / "merged-labels.xlsx").read_bytes(), "a workbook"),
+        ("a.bin", (FILES / "reviews.parquet").read_bytes(), "parquet"),
+        ("a.txt", b"%PDF-1.4\n1 0 obj", "pdf"),
+        ("a.csv.gz", gzip.compress(delimited(REVIEWS).encode(), mtime=0), "gzip"),
+        ("a.pkl", pickle.dumps(REVIEWS), r"\.pkl"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_binary_format_is_named(read, name, content, kind):
+    with pytest.raises(GlassformerError, match=f"is not text, but .*{kind}"):
+        read("classify", name, content)
+
+
+def test_a_few_chinese_characters_are_read_as_gbk(read):
+    assert text_files.read_text(FILES / "two-characters-gbk.txt") == "你好\n"
+    rows = [(text, {"good": "好评", "bad": "差评"}[label]) for text, label in REVIEWS]
+    assert pairs(read("classify", "a.csv", delimited(rows).encode("gbk"))) == rows
+
+
+def test_an_encoding_may_be_named(read):
+    assert "Номер был чистый" in next(iter(open_file("classify", "other-encoding.csv", encoding="cp1251").records)).text
+    assert [one.text for one in read("lm", "a.txt", "Да, да\n".encode("koi8-r"), encoding="KOI8-R").records] == [
+        "Да, да\n"
+    ]
+    for name in ("klingon", "base64", "", 8):
+        with pytest.raises(GlassformerError, match="is not an encoding"):
+            open_file("classify", "reviews.parquet", encoding=name)
 
 
 def test_the_notice_of_an_encoding_quotes_what_may_be_wrong(caplog):
@@ -269,7 +344,6 @@ def test_every_export_of_entities_gives_the_same_names(read, name):
         ("classify", [{"text": x, "label": None, "category": y} for x, y in REVIEWS], "label belongs in"),
         ("classify", [{"text": x, "split": y} for x, y in REVIEWS], "No column looks like the label"),
         ("classify", [{"text": "", "note": x, "label": y} for x, y in REVIEWS], "text belongs in"),
-        ("classify", [{"text": x, "label": [y, "hotel"]} for x, y in REVIEWS], "12 rows have several labels"),
         ("classify", [{"key": f"doc-{n * 7 % 12}", "label": y} for n, y in enumerate(LABELS)], "looks like the text"),
         ("lm", [{"title": x, "paragraphs": [{"context": x, "qas": []}]} for x in TEXTS], "records of its own"),
         ("lm", [{"id": "first"}, {"id": "second"}], "looks like the text"),

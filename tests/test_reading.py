@@ -72,13 +72,18 @@ def test_a_corpus_larger_than_its_sample_reads_whole(read, monkeypatch, encoding
 
 def test_a_corpus_that_changes_its_encoding_is_refused(read, monkeypatch):
     monkeypatch.setattr(text_files, "_SAMPLE_BYTES", 100)
-    with pytest.raises(GlassformerError, match="does not stay so"):
+    with pytest.raises(GlassformerError, match="is not text in utf-8 at line 1"):
         read("lm", "a.txt", ("天下 " * 100).encode() + "天下".encode("gbk"))
 
 
 def test_bare_quotes_in_a_tsv_are_text(read):
     rows = [('"Stop', "停"), ("Go", "走"), ('now"', "现在"), ("a b", "c")]
     assert pairs(read("translate", "a.tsv", "".join(f"{a}\t{b}\n" for a, b in rows))) == rows
+
+
+def test_a_quote_left_open_in_plain_lines_swallows_none(read):
+    lines = ['"Well, he said', "It rained, and so", "we stayed, all day"]
+    assert [one.text for one in read("lm", "a.txt", "\n".join(lines), header=False).records] == lines
 
 
 def test_a_spreadsheets_numbers_read_as_typed(read):

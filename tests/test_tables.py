@@ -1,9 +1,9 @@
 """Table in, table out."""
 
-import csv
 import datetime
 import json
 import shutil
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -11,11 +11,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import glassformer as gf
-from glassformer.data import csv_files
+from glassformer.cli.tables import Input, Job
+from glassformer.data.csv_files import text_rows
+from glassformer.data.datasets import read_dataset
+from glassformer.data.layout import Layout
 from glassformer.data.text_files import TextFile
-from support.data_files import delimited, json_lines
+from glassformer.errors import log
+from glassformer.tasks.lists import noting
+from support.data_files import delimited, json_lines, rows_of
 from support.tiny import edit_json
 
+FILES = Path(__file__).with_name("misread")
 ROWS = [
     ["id", "评论", "label"],
     ["007", " the cat, sat ", "good"],
@@ -46,13 +52,6 @@ def answer(run, labeller, tmp_path):
         return rows_of(tmp_path / out) if outcome.status == 0 else None, outcome.err
 
     return through
-
-
-def rows_of(path):
-    if path.suffix == ".xlsx":
-        return [list(row) for row in openpyxl.load_workbook(path).active.values]
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.reader(file) if path.suffix == ".csv" else map(json.loads, file))
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.xlsx", "out.jsonl"])
@@ -201,24 +200,106 @@ def test_mistakes_lose_nothing(answer, tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "out.csv"]
 
 
-def test_with_no_output_a_table_is_printed_and_lines_get_a_notice(run, answer, labeller, tmp_path):
+def test_with_no_output_a_table_is_printed(run, answer, labeller, tmp_path):
     records, _ = answer("a.xlsx", ROWS, "out.jsonl")
-    assert [
-        *map(json.loads, run("classify", "--file", tmp_path / "a.xlsx", "-m", labeller, "--json").out.splitlines())
-    ] == records
-    assert len(run("classify", "--file", tmp_path / "a.xlsx", "-m", labeller).out.splitlines()) == 4
-    (tmp_path / "a.csv").write_text("text,label\na,b\n", encoding="utf-8")
-    outcome = run("classify", "--file", tmp_path / "a.csv", "-m", labeller, "--json")
-    assert (len(json.loads(outcome.out)), "looks like a table" in outcome.err) == (2, True)
+    (tmp_path / "a.csv").write_text(delimited(ROWS), encoding="utf-8", newline="")
+    for file in (tmp_path / "a.xlsx", tmp_path / "a.csv", "-"):
+        command, stdin = ("classify", "--file", file, "-m", labeller), delimited(ROWS, delimiter="\t").encode()
+        assert [*map(json.loads, run(*command, "--json", stdin=stdin).out.splitlines())] == records
+        assert len(run(*command, stdin=stdin).out.splitlines()) == 4
 
 
-@settings(max_examples=40)
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["No, thanks", "Yes, I do.", "Yes, he is.", "No, she is not."],
+        ["房间不错,很干净"] * 4,
+        ["\tIndented", "\tparagraphs"],
+        ["Text", "In 2020, we left"],
+    ],
+)
+def test_with_no_output_each_line_of_prose_is_a_text(tmp_path, lines):
+    (path := tmp_path / "a.txt").write_text("\n".join(lines), encoding="utf-8")
+    assert Input(path).table(None) is None
+    assert Input(path).texts(None) == [line.strip() for line in lines]
+
+
+def test_a_verb_that_writes_no_table_reads_its_texts(run, tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("id,text\n1,Да\n2,\n3,北京\n".encode("euc-jp"))
+    outcome = run("search", "北京", "--file", path, "-m", "reader", "--encoding", "euc-jp", "--json")
+    assert [one["text"] for one in json.loads(outcome.out)] == ["北京", "Да"]
+    assert "1 with no text (first at line 3)" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["no-header-labels.csv", "merged-labels.xlsx", "reviews.parquet", "survey.ods"])
+def test_the_texts_that_are_answered_are_those_that_are_learned(name):
+    learned = read_dataset("classify", FILES / name, Layout()).records
+    assert Input(FILES / name).texts(None) == [record.text for record in learned]
+
+
+def test_a_space_after_each_comma_hides_no_column(answer):
+    rows, _ = answer("a.csv", (FILES / "space-after-comma.csv").read_bytes(), "out.jsonl")
+    assert [[*row][:3] for row in rows] == [["Ticket", "Customer", "What they said"]] * 3
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        (FILES / "two-text-columns.csv").read_bytes(),
+        "guest said,we said\ntoo loud,We are sorry to hear of the noise\nnice bed,Thank you for your kind words",
+    ],
+    ids=["chinese", "english"],
+)
+def test_the_longer_of_two_texts_is_not_taken_for_the_text(answer, content):
+    rows, said = answer("a.csv", content)
+    assert (rows, "--text-column" in said) == (None, True)
+
+
+def test_a_number_of_more_than_15_digits_goes_into_a_sheet_as_text(answer):
+    numbers = [999_999_999_999_999, 1_234_567_890_123_456, -(10**18) - 1, 0.25]
+    rows, _ = answer("a.jsonl", json_lines({"id": number, "text": "a"} for number in numbers), "out.xlsx")
+    assert [row[0] for row in rows[1:]] == [numbers[0], "1234567890123456", "-1000000000000000001", 0.25]
+
+
+def answered_by(job, folder, texts, out):
+    (folder / "a.csv").write_text("\n".join(["text", *texts]), encoding="utf-8")
+    source = Input(folder / "a.csv", folder / out)
+    (table := source.table(None)).choose()
+    source.answer(table, job, as_json=False)
+    return rows_of(folder / out)[1:]
+
+
+def test_an_answer_that_no_cell_holds_costs_only_that_cell(tmp_path):
+    job = Job(["first", "all"], lambda texts: [[text[0], text * 20_000] for text in texts])
+    short, long = answered_by(job, tmp_path, ["a", "😀"], "out.xlsx")
+    assert short == ["a", "a", "a" * 20_000, None]
+    assert (long[:3], "'all' left out" in long[3]) == (["😀", "😀", None], True)
+
+
+def test_a_row_keeps_each_of_its_notes(tmp_path):
+    def noted(texts):
+        for note in ("cut", "unknown", "cut"):
+            log.warning("Notice", extra=noting([text for text in texts if note in text], note))
+        return [["x"]] * len(texts)
+
+    rows = answered_by(Job(["answer"], noted), tmp_path, ["cut unknown", "cut", "fine"], "out.csv")
+    assert [row[2] for row in rows] == ["cut; unknown", "cut", ""]
+
+
+def test_long_rows_pass_fewer_at_a_time(tmp_path):
+    sizes = []
+    job = Job(["answer"], lambda texts: sizes.append(len(texts)) or [["x"]] * len(texts))
+    assert len(answered_by(job, tmp_path, [f"{n} " + "a" * 30_000 for n in range(40)], "out.csv")) == 40
+    assert max(sizes) < 10
+
+
+@settings(max_examples=200)
 @given(
     st.lists(st.lists(st.text('a ,\t"\n猫', max_size=5), min_size=2, max_size=2), min_size=1, max_size=9),
     st.sampled_from(",\t"),
 )
-def test_rows_in_blocks_are_those_of_the_whole_file(tmp_path, monkeypatch, rows, separator):
-    monkeypatch.setattr(csv_files, "_BLOCK_ROWS", 2)
-    text = delimited([["text", "n"], *rows], delimiter=separator, lineterminator="\n")
+def test_cells_are_read_as_the_csv_module_wrote_them(tmp_path, rows, separator):
+    rows = [["text", "n"], ["two\nlines", "1"], *rows]
+    text = delimited(rows, delimiter=separator, lineterminator="\n")
     (path := tmp_path / "a.csv").write_text(text, encoding="utf-8")
-    assert list(csv_files.streamed_rows(TextFile(path), separator)()) == csv_files.text_rows(text, separator, path)
+    assert [row.values for row in text_rows(TextFile(path), separator, text)] == rows

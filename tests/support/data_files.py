@@ -4,6 +4,8 @@ import csv
 import io
 import json
 
+import openpyxl
+
 
 def delimited(rows, **options):
     text = io.StringIO()
@@ -21,3 +23,10 @@ def pairs(dataset):
 
 def entities(dataset):
     return [[(record.text[start:end], kind) for start, end, kind in record.spans] for record in dataset.records]
+
+
+def rows_of(path):
+    if path.suffix == ".xlsx":
+        return [list(row) for row in openpyxl.load_workbook(path).active.values]
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file) if path.suffix == ".csv" else map(json.loads, file))

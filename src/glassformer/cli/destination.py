@@ -30,8 +30,9 @@ class Destination:
     """`added` names the new columns. With no `path` the rows are printed."""
 
     def __init__(self, table: "TableStream", added: list[str], path: Path | None, as_json: bool) -> None:
+        from glassformer.data.hidden_cells import hidden_in
         from glassformer.data.table_output import holds_records_only
-        from glassformer.data.workbook_copy import WorkbookCopy
+        from glassformer.data.workbook_copy import WorkbookCopy, can_copy
 
         self._table, self._added, self._path = table, added, path
         self._is_workbook = path is not None and path.suffix.lower() in _WORKBOOKS
@@ -39,14 +40,17 @@ class Destination:
         self._hidden_rows, self._hidden_columns = set[str](), set[int]()
         self._copy = None
         sheet, dataset = table.file.sheet, table.dataset
-        if sheet and sheet.marks.part and self._is_workbook:
-            self._copy = WorkbookCopy(table, added)
+        if sheet is None:
+            return
+        hidden = hidden_in(dataset.path, sheet.number)
+        if self._is_workbook and can_copy(dataset.path):
+            self._copy = WorkbookCopy(table, added, hidden.columns)
             columns = ", ".join(f"{letter} ({name})" for letter, name in zip(self._copy.letters, added, strict=True))
             dataset.remarks.append(f"a copy of the workbook gets the columns {columns}")
-        elif sheet:
-            self._hidden_rows = {f"row {row + 1}" for row in sheet.marks.hidden_rows if row < table.height}
+        else:
+            self._hidden_rows = {f"row {row + 1}" for row in hidden.rows if row < table.height}
             self._hidden_rows.discard(table.file.sample.header or "")
-            self._hidden_columns = {column for column in sheet.marks.hidden_columns if column < table.width}
+            self._hidden_columns = {column for column in hidden.columns if column < table.width}
             if self._hidden_rows or self._hidden_columns:
                 counts = f"{len(self._hidden_rows):,} of the rows and {len(self._hidden_columns):,} of the columns"
                 dataset.remarks.append(f"left out, since they are hidden in the sheet: {counts}")

@@ -161,8 +161,8 @@ def read_whole(file: Path, encoding: str | None = None) -> str:
 
 
 def standard_input(encoding: str | None) -> "TextFile":
-    from glassformer.data.text_files import TextFile, read_bytes
+    from glassformer.data.text_files import TextFile
 
     if sys.stdin.isatty():
         print("Type the text, then Ctrl-D (on Windows, Ctrl-Z and Enter).", file=sys.stderr)
-    return TextFile(Path("Standard input"), encoding, read_bytes(sys.stdin.buffer, "Standard input"))
+    return TextFile(Path("Standard input"), encoding, sys.stdin.buffer)

@@ -73,13 +73,10 @@ class Input:
         """One text, or a file's lines, or the texts of a table."""
         if table := self.table(text):
             table.choose()
-            texts = table.texts()
+            texts = _texts_of(table)
             notice(table.describe())
             return texts
-        if self.file is None:
-            return [arg.read_one(text, self.encoding)]
-        assert self._file.text is not None
-        return self._file.text.lines()
+        return [arg.read_one(text, self.encoding)] if self.file is None else _lines_of(self._file)
 
     def answer(self, table: "TableStream", job: Job, as_json: bool) -> None:
         from glassformer.data.cells import first_rows
@@ -135,6 +132,35 @@ class Input:
 with_texts = arg.with_flags(Input, without=["output", "second_column"])
 with_input = arg.with_flags(Input, without=["second_column"])
 with_pair_input = arg.with_flags(Input)
+
+
+def _lines_of(file: "TableFile") -> list[str]:
+    """One text for each line that is not blank."""
+    from glassformer.data.text_files import Line
+
+    assert file.text is not None
+    lines: list[str] = []
+    for number, content in enumerate(file.text.read().split("\n"), start=1):
+        if line := Line(content.strip()):
+            line.place, line.number = f"line {number} of {file.dataset.path}", number
+            lines.append(line)
+    if not lines:
+        raise GlassformerError(f"{file.dataset.path} holds no text. Put one text on each line.")
+    return lines
+
+
+def _texts_of(table: "TableStream") -> list[str]:
+    """For a verb that writes no table."""
+    from glassformer.data.text_files import Line
+
+    texts: list[str] = []
+    for entry in table.file.entries():
+        if entry.row and (text := Line(table.text(entry.row))):
+            text.place = f"{entry.place} of {table.dataset.path}"
+            texts.append(text)
+        elif entry.kind == "record":
+            table.dataset.skip(entry.problem or "no text", entry.place)
+    return texts
 
 
 def _beside(own: Sequence[str], wanted: Sequence[str]) -> list[str]:

@@ -10,5 +10,6 @@ tagged.py, corpus.py   files that are no table: a token in each row, and running
 preview.py       a few records, for `--dry-run`
 table_stream.py  a table whose rows are to be answered, a few at a time
 table_output.py  writes them back; workbook_copy.py adds them to a copy of the user's workbook
+hidden_cells.py  what a sheet hides, and so must stay out of sight in what we write
 splitting.py     holding some out for validation
 """

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -40,9 +39,7 @@ def as_cell(value: object) -> str:
     if isinstance(value, list):
         pieces = [piece for piece in map(as_cell, value) if piece]
         return ("" if all(map(has_chinese, pieces)) else " ").join(pieces)
-    if isinstance(value, float) and math.isfinite(value) and value.is_integer():
-        value = int(value)
-    return str(value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def is_nested(value: object) -> bool:

@@ -1,6 +1,7 @@
 """Rows of cells from text with separators."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -18,14 +19,14 @@ ONE_COLUMN = "\0"  # a separator that no text holds
 
 _FULL_WIDTH = "，；"  # as a Chinese keyboard types them. Prose is full of them, so they count only below a header
 _STATED_SEPARATOR = re.compile(r"sep=(.)\n")  # Excel's own way of saying it
-_QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+"(?![^\t\n])')
+_QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+(?:"(?![^\t\n])|\Z)')  # the last may be cut
 
 
 def text_rows(file: TextFile, separator: str, opening: str) -> Iterator[Row]:
     """`opening` is the beginning of the text. It shows whether cells are quoted, and what a row looks like."""
     is_quoted = _is_quoted(opening, separator) and (separator != ONE_COLUMN or file.path.suffix.lower() == ".csv")
-    plain_rows = [line.split(separator) for line in opening.split("\n", 1000)[:1000] if '"' not in line]
-    familiar = {mark for cells in plain_rows for mark in _marks(cells)}
+    first = islice(_split(io.StringIO(opening), separator, is_quoted), 1000)
+    familiar = {mark for text, cells in first if cells and "\n" not in text for mark in _marks(cells)}
     with file.open() as lines:
         number = 1
         for text, cells in _split(lines, separator, is_quoted):
@@ -44,16 +45,16 @@ def find_separator(opening: str, is_table: bool, has_columns: bool) -> str:
     """The one that cuts the most rows into the same number of cells. `is_table` if the file's name says so."""
     if stated := _STATED_SEPARATOR.match(opening):
         return stated[1]
-    lines = re.findall(".*\n?", opening)
     for mark in _FULL_WIDTH:
-        if any(sum(plain_name(cell) in KNOWN_NAMES for cell in line.split(mark)) > 1 for line in lines[:10]):
+        if any(_known_names(line.split(mark)) > 1 for line in opening.split("\n", 10)[:10]):
             return mark
-    shares, tables = {ONE_COLUMN: 0.499}, {}
+    shares, tables = {ONE_COLUMN: 0.499}, dict[str, list[list[str]]]()  # half of the rows must agree
     for separator in (one for one in SEPARATORS if one in opening):
-        found = _split(lines, separator, _is_quoted(opening, separator))
-        tables[separator] = rows = [cells for _, cells in found if cells and "".join(cells).strip()]
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        share = max(widths.values(), default=0) / len(rows) if rows else 1.0  # a stray quote hides every row
+        rows = tables[separator] = []
+        for text, cells in _split(io.StringIO(opening), separator, _is_quoted(opening, separator)):
+            if text.replace(separator, "").strip():  # after a stray quote, the lines are taken as they stand
+                rows += [cells] if cells else [line.split(separator) for line in text.split("\n")]
+        share = max(Counter(len(cells) for cells in rows if len(cells) > 1).values(), default=0) / max(len(rows), 1)
         shares[separator] = 2 * share if separator == "\t" and share >= 0.5 else share  # prose seldom has tabs
     best = max(shares, key=shares.__getitem__)
     if best == "\t" and not is_table and not re.search(r"\S *\t", opening):  # they only indent
@@ -69,8 +70,8 @@ def _split(lines: Iterable[str], separator: str, is_quoted: bool) -> Iterator[tu
     # The csv module finds where a row ends. Its cells would lose their leading spaces, and quotes within the text.
     csv.field_size_limit(MOST_BYTES_AT_ONCE)
     to_scan, to_keep = tee(lines)
-    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-    reader, done = csv.reader(to_scan, delimiter=separator, quoting=quoting, skipinitialspace=True), 0
+    reader = csv.reader(to_scan, delimiter=separator, quotechar='"' if is_quoted else None, skipinitialspace=True)
+    done = 0
     for _ in reader:
         text = "".join(islice(to_keep, reader.line_num - done)).removesuffix("\n")
         done = reader.line_num
@@ -86,7 +87,7 @@ def _is_quoted(opening: str, separator: str) -> bool:
     # Two stray quotes can look like one long cell. Then the lines are regular as they stand.
     is_regular = len({line.count("\t") for line in opening.split("\n") if line.strip()}) == 1
     has_long_cells = any("\n" in cell for cell in _QUOTED_TSV_CELL.findall(opening))
-    return not (is_regular and (has_long_cells or '"' in _QUOTED_TSV_CELL.sub("", opening)))
+    return '"' not in _QUOTED_TSV_CELL.sub("", opening) and not (is_regular and has_long_cells)
 
 
 def _marks(cells: list[str]) -> set[tuple[int, int, str]]:
@@ -105,7 +106,7 @@ def _swallows_rows(text: str, width: int, separator: str, familiar: set[tuple[in
 def _is_prose(rows: list[list[str]], is_table: bool) -> bool:
     """Sentences have commas too. A table has a header, or a column of numbers, labels or another script."""
     parted = [cells for cells in rows if len(cells) > 1]
-    if not parted or any(map(_is_header, parted[:3])):
+    if any(_known_names(cells) >= (1 if is_table else 2) for cells in parted[:3]):  # "No, thanks" has one
         return False
     is_spaced = 2 * sum(cells[1].startswith(" ") for cells in parted) > len(parted)
     columns = [[cells[at].strip() for cells in parted] for at in (0, -1)]
@@ -113,12 +114,12 @@ def _is_prose(rows: list[list[str]], is_table: bool) -> bool:
         return False
     for column in columns[is_spaced:]:  # many sentences begin with "Yes," or "Well,"
         are_words = all(len(cell.split()) <= 3 and not cell.endswith((*".!?。！？",)) for cell in column)
-        if are_words and len(set(column)) <= 0.75 * len(column):
+        if are_words and len(set(column)) <= 0.75 * len(parted if is_table else {*map(tuple, parted)}):
             return False
     if sum(has_chinese(first) != has_chinese(last) for first, last in zip(*columns, strict=True)) > 0.8 * len(parted):
         return False
-    return is_spaced or not is_table or _is_header(rows[0])
+    return is_spaced or not is_table or _known_names(rows[0]) > 0
 
 
-def _is_header(cells: list[str]) -> bool:
-    return all(len(cell.split()) <= 3 for cell in cells) and any(plain_name(cell) in KNOWN_NAMES for cell in cells)
+def _known_names(cells: list[str]) -> int:
+    return sum(plain_name(cell) in KNOWN_NAMES for cell in cells) * all(len(cell.split()) <= 3 for cell in cells)

@@ -42,23 +42,17 @@ def json_table(items: Iterable[Item]) -> Table:
     return Table(names, [Row.of(place, [item.get(name) for name in names]) for place, item in items])
 
 
-def _is_json(line: str) -> bool:
-    try:
-        json.loads(line, strict=False)
-    except (ValueError, RecursionError):
-        return False
-    return True
-
-
 def _documents(file: TextFile) -> Iterator[tuple[int, Any]]:
     """Each with the line at which it begins."""
     with file.open() as text:
         numbered = enumerate(iter(lambda: text.readline(MOST_BYTES_AT_ONCE + 1), ""), start=1)
         filled = ((number, line) for number, line in numbered if line.strip())
         for number, first in islice(filled, 1):
-            if not (first.rstrip()[-1] in "}]" and _is_json(first)):
-                first += text.read(max(MOST_BYTES_AT_ONCE + 1 - len(first), 0))
-            yield number, _parse(first, number, file.path)
+            try:
+                content = _parse(first, number, file.path)
+            except GlassformerError:  # one document may run over many lines
+                content = _parse(first + text.read(max(MOST_BYTES_AT_ONCE + 1 - len(first), 0)), number, file.path)
+            yield number, content
         yield from ((number, _parse(line, number, file.path)) for number, line in filled)
 
 

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from glassformer.data import label_studio
-from glassformer.data.cells import MOST_COLUMNS, Row, check_shape, first_rows
+from glassformer.data.cells import Row, check_shape, first_rows
 from glassformer.data.csv_files import ONE_COLUMN, SEPARATORS, find_separator, text_rows
 from glassformer.data.json_files import JSON_SUFFIXES, Item, flattened, json_records, json_table
 from glassformer.data.layout import Layout
@@ -79,8 +79,7 @@ class TableFile:
         names, header = self.sample.names, self.sample.header
         for place, record in self.records() if self.records else ():
             self.keys |= dict.fromkeys(record)
-            if len(self.keys) > MOST_COLUMNS:
-                check_shape(1, len(self.keys), str(self.dataset.path))
+            check_shape(1, len(self.keys), str(self.dataset.path))
             row = Row.of(place, [*map(flattened(record).get, names)])
             yield Entry("record", place, [record.get(key, ABSENT) for key in self.keys], row)
         for row in self.rows():

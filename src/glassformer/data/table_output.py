@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from glassformer.atomic import staged
+from glassformer.data.hidden_cells import SHEET_ROWS
 from glassformer.data.table_files import ABSENT
 from glassformer.errors import GlassformerError, log
 
-SHEET_ROWS, CELL_CHARACTERS = 1_048_576, 32_767  # Excel's limits
+CELL_CHARACTERS = 32_767  # Excel's limit
 
 Write = Callable[[Sequence[Any]], None]
 

@@ -8,7 +8,6 @@ from glassformer.data.datasets import naming
 from glassformer.data.labels import pair_or_text
 from glassformer.data.names import NAMES
 from glassformer.data.table_files import ABSENT, Entry, TableFile
-from glassformer.data.text_files import Line
 from glassformer.errors import GlassformerError
 from glassformer.text.pairs import Pair
 
@@ -45,17 +44,6 @@ class TableStream:
     def some_texts(self) -> list[str]:
         """Enough to tell their language."""
         return [text[:1000] for text in self.file.sample.values(self._columns["text"])]
-
-    def texts(self) -> list[str]:
-        """All of them, for a verb that writes no table."""
-        texts: list[str] = []
-        for entry in self.file.entries():
-            if entry.row and (text := Line(self.text(entry.row))):
-                text.place = f"{entry.place} of {self.dataset.path}"
-                texts.append(text)
-            elif entry.kind == "record":
-                self.dataset.skip(entry.problem or "no text", entry.place)
-        return texts
 
     @property
     def names(self) -> list[str]:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -26,14 +26,16 @@ class Line(str):
 
 
 class TextFile:
-    """A file of any size, to be read in pieces and as often as needed. `content` stands in for what is on the disk."""
+    """A file of any size, to be read in pieces and as often as needed. For a `stream`, the path is only a name."""
 
-    def __init__(self, path: Path, encoding: str | None = None, content: bytes | None = None) -> None:
+    def __init__(self, path: Path, encoding: str | None = None, stream: BinaryIO | None = None) -> None:
         check_encoding(encoding)
-        self.path, self._content = path, content
-        if content is None and not path.is_file():  # a pipe can be read only once
-            with self._bytes() as pipe:
-                self._content = read_bytes(pipe, str(path))
+        self.path = path
+        self._content: bytes | None = None
+        if stream or not path.is_file():  # a pipe can be read only once
+            with accessing(path), nullcontext(stream) if stream else path.open("rb") as pipe:
+                self._content = pipe.read(MOST_BYTES_AT_ONCE + 1)
+            check_bytes(len(self._content), str(path))
         self._encoding = encoding or self._detect()
 
     @contextmanager
@@ -51,17 +53,6 @@ class TextFile:
             check_size(self.path)
         with self.open() as text:
             return text.read()
-
-    def lines(self) -> list[str]:
-        """One text for each line that is not blank."""
-        lines: list[str] = []
-        for number, content in enumerate(self.read().split("\n"), start=1):
-            if line := Line(content.strip()):
-                line.place, line.number = f"line {number} of {self.path}", number
-                lines.append(line)
-        if not lines:
-            raise GlassformerError(f"{self.path} holds no text. Put one text on each line.")
-        return lines
 
     @contextmanager
     def _bytes(self) -> Iterator[BinaryIO]:
@@ -106,16 +97,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return TextFile(path, encoding).read()
 
 
-def decode(content: bytes, origin: str, encoding: str | None = None) -> str:
-    return TextFile(Path(origin), encoding, content).read()
-
-
-def read_bytes(stream: BinaryIO, origin: str) -> bytes:
-    content = bytearray()
-    while piece := stream.read(_SAMPLE_BYTES):
-        content += piece
-        check_bytes(len(content), origin)
-    return bytes(content)
+def decode(content: bytes, origin: str) -> str:
+    return TextFile(Path(origin), stream=io.BytesIO(content)).read()
 
 
 def check_encoding(name: str | None) -> None:

@@ -4,7 +4,6 @@ The new cells are put into that sheet's XML, and all else is copied byte for byt
 workbook, such as openpyxl, drops what it does not model: the values of formulas, shapes, and much of a chart.
 """
 
-import posixpath
 import re
 import shutil
 import zipfile
@@ -12,15 +11,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
-from xml.etree import ElementTree
 from xml.sax.saxutils import escape, quoteattr
 
-from glassformer.data.sheet_markup import column_number, filled_cells, number_in
+from glassformer.data.hidden_cells import SHEET_COLUMNS, linked_parts, sheet_part
+from glassformer.data.spreadsheets import column_number, filled_cells, number_in
 from glassformer.data.table_output import Write, as_text, drafting, is_sheet_number
 from glassformer.data.table_stream import TableStream
 from glassformer.errors import GlassformerError
 
-_SHEET_COLUMNS = 16_384
 _ROW = re.compile(rb"<((?:\w+:)?)row((?:\s[^<>]*?)?)(?:/>|>(.*?)</\1row>)", re.DOTALL)
 _CELL = re.compile(rb"<((?:\w+:)?)c((?:\s[^<>]*?)?)(?:/>|>.*?</\1c>)", re.DOTALL)
 _CELL_COLUMN = re.compile(rb"""\sr=["']([A-Za-z]+)""")
@@ -28,21 +26,29 @@ _RANGE_END = rb"""(<(?:\w+:)?(?:%b)\s[^<>]*?\bref=["'][A-Z]+\d+:)%b(?=\d)"""  # 
 _NOT_XML = re.compile(r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")  # Excel spells them as _x001B_
 
 
+def can_copy(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return "xl/workbook.xml" in archive.namelist()
+
+
 class WorkbookCopy:
     """`names` are those of the columns to add."""
 
-    def __init__(self, table: TableStream, names: Sequence[str]) -> None:
-        assert table.file.sheet is not None
-        source, marks = table.dataset.path, table.file.sheet.marks
-        self._source, self._part, self._names, self._header = source, marks.part, names, table.file.sample.header
+    def __init__(self, table: TableStream, names: Sequence[str], hidden_columns: set[int]) -> None:
+        source, sheet = table.dataset.path, table.file.sheet
+        assert sheet is not None
+        self._source, self._names, self._header = source, names, table.file.sample.header
         with zipfile.ZipFile(source) as archive:
-            self._xml = archive.read(marks.part)
+            self._part = sheet_part(archive, sheet.number)
+            self._xml = archive.read(self._part)
         # Columns count from 0. Ours are the first free ones that can be seen.
         last_filled = max((column for _, column in filled_cells(self._xml)), default=0)
-        self._first = max(table.width, last_filled, *(column + 1 for _, (_, column) in marks.merged))
-        while not marks.hidden_columns.isdisjoint(range(self._first, self._first + len(names))):
+        self._first = max(table.width, last_filled, *(column + 1 for _, (_, column) in sheet.merged))
+        while not hidden_columns.isdisjoint(range(self._first, self._first + len(names))):
             self._first += 1
-        if self._first + len(names) > _SHEET_COLUMNS:
+        if self._first + len(names) > SHEET_COLUMNS:
             raise GlassformerError(f"{source} shows no free column for the answers. Unhide some, or write .csv.")
         self.letters = [_letters(self._first + at) for at in range(len(names))]
 
@@ -54,7 +60,7 @@ class WorkbookCopy:
             zipfile.ZipFile(self._source) as original,
             zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as copy,
         ):
-            tables = self._table_parts(original)
+            tables = [name for name in linked_parts(original, self._part).values() if "/tables/" in name]
             for name in original.namelist():
                 if name in tables:
                     copy.writestr(name, self._wider_table(original.read(name)))
@@ -76,7 +82,8 @@ class WorkbookCopy:
             given += 1
             if row and number_in(row[2], b"r", last + 1) == given:  # a blank row may have no XML
                 sheet.write(self._xml[copied : row.start()] + self._wider_row(row, given, values))
-                row, copied, last = next(rows, None), row.end(), given
+                copied, last = row.end(), given
+                row = next(rows, None)
 
         yield write
         sheet.write(self._widened(self._xml[copied:], b"autoFilter|sortState", self._last_own))
@@ -95,13 +102,6 @@ class WorkbookCopy:
         attributes = re.sub(rb"""\sspans=["'][^"']*["']""", b"", attributes)  # a hint, which would be wrong
         content = content[:start] + "".join(ours).encode() + content[end:]
         return b"<%brow%b>%b</%brow>" % (row[1], attributes, content, row[1])
-
-    def _table_parts(self, archive: zipfile.ZipFile) -> list[str]:
-        folder, name = posixpath.split(self._part)
-        if (path := f"{folder}/_rels/{name}.rels") not in archive.namelist():
-            return []
-        links = [link for link in ElementTree.fromstring(archive.read(path)) if link.get("Type", "").endswith("/table")]
-        return [posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"]))[1:] for link in links]
 
     def _wider_table(self, xml: bytes) -> bytes:
         """Excel sorts only what is in a table or a filter, so answers that stood outside would part from their rows."""
