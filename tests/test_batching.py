@@ -82,7 +82,7 @@ def test_the_caches_keep_within_their_room(model):
     batch.join([Writing(writer(model, 40).job([first, *OPENING[:150]])) for first in range(10)])
     while not all(text.is_done for text in batch.texts):
         batch.step()
-        handles = [text.handle for text in batch.texts if text.handle] + [handle for _, handle in batch._kept]
+        handles = [text.handle for text in batch.texts if text.handle] + [kept.handle for kept in batch._kept]
         most = max(most, sum(handle.length for handle in handles))
     assert 450 < most <= 600 + 151  # a new text may fork from one that is about to be dropped
 
