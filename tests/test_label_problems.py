@@ -50,7 +50,7 @@ def test_a_dry_run_reads_each_file_whole(run, name, expected):
 @pytest.mark.parametrize("each", [3, 20])
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0)])
 def test_a_query_that_repeats_is_half_of_a_pair(read, each, order):
-    queries = ["where is the ink", "who sells red pens", "how much is glue"]
+    queries = [f"where is the {thing}" for thing in ("ink", "pen", "glue")]
     rows = [(query, f"{n}: {'a long passage of words ' * 4}ends", str(n % 2)) for query in queries for n in range(each)]
     records = read("classify", "a.tsv", delimited(([row[at] for at in order] for row in rows), delimiter="\t")).records
     assert [({one.text, one.second}, one.answer) for one in records] == [({a, b}, label) for a, b, label in rows]
@@ -181,6 +181,14 @@ def test_a_stray_row_with_two_labels_is_skipped(labelled):
 def test_scores_are_a_regression(labelled, name, numbers, spell):
     dataset = labelled(map(spell, numbers), name)
     assert (dataset.problem, [one.score for one in dataset.records]) == ("regression", numbers)
+
+
+def test_scores_beside_a_total_or_a_column_that_may_be_the_label(read):
+    rows = [("text", "score", "site"), *((TEXTS[n], n / 4, "ab"[n % 2]) for n in range(12)), ("Total", 16.5, "")]
+    with pytest.raises(gf.GlassformerError, match=r"could be column 2 \('site'.* or column 1 \('score'"):
+        settled(read("classify", "a.csv", delimited(rows)), None)
+    dataset = settled(read("classify", "a.csv", delimited(rows), label_column="score"), None)
+    assert ([one.score for one in dataset.records], dataset.skipped_count) == ([n / 4 for n in range(12)], 1)
 
 
 def test_the_problem_may_be_stated_and_what_is_unclear_is_refused(labelled):

@@ -68,6 +68,15 @@ def test_words_and_calls_in_a_row_are_one_reply(chatter):
     ]
 
 
+def test_train_and_evaluate_take_an_encoding(chatter, run, tmp_path):
+    row = json.dumps({"messages": [user("Привет"), assistant("Да")]}, ensure_ascii=False)
+    (file := tmp_path / "a.jsonl").write_bytes(row.encode("koi8-r"))
+    assert "assistant: Да" in run("train", "chat", file, "--dry-run", "--encoding", "koi8-r").err
+    found = json.loads(run("evaluate", file, "-m", chatter.checkpoint.folder, "--encoding", "koi8-r", "--json").out)
+    file.write_text(row, encoding="utf-8")
+    assert found == pytest.approx(gf.evaluate(chatter, file))
+
+
 def test_entries_of_one_speaker_are_joined_and_results_are_not(read):
     results = [{"role": role, "content": "7"} for role in ("function", "ipython")]
     entries = [user("Hi"), user("Ink?"), assistant("Let me"), assistant(" look"), assistant("now"), *results]

@@ -112,10 +112,14 @@ class LabelColumns:
     @staticmethod
     def find(table: Table) -> list[int]:
         named = [column for column, name in enumerate(table.names) if name and not is_bookkeeping(name)]
-        found = [column for column in named if {*map(label_key, table.values(column))} <= {*_YES, *_NO}]
-        ticks = {column: sum(label_key(cell) in _YES for cell in table.values(column)) for column in found}
-        varied = [column for column in found if 0 < ticks[column] < len(table.rows)]
-        return varied if len(varied) > 1 else []
+        found = []
+        for column in named:
+            cells = Counter(map(label_key, table.values(column)))
+            yes, no = (sum(cells[mark] for mark in marks) for marks in (_YES, _NO))
+            numbers = {*as_numbers(cells).values()}
+            if 0 < yes < len(table.rows) and yes + no >= 0.9 * cells.total() and numbers <= {0, 1}:
+                found.append(column)
+        return found if len(found) > 1 else []
 
     def labels(self, row: Row) -> Labels:
         cells = [label_key(self._table.cell(row, column)) for column in self.columns]

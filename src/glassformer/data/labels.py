@@ -20,12 +20,15 @@ from glassformer.data.columns import (
 )
 from glassformer.data.label_lists import LabelColumns, Labels, are_marks, listed, split_cells
 from glassformer.data.layout import Wanted
-from glassformer.data.names import NAMES, is_bookkeeping
+from glassformer.data.names import LIST_NAMES, NAMES, SCORE_NAMES, is_bookkeeping
 from glassformer.data.records import Dataset, Record, Skip, label_key
 from glassformer.data.scores import MOST_RATINGS, are_scores, as_numbers
 from glassformer.data.tables import Table
 from glassformer.errors import GlassformerError
 
+_LABEL_NAMES = " ".join(NAMES["label"]).split()
+_SCORE_NAMES = (*SCORE_NAMES, "rating", "评分", "得分")
+_TOTALS = ("total", "grand total", "合计", "总计")  # that open a spreadsheet's last row
 _UNLABELLED = ("null", "unlabeled", "unlabelled", "未标注", "待标注")
 _BLANK_MARKS = ("-", "--", "–", "—", "——", "?", "/", "_")
 _MAYBE_MISSING = ("na", "none", "无")
@@ -33,8 +36,14 @@ _WORD = re.compile(r"[\u3400-\u9fff]{1,2}|[^\W\d\u3400-\u9fff]+")
 
 
 def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
+    if len(table.rows) > 1 and label_key(next(filter(None, table.rows[-1].cells), "")).rstrip(":") in _TOTALS:
+        dataset.skip("the columns' totals", table.rows[-1].place)
+        table = replace(table, rows=table.rows[:-1])
     columns, each = _choose(table, wanted)
     table.account(dataset, columns, each)
+    if "label" not in wanted and not each and not table.named(_LABEL_NAMES):
+        rivals = [at for at in table.named(_SCORE_NAMES) if are_scores(table.values(at), table.names[at])]
+        dataset.rival = table.column(rivals[0]) if rivals and columns["label"] not in rivals else None
     if each:  # named as --label-column takes them, so that a file to score on is read alike
         names = ",".join(table.names[column] or str(column) for column in each)
         dataset.columns["label"] = replace(dataset.columns["label"], name=names)
@@ -92,16 +101,16 @@ def _choose(table: Table, wanted: Wanted) -> tuple[dict[str, int], list[int]]:
     try:
         return choose_columns(table, "classify", wanted), each
     except GlassformerError:
-        if "label" in wanted or table.named(" ".join(NAMES["label"]).split()):
+        if "label" in wanted or table.named(_LABEL_NAMES):
             raise
-        # No one column holds classes. There may be a column for each label, or one of scores.
         each = LabelColumns.find(table)
-        taken = [column_number(table, role, name) for role, name in wanted.items()]
-        others = [column for column in range(len(table.names)) if column not in (*each, *taken)]
-        scores = [column for column in others if _holds_scores(table, column)]
-        if not (each or scores) or any(_may_hold_classes(table, column) for column in others if column not in scores):
+        if not (found := each[:1] or table.named(LIST_NAMES) or _score_columns(table)):
             raise
-    label = each[0] if each else only(table, "label", scores)
+        taken = [*each, *found, *(column_number(table, role, name) for role, name in wanted.items())]
+        if any(_may_hold_classes(table, at) for at in range(len(table.names)) if at not in taken):
+            raise
+    # No one column holds classes, but there is a column for each label, or one of lists or of scores.
+    label = only(table, "label", found)
     return choose_columns(table, "classify", pair_or_text(table, {**wanted, "label": label}, may_guess=True)), each
 
 
@@ -113,10 +122,12 @@ def _named_columns(table: Table, name: str | int) -> list[int]:
     return [column_number(table, "label", one.strip()) for one in re.split("[,，、]", str(name))]
 
 
-def _holds_scores(table: Table, column: int) -> bool:
-    cells, name = table.values(column), table.names[column]
-    is_counter = all(map(str.isdecimal, cells)) and not score_columns(table, [column])
-    return not is_bookkeeping(name) and not is_counter and are_scores(cells, name)
+def _score_columns(table: Table) -> list[int]:
+    def is_id(column: int) -> bool:
+        are_whole = all(map(str.isdecimal, table.values(column)))
+        return is_bookkeeping(table.names[column]) or (are_whole and not score_columns(table, [column]))
+
+    return [at for at, name in enumerate(table.names) if are_scores(table.values(at), name) and not is_id(at)]
 
 
 def _may_hold_classes(table: Table, column: int) -> bool:
@@ -139,11 +150,11 @@ def pair_or_text(table: Table, wanted: Wanted, may_guess: bool) -> Wanted:
 
 
 def _holds_sentences(table: Table, column: int) -> bool:
-    """And no names, dates, or notes that all begin alike."""
+    """And no names, dates, addresses or licences."""
     distinct = [*dict.fromkeys(table.values(column))][:1000]
     if len(distinct) < 3 or not text_columns(table, [column]):
         return False
-    is_note = len(os.path.commonprefix(distinct)) >= 0.6 * fmean(map(len, distinct))
+    is_note = any(mark in os.path.commonprefix(distinct) for mark in "/#©")
     return not is_note and fmean(len(_WORD.findall(text)) for text in distinct) >= 3
 
 

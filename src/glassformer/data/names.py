@@ -13,7 +13,7 @@ NAMES = {
     ),
     "label": (
         "label labels 标签",
-        "class category cats sentiment polarity target tag tags intent topic 类别 分类 情感",
+        "class category cats sentiment polarity target tag intent topic 类别 分类 情感",
     ),
     "source": ("source src instruction 原文 源文 指令", "input question prompt query user text article 问题 输入"),
     "target": (
@@ -60,6 +60,7 @@ NEGATIVE_NAME = re.compile(
 AMOUNT_NAME = re.compile(
     r"score|rating|price|cost|amount|salary|points|marks|percent|^age$|similarity|[评得总]分|分数|分值|成绩|价|金额|工资|薪|年龄|相似度|数量|销量"
 )
+LIST_NAMES = ("tags", "categories", "topics", "genres", "aspects")  # of several labels for each text
 SECOND_NAMES = ("textb", "sentence2", "hypothesis")  # whatever the first is called
 SCORE_NAMES = ("score", "similarity", "分数", "相似度", "label", "labels", "标签")
 TOKEN_NAMES = ("tokens", "words", "token", "word", "char", "字", "词")
@@ -70,7 +71,7 @@ TURN_NAMES = ("messages", "conversations", "conversation")
 _OTHER_NAMES = (
     "id index no title date rating score stars system 序号 编号 标题 日期 评分 en zh de fr es ja ko ru cn "
     "english chinese german french spanish japanese korean russian 中文 英文 英语 汉语 德语 法语 日语 "
-    "tokens nertags entities spans"
+    "tokens nertags entities spans tags description price 描述 价格 分数 得分 成绩"
 )
 KNOWN_NAMES = frozenset(
     " ".join([_OTHER_NAMES, *TURN_NAMES, *(names for tiers in NAMES.values() for names in tiers)]).split()

@@ -1,10 +1,8 @@
 """A source and its target: from two columns of a table, or from the lines of two files."""
 
-import re
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
-from statistics import fmean
 
 from glassformer.data.cells import Row, as_cell, is_nested
 from glassformer.data.columns import choose_columns
@@ -19,7 +17,6 @@ from glassformer.errors import GlassformerError
 INPUTS = ("input", "context")  # columns that are joined to an instruction
 
 _ALTERNATIVES = ("label", "labels", "answers", "references", "targets", "translations")
-_CUT_SENTENCE = re.compile(r"[^.!?,;|\t\"]*\w, \w[^;|\t]*[.!?][\"”»]?")
 
 
 def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
@@ -52,9 +49,9 @@ def answers(table: Table, column: int) -> Iterator[tuple[str, tuple[Row, str]]]:
             yield row.place, (row, target)
 
 
-def aligned_table(dataset: Dataset, targets: Path) -> Table:
+def aligned_table(dataset: Dataset, targets: Path, encoding: str | None = None) -> Table:
     """Line n of one file goes with line n of the other, so a blank line keeps its place."""
-    sides = [read_text(path).split("\n") for path in (dataset.path, targets)]
+    sides = [read_text(path, encoding).split("\n") for path in (dataset.path, targets)]
     filled = [max((number for number, line in enumerate(side, start=1) if line.strip()), default=0) for side in sides]
     if filled[0] != filled[1] and len(sides[0]) != len(sides[1]):
         raise GlassformerError(
@@ -64,13 +61,3 @@ def aligned_table(dataset: Dataset, targets: Path) -> Table:
     dataset.layout = f"a source on each line, and its target on that line of {targets}"
     rows = (Row.of(f"line {number}", pair) for number, pair in enumerate(zip_longest(*sides), start=1))
     return Table(["source", "target"], [row for row in rows if any(row.cells)])
-
-
-def check_not_prose(text: str) -> None:
-    """One side of a parallel text is easily taken for a table, with a column on each side of a comma."""
-    lines = [line.strip() for line in text[:100_000].split("\n") if line.strip()]
-    if fmean(_CUT_SENTENCE.fullmatch(line) is not None for line in lines) > 0.5:
-        raise GlassformerError(
-            f"The file holds sentences, such as {lines[0][:40]!r}, and no pairs. Give the file of their targets with "
-            "--target-file. If a comma does part source and target, say so with --separator ,"
-        )

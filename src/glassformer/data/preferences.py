@@ -13,6 +13,7 @@ from glassformer.data.columns import column_number
 from glassformer.data.conversations import Prompts, conversation
 from glassformer.data.layout import Wanted
 from glassformer.data.names import NAMES, PREFERENCE_NAMES, TURN_NAMES, is_bookkeeping
+from glassformer.data.pairs import joined
 from glassformer.data.records import PIECES, WEIGHT, Dataset, Record, Skip
 from glassformer.data.tables import Table
 from glassformer.data.tool_turns import tool_columns, tools_in
@@ -47,7 +48,7 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
         if others:  # any of them may be the prompt
             raise _no_columns(table)
     prompts = Prompts(table, columns, dataset, may_be_turns=True) if "source" in columns else None
-    tools, systems = tool_columns(table), [] if prompts else table.named(["system"])
+    tools, systems = tool_columns(table), table.named(["system"])
     table.account(dataset, columns, [*(prompts.extras if prompts else systems), *tools, *keys])
 
     def record(pair: tuple[Row, list[Any], list[Any]]) -> Record:
@@ -55,9 +56,8 @@ def from_table(table: Table, wanted: Wanted, dataset: Dataset) -> list[Record]:
         chosen, rejected = ([turn for one in side for turn in as_turns(one, dataset)] for side in given)
         if holds_prompt(row):
             opening, chosen, rejected = _parted_turns(chosen, rejected)
-            opening = [
-                {"role": "system", "content": row.cells[at]} for at in systems if opening[0]["role"] != "system"
-            ] + opening
+            if opening[0]["role"] != "system":
+                opening = [{"role": "system", "content": joined(table, row, systems)}, *opening]
         elif prompts:
             opening = _opening(prompts.turns(row), chosen, dataset)
         else:
@@ -117,7 +117,9 @@ def _pairs(
     """Each row with the entries of its two sides. One with a list of rejected replies comes once with each."""
     for row in table.rows:
         listed = row.values[min(rejected)]
-        if isinstance(listed, list) and listed and not is_nested(listed):
+        beside = row.values[min(chosen)]
+        are_lines = isinstance(beside, list) and not is_nested(beside)  # of one text on each side
+        if isinstance(listed, list) and listed and not is_nested(listed) and not are_lines:
             worse = [[{"role": "assistant", "content": as_cell(one)}] for one in listed]
         else:
             worse = [_entries(table, row, rejected)]

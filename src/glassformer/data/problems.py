@@ -19,6 +19,11 @@ _MEANINGS: dict[Problem, str] = {
 def settled(dataset: Dataset, problem: Problem | None, labels: Collection[str] = ()) -> Dataset:
     """Left out, the problem follows from the data. A file to score on is given the model's, and its `labels`."""
     records, known, is_guess = [*dataset.records], {*map(label_key, labels)}, problem is None
+    if is_guess and dataset.rival:
+        raise GlassformerError(
+            f"{dataset.path}: The label could be {dataset.columns['label']} or {dataset.rival}. "
+            "Choose with --label-column."
+        )
     numbers = as_numbers({record.answer for record in records})
     problem = problem or _likely(records, dataset.columns["label"].name)
     if is_guess and (problem != "single-label" or len(numbers) > MOST_RATINGS):

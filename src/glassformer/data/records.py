@@ -106,6 +106,7 @@ class Dataset:
     unused: dict[str, str] = field(default_factory=dict)  # the name of a column, key or sheet -> its description
     remarks: list[str] = field(default_factory=list)  # what the user may want to check
     problem: Problem = "single-label"  # for classify
+    rival: Column | None = None  # of scores, which may be the label as well as the column that was guessed
 
     def leave_out(self, name: str, description: str = "") -> None:
         if name not in self.unused and len(self.unused) <= MOST_COLUMNS:  # a corpus's records may each bring new keys

@@ -14,6 +14,7 @@ from glassformer.data.tables import Table, is_number
 from glassformer.data.turns import are_turns
 from glassformer.errors import GlassformerError
 
+_ANSWER_NAMES = ("answer", "response", "答案", "回答")  # which are positives beside negatives
 _TEACHER_NAMES = ("posscores", "negscores", "scores")  # for the positives and then the negatives
 
 
@@ -44,7 +45,7 @@ def _with_texts(table: Table, wanted: Wanted, positives: list[int], negatives: l
     found = dict(with_pair(table, wanted, by_content=not (positives or negatives)))
     if positives or negatives:
         taken = [*negatives, *(column_number(table, role, name) for role, name in found.items())]
-        for role, named in (("text", table.named(QUERY_NAMES)), ("second", positives)):
+        for role, named in (("text", table.named(QUERY_NAMES)), ("second", positives or table.named(_ANSWER_NAMES))):
             if role not in found and (free := [at for at in named if at not in taken]):
                 found[role] = free[0]
                 taken.append(free[0])

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from glassformer.data.cells import as_cell, by_name
-from glassformer.data.records import PIECES, WEIGHT, Dataset, Skip
+from glassformer.data.records import PIECES, WEIGHT, Dataset, Skip, label_key
 from glassformer.data.tool_turns import TOOLS, calls_in, tools_of
 from glassformer.text.chat_template import REASONING, Message
 from glassformer.text.tools import CALLS
@@ -67,7 +67,7 @@ def as_turns(given: Any, dataset: Dataset) -> Iterator[Turn]:
     }
     _leave_out(rest, dataset)
     for speaker, content in said:
-        if (name := str(speaker).strip().lower()) in _CALLERS:
+        if (name := label_key(str(speaker)).strip()) in _CALLERS:
             if not (calls := calls_in(content)):
                 raise Skip("an empty tool call")
             yield {"role": "assistant", "content": "", **reply, CALLS: calls}

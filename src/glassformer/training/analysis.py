@@ -8,13 +8,14 @@ from typing import Any
 from glassformer.data.table_output import holds_records_only, writing
 from glassformer.errors import log
 from glassformer.training.objectives.objective import Scores, Verdict
+from glassformer.training.objectives.regression import short_number
 
 NO_ENTITY = "(none)"
 
 
 def warn_if_no_better(scores: Scores) -> None:
     if "mae" in scores and scores["mae"] >= scores["baseline"]:
-        guess = f"the median score, which is off by {scores['baseline']:.4g}"
+        guess = f"the median score, which is off by {short_number(scores['baseline'])}"
     elif "accuracy" in scores and scores["accuracy"] <= scores["baseline"]:
         guess = f"the commonest label, which scores {scores['baseline']:.1f}"
     else:

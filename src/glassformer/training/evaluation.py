@@ -50,7 +50,8 @@ def evaluate(
     check_names(layout, [field.name for field in fields(Layout)])
     settings = (metrics := RunFolder(model.checkpoint.folder).metrics()).get("settings", {})
     may_prefer = task is None and (reference or settings.get("reference"))
-    task = _task_for(model, path, "prefer" if may_prefer and holds_preferences(path, Layout(**layout)) else task)
+    task = "prefer" if may_prefer and holds_preferences(path, Layout(**layout)) else task
+    task = _task_for(model, path, task, layout.get("encoding"))
     if length is not None:
         check_count("length", length, least=4, most=model.plan.context)
     if beams is not None and task != "translate":
@@ -114,7 +115,7 @@ def _reference(model: Model, given: File | None, settings: dict[str, Any]) -> Mo
     return reference
 
 
-def _task_for(model: Model, path: Path, asked: Task | None) -> Task:
+def _task_for(model: Model, path: Path, asked: Task | None, encoding: str | None) -> Task:
     plan = model.plan
     possible = [task for task, one in OBJECTIVES.items() if one.head == plan.head.kind and plan.kind in one.kinds]
     if not possible:
@@ -122,8 +123,8 @@ def _task_for(model: Model, path: Path, asked: Task | None) -> Task:
             f"This model is {describe(plan)}, so it has nothing to score. Train it for a task first."
         )
     if asked is None:
-        chats = "chat" in possible and model.checkpoint.tokenizers.chat_template and holds_conversations(path)
-        return "chat" if chats else possible[0]
+        may_chat = "chat" in possible and model.checkpoint.tokenizers.chat_template
+        return "chat" if may_chat and holds_conversations(path, encoding) else possible[0]
     check_choice("The task", asked, TASKS)
     if asked not in possible and (asked, plan.kind) != ("embed", "encoder"):
         raise GlassformerError(f"This model is {describe(plan)}, so it cannot do {asked}. It can do {possible[0]}.")

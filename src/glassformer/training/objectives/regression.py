@@ -66,10 +66,15 @@ class Regression(Classify):
         return scores, [*map(Verdict, records, wanted.tolist(), given.tolist(), errors.tolist())]
 
     def shown(self, ranked: list[Label]) -> str:
-        return f"{self._in_units(ranked[0].score):.6g}"
+        return short_number(self._in_units(ranked[0].score))
 
     def _in_units(self, output: float) -> float:
         return output * self.spread + self.centre if self.is_learning else output
+
+
+def short_number(value: float) -> str:
+    """Of any size, for a person to read."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def target_scale(records: Iterable[Record], checkpoint: Checkpoint) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from glassformer.progress import Progress
 from glassformer.training.loop.examples import Numbers
 from glassformer.training.loop.steps import Tally
 from glassformer.training.objectives.objective import Scores
+from glassformer.training.objectives.regression import short_number
 
 
 class Display(Progress):
@@ -31,9 +32,10 @@ class Display(Progress):
 
 
 def format_scores(scores: Scores) -> str:
-    """A regression's errors are in the units of its file, of any size."""
-    forms = {"loss": ".3f"} | (dict.fromkeys(("mae", "rmse", "baseline"), ".4g") if "mae" in scores else {})
-    return "  ".join(f"{name} {value:{forms.get(name, '.1f')}}" for name, value in scores.items())
+    shown = {name: f"{value:.{3 if name == 'loss' else 1}f}" for name, value in scores.items()}
+    if "mae" in scores:  # these are in the units of the user's file
+        shown |= {name: short_number(scores[name]) for name in ("mae", "rmse", "baseline")}
+    return "  ".join(f"{name} {value}" for name, value in shown.items())
 
 
 def _status(tally: Tally) -> str:
