@@ -82,8 +82,9 @@ def test_search_puts_the_checkpoints_prompts_before_the_query_and_the_texts(tiny
     folder = sentence_model(tiny, {"pooling_mode": "mean", "include_prompt": include_prompt})
     edit_json(folder / "config_sentence_transformers.json", prompts=prompts)
     theirs = SentenceTransformer(str(folder), device="cpu")
-    expected = theirs.similarity(theirs.encode_query(MIXED[0]), theirs.encode_document(CORPUS))[0]
-    found = sorted(gf.load(folder).search(MIXED[0], CORPUS, top=len(CORPUS)), key=lambda one: one.index)
+    texts = [text[:12] for text in CORPUS]  # they would cut a longer one
+    expected = theirs.similarity(theirs.encode_query(MIXED[0]), theirs.encode_document(texts))[0]
+    found = sorted(gf.load(folder).search(MIXED[0], texts, top=len(texts)), key=lambda one: one.index)
     assert largest_gap([one.score for one in found], expected) < 2e-5
 
 

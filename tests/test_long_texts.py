@@ -109,3 +109,14 @@ def test_notices_and_refusals_count_through_all_batches_before_any_work(short, m
     for last, fault in ((" ", "is empty"), (LETTERS, "is too long")):
         with pytest.raises(GlassformerError, match=f"at index 9 .* {fault}"):
             windows.windowed_batches(checkpoint, [LETTERS[:25]] * 9 + [last], "refuse")
+
+
+def test_a_search_reads_the_end_of_a_long_text(short):
+    ending = LETTERS[-31:]  # the last window
+    found = short("Model").search(ending, [LETTERS[:31], LETTERS], top=1)
+    assert (found[0].index, found[0].score) == (1, pytest.approx(1, abs=1e-5))
+    judge = short("ForSequenceClassification", num_labels=1)
+    whole = judge.checkpoint, judge.engine(), [gf.Pair("a", LETTERS)], "windows"
+    ((text, _),) = windows.window_logits(*whole)
+    pieces = [LETTERS[one.offsets[3][0] - 2 : one.offsets[-2][1] - 2] for one in text.windows]
+    assert (len(pieces) > 2, judge.search("a", [LETTERS])[0].score) == (True, judge.search("a", pieces)[0].score)

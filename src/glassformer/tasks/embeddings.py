@@ -1,6 +1,6 @@
 """One vector for a text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError
 from glassformer.tasks.inputs import segments_of
 from glassformer.tasks.lists import Text
-from glassformer.tasks.windows import all_windows, windowed_batches
+from glassformer.tasks.windows import Windowed, all_windows, windowed_batches
 from glassformer.text.tokenizer import Tokens
 
 EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -32,6 +32,18 @@ def embed(
 ) -> Floats:
     """[texts, width]. With no word on `long` texts, a checkpoint that states a length has them cut to it."""
     settings = checkpoint.sentence
+    long = long or ("cut" if settings.max_tokens else "refuse")
+    pooled = np.empty((len(texts), checkpoint.plan.width * len(settings.pooling)), np.float32)
+    for row, (text, vectors) in enumerate(window_vectors(checkpoint, engine, texts, role, long)):
+        pooled[row] = text.mean(vectors)
+    return unit_length(pooled) if settings.normalize else pooled
+
+
+def window_vectors(
+    checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], role: Role, long: str
+) -> Iterator[tuple[Windowed, list[Floats]]]:
+    """Each text, with a vector for each of its windows."""
+    settings = checkpoint.sentence
     if is_reranker(checkpoint):
         raise GlassformerError(
             "This model gives one score, as a reranker (a cross-encoder) does for a query and a passage together. "
@@ -43,19 +55,16 @@ def embed(
             f"Choose another, such as {EXAMPLE}."
         )
     prompt, tokenizer = settings.prompts.get(role, ""), checkpoint.tokenizers.source
-    long = long or ("cut" if settings.max_tokens else "refuse")
     left_out = len(tokenizer.ids(prompt)) - len(tokenizer.frame[1]) if prompt and not settings.pools_prompt else 0
-    pooled = np.empty((len(texts), checkpoint.plan.width * len(settings.pooling)), np.float32)
-    row = 0
+    firsts = (0 if isinstance(text, Tokens) else left_out for text in texts)
     for batch in windowed_batches(checkpoint, texts, long, settings.max_tokens, prompt):
         windows = all_windows(batch)
         vectors = engine.vectors([one.ids for one in windows], segments_of(windows))
         for text in batch:
-            first = 0 if isinstance(texts[row], Tokens) else left_out
-            pooled[row] = text.mean([_pooled(settings.pooling, next(vectors), first) for _ in text.windows])
-            row += 1
-    check_finite(pooled, "vectors")
-    return unit_length(pooled) if settings.normalize else pooled
+            first = next(firsts)
+            pooled = [_pooled(settings.pooling, x, first) for x in text.take(vectors)]
+            check_finite(np.array(pooled), "vectors")
+            yield text, pooled
 
 
 def _pooled(modes: Sequence[str], vectors: Floats, first: int) -> Floats:

@@ -9,10 +9,10 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.scores import best, check_finite, sigmoid
 from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError, check_count, log
-from glassformer.tasks.embeddings import EXAMPLE, embed, is_reranker, unit_length
+from glassformer.tasks.embeddings import EXAMPLE, embed, is_reranker, unit_length, window_vectors
 from glassformer.tasks.inputs import check_text, describe, name_text
-from glassformer.tasks.labels import label_logits
 from glassformer.tasks.lists import Text
+from glassformer.tasks.windows import window_logits
 from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
 
@@ -27,14 +27,18 @@ class Match:
 
 
 def search(checkpoint: Checkpoint, engine: Engine, query: Text, texts: Sequence[Text], top: int) -> list[Match]:
-    """The score is the cosine of the angle between two vectors, or else a reranker's."""
+    """The score is the cosine of the angle between two vectors, or else a reranker's.
+
+    A text that is longer than the model takes scores as its best window.
+    """
     check_count("top", top)
     if not texts:
         raise GlassformerError("There is nothing to search in. Give a list of one text or more.")
     if is_reranker(checkpoint):
         return reranked(checkpoint, engine, query, [Match(index, text, 0) for index, text in enumerate(texts)], top)
     asked = query_vector(checkpoint, engine, query)
-    scores = (unit_length(embed(checkpoint, engine, texts, "document")) * asked).sum(axis=1)
+    read = window_vectors(checkpoint, engine, texts, "document", "windows")
+    scores = np.array([(unit_length(np.array(vectors)) * asked).sum(axis=1).max() for _, vectors in read])
     return [Match(index, texts[index], float(scores[index])) for index in best(scores, top).tolist()]
 
 
@@ -59,11 +63,11 @@ def check_reranker(checkpoint: Checkpoint) -> None:
 
 
 def reranked(checkpoint: Checkpoint, engine: Engine, query: Text, matches: Sequence[Match], top: int) -> list[Match]:
-    """A long text is cut. Scores go through a sigmoid unless the checkpoint says not, as in sentence-transformers."""
+    """Scores go through a sigmoid unless the checkpoint says not, as in sentence-transformers."""
     check_reranker(checkpoint)
     query, texts = check_text(query, "The query"), [one.text for one in matches]
     pairs = [Pair(query, check_text(text, name_text(texts, index))) for index, text in enumerate(texts)]
-    logits = np.concatenate(label_logits(checkpoint, engine, pairs, "cut"))
+    logits = np.array([np.max(rows) for _, rows in window_logits(checkpoint, engine, pairs, "windows")])
     check_finite(logits, "logits")
     settings = checkpoint.config.get("sentence_transformers") or {}
     stated = settings.get("activation_fn") or checkpoint.config.get("sbert_ce_default_activation_function")
