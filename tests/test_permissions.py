@@ -123,6 +123,13 @@ def test_a_private_model_stays_private_when_an_adapter_of_other_files_replaces_i
     assert {mode(path) for path in files_in(tmp_path)} == {0o600}
 
 
+def test_the_cache_of_a_models_rounded_weights_is_private(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path)
+    monkeypatch.setattr("glassformer.engines.cpu.packing_cache.LEAST_BYTES", 0)
+    gf.load("poet", precision="int8").predict("春")
+    assert {mode(path) for path in files_in(tmp_path)} == {0o600}
+
+
 def test_the_new_parts_of_a_private_site_are_private(tmp_path):
     write_site(tmp_path, SITE, {"a" * 16: "old"})
     make_private(tmp_path)

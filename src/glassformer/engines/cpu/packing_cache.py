@@ -50,6 +50,8 @@ def kept(name: str, stamp: str, assemble: Callable[[], Assembled]) -> Assembled:
     if len((part := assemble()).weights.bytes) >= LEAST_BYTES:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            path.chmod(0o600)  # the model may be private
             with ZipFile(path, "w") as archive:
                 archive.writestr(
                     "about",
