@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import asdict, replace
+from inspect import signature
 
 import pytest
 import torch
@@ -148,6 +149,7 @@ def test_a_copy_of_a_spec_knows_what_was_given_and_shows_only_its_fields():
     assert (replace(narrow, width=32).head_size, replace(narrow, width=32).ffn_width) == (16, 128)
     assert replace(narrow, head_size=0).head_size == 32
     assert list(asdict(narrow))[:2] == ["vocabulary", "width"]
+    assert "head_size" in signature(gf.Spec).parameters
 
 
 @pytest.mark.parametrize("readable", [False, True])

@@ -49,14 +49,25 @@ class RotaryScaling:
             check_count("original_context", self.original_context)
 
 
+class _Replaceable:
+    """A field that `dataclasses.replace` changes counts as given, even if its value is the one that was derived."""
+
+    def __new__(cls, **fields: Any) -> Self:
+        # `replace` passes its caller's changes first, and then the fields that it copies, beginning with _derived.
+        changes = set(takewhile(lambda name: name != "_derived", fields))
+        spec = super().__new__(cls)
+        object.__setattr__(spec, "_derived", fields.get("_derived", frozenset()) - changes)
+        return spec
+
+
 @dataclass(frozen=True, kw_only=True)
-class Spec:
+class Spec(_Replaceable):
     """The shape of a model. A size left at 0 takes the value named beside it.
 
     `dataclasses.replace` keeps every value that was given, and works out the others again.
     """
 
-    _derived: InitVar[frozenset[str]] = frozenset()  # the fields that were worked out. It must come first: see __new__
+    _derived: InitVar[frozenset[str]] = frozenset()  # the fields that were worked out. It must come first
     vocabulary: int
     width: int
     heads: int
@@ -128,13 +139,6 @@ class Spec:
     pad_token: int | None = None  # a decoder's sentence label is read at the last token other than this
 
     dropout: float = 0.0  # in training: of the first vectors, and of what each layer adds to them
-
-    def __new__(cls, **fields: Any) -> Self:
-        """`replace` passes its caller's changes first, and then the fields that it copies, beginning with _derived."""
-        spec = super().__new__(cls)
-        changes = set(takewhile(lambda name: name != "_derived", fields))
-        vars(spec)["_derived"] = fields.get("_derived", frozenset()) - changes
-        return spec
 
     def __post_init__(self, _: frozenset[str]) -> None:
         for name in ("vocabulary", "width", "heads", "context", "active_experts", "expert_groups", "active_groups"):
