@@ -34,7 +34,7 @@ def too_large_for_torch(*_, **__):
 @pytest.mark.parametrize(
     ("fail", "said"),
     [
-        (too_large_for_numpy, "memory for the model's weights in fp32: another 1.00 EiB did not fit."),
+        (too_large_for_numpy, "memory for the model's weights in fp32: another 1 EiB did not fit."),
         (too_large_for_torch, "another 1,099,511,627,776.0 MiB did not fit."),
         (raising(MemoryError()), "memory for the model's weights in fp32. "),
         (raising(OSError(errno.ENOMEM, "Nicht genügend Hauptspeicher")), "memory for the model's weights"),
@@ -58,6 +58,12 @@ def test_a_file_that_cannot_be_mapped_is_not_called_damaged(run, monkeypatch):
     assert "for the model's weights, which take 6 MB in model.safetensors." in run("fill", "[MASK]", "-m", "reader").err
     with pytest.raises(OSError, match="allocate"):
         gf.load("reader")
+
+
+def test_a_library_that_blames_a_missing_file_is_seen_through():
+    blamed = OSError("Could not find/load shared object file 'libllvmlite.so'")
+    blamed.__context__ = OSError("libllvmlite.so: failed to map segment from shared object")
+    assert is_out_of_memory(blamed)
 
 
 def test_other_faults_are_not_put_down_to_memory():

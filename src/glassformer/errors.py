@@ -16,7 +16,7 @@ _NO_MEMORY = re.compile(
     "|Cannot allocate memory|failed to map segment|paging file is too small"  # mapping a file or loading a library
     "|can't start new thread"
 )
-_AMOUNT = re.compile(r"allocate (\d+) bytes|allocate ([\d.]+ [KMGTPE]iB)")
+_AMOUNT = re.compile(r"allocate (\d+) bytes|allocate (\d+\.?\d*) ([KMGTPE]iB)")
 _NEEDED_FOR = "The memory was needed for "
 
 
@@ -74,7 +74,8 @@ def what_did_not_fit(error: BaseException, work: str) -> str:
     memory = "memory on the GPU" if "CUDA" in str(failure) else "memory"
     amount = ""
     if found := _AMOUNT.search(str(failure)):
-        amount = f": another {found[2] or f'{int(found[1]) / 2**20:,.1f} MiB'} did not fit"
+        size = f"{int(found[1]) / 2**20:,.1f} MiB" if found[1] else f"{float(found[2]):g} {found[3]}"
+        amount = f": another {size} did not fit"
     return f"There is not enough {memory} for {purpose}{amount}."
 
 
@@ -87,7 +88,7 @@ def _memory_failure(error: BaseException | None) -> BaseException | None:
             return error
     elif isinstance(error, RuntimeError | ImportError | OSError) and _NO_MEMORY.search(str(error)):
         return error
-    return _memory_failure(error.__cause__)
+    return _memory_failure(error.__cause__ or error.__context__)
 
 
 @contextmanager
