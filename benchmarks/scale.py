@@ -72,7 +72,8 @@ def compare(name: str, sizes: tuple[int, int], measure: Callable[[int], Cost], l
 
 def tables(folder: Path) -> Iterator[bool]:
     classifier = random_model(folder / "classifier", width=128, head="sentence-label", labels=("good", "bad"))
-    tagger = random_model(folder / "tagger", width=128, head="token-label", labels=("O", "B-NAME", "I-NAME"))
+    narrow = random_model(folder / "narrow-classifier", width=32, head="sentence-label", labels=("good", "bad"))
+    tagger = random_model(folder / "tagger", width=32, head="token-label", labels=("O", "B-NAME", "I-NAME"))
     command("classify", "好", "-m", classifier)  # compiles the kernels
     print(f"Starting, which each time below includes: {command('classify', '好', '-m', classifier).seconds:.1f} s")
 
@@ -84,13 +85,13 @@ def tables(folder: Path) -> Iterator[bool]:
     for suffix in ("csv", "xlsx"):
         measure = partial(answer, "classify", classifier, suffix, (10, 90))
         yield compare(f"classify, rows from CSV to {suffix}", (10_000, 100_000), measure, level=True)
-    for verb, model in (("embed", classifier), ("classify", classifier), ("entities", tagger)):
+    for verb, model in (("embed", narrow), ("classify", narrow), ("entities", tagger)):
         measure = partial(answer, verb, model, "csv", (LONG_CELL, LONG_CELL))
         yield compare(f"{verb}, cells of {LONG_CELL:,} characters", (8, 64), measure, level=True)
 
 
 def documents(folder: Path) -> Iterator[bool]:
-    model = random_model(folder / "narrow", width=64, head="none")
+    model = random_model(folder / "narrow", width=32, head="none")
 
     def index(write: Callable[[int], str], characters: int) -> Cost:
         with tempfile.TemporaryDirectory(dir=folder) as name:
@@ -106,7 +107,7 @@ def documents(folder: Path) -> Iterator[bool]:
     def blank_lines(characters: int) -> str:
         return "# 标题" + "\n" * characters + sentence(24)
 
-    for write, characters in ((prose, 200_000), (dots, 200_000), (blank_lines, 1_000_000)):
+    for write, characters in ((prose, 200_000), (dots, 200_000), (blank_lines, 500_000)):
         name = f"index, characters of {write.__name__.replace('_', ' ')}"
         yield compare(name, (characters, 10 * characters), partial(index, write), level=False)
 
