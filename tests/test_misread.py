@@ -195,11 +195,13 @@ def test_a_few_chinese_characters_are_read_as_gbk(read):
     assert pairs(read("classify", "a.csv", delimited(rows).encode("gbk"))) == rows
 
 
-def test_an_encoding_may_be_named(read):
+def test_an_encoding_may_be_named(read, tmp_path):
     assert "Номер был чистый" in next(iter(open_file("classify", "other-encoding.csv", encoding="cp1251").records)).text
     assert [one.text for one in read("lm", "a.txt", "Да, да\n".encode("koi8-r"), encoding="KOI8-R").records] == [
         "Да, да\n"
     ]
+    (targets := tmp_path / "b.txt").write_bytes("Нет".encode("cp1251"))
+    assert pairs(read_dataset("translate", targets, Layout(encoding="cp1251"), targets)) == [("Нет", "Нет")]
     for name in ("klingon", "base64", "", 8):
         with pytest.raises(GlassformerError, match="is not an encoding"):
             open_file("classify", "reviews.parquet", encoding=name)

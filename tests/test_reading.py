@@ -78,7 +78,9 @@ def test_a_corpus_that_changes_its_encoding_is_refused(read, monkeypatch):
 
 def test_bare_quotes_in_a_tsv_are_text(read):
     rows = [('"Stop', "停"), ("Go", "走"), ('now"', "现在"), ("a b", "c")]
-    assert pairs(read("translate", "a.tsv", "".join(f"{a}\t{b}\n" for a, b in rows))) == rows
+    late = [("word " * 50_000 + "end", "长"), ("No", "不"), ('"Hi"', "嗨"), ('a 15" screen', "屏")]
+    for some in (rows, late):
+        assert pairs(read("translate", "a.tsv", "".join(f"{a}\t{b}\n" for a, b in some))) == some
 
 
 def test_a_quote_left_open_in_plain_lines_swallows_none(read):

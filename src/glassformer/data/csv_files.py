@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice, tee
 
-from glassformer.data.cells import Row
+from glassformer.data.cells import Row, first_rows
 from glassformer.data.names import KNOWN_NAMES, plain_name
 from glassformer.data.tables import is_number
 from glassformer.data.text_files import MOST_BYTES_AT_ONCE, TextFile
@@ -23,8 +23,12 @@ _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+(?:"(?![^\t\n])
 
 
 def text_rows(file: TextFile, separator: str, opening: str) -> Iterator[Row]:
-    """`opening` is the beginning of the text. It shows whether cells are quoted, and what a row looks like."""
-    is_quoted = _is_quoted(opening, separator) and (separator != ONE_COLUMN or file.path.suffix.lower() == ".csv")
+    """`opening` is the beginning of the text. It shows what a row looks like."""
+    is_quoted = separator != ONE_COLUMN or file.path.suffix.lower() == ".csv"
+    if separator == "\t":
+        with file.open() as lines:  # the first quote may come late
+            lines.read(len(opening))
+            is_quoted = _is_quoted(opening + "".join(first_rows((line for line in lines if '"' in line), len)), "\t")
     first = islice(_split(io.StringIO(opening), separator, is_quoted), 1000)
     familiar = {mark for text, cells in first if cells and "\n" not in text for mark in _marks(cells)}
     with file.open() as lines:
@@ -80,14 +84,14 @@ def _split(lines: Iterable[str], separator: str, is_quoted: bool) -> Iterator[tu
         yield text, None if is_stray else [quoted.replace('""', '"') or bare for quoted, bare in found]
 
 
-def _is_quoted(opening: str, separator: str) -> bool:
+def _is_quoted(text: str, separator: str) -> bool:
     """Spreadsheets quote the cells of a TSV file. In most others, " is a character like any other."""
     if separator != "\t":
         return True
     # Two stray quotes can look like one long cell. Then the lines are regular as they stand.
-    is_regular = len({line.count("\t") for line in opening.split("\n") if line.strip()}) == 1
-    has_long_cells = any("\n" in cell for cell in _QUOTED_TSV_CELL.findall(opening))
-    return '"' not in _QUOTED_TSV_CELL.sub("", opening) and not (is_regular and has_long_cells)
+    is_regular = len({line.count("\t") for line in text.split("\n") if line.strip()}) == 1
+    has_long_cells = any("\n" in cell for cell in _QUOTED_TSV_CELL.findall(text))
+    return '"' not in _QUOTED_TSV_CELL.sub("", text) and not (is_regular and has_long_cells)
 
 
 def _marks(cells: list[str]) -> set[tuple[int, int, str]]:

@@ -75,7 +75,7 @@ def _read_records(task: Task, dataset: Dataset, layout: Layout, targets: Path | 
         if dataset.path.suffix.lower() in (*SPREADSHEETS, *JSON_SUFFIXES, ".parquet") or layout.wanted:
             raise GlassformerError("--target-file pairs the lines of two text files, which have no columns.")
         layout.ignore(dataset, "sheet", "separator", "header")
-        return _READERS[task](pairs.aligned_table(dataset, targets), {}, dataset)
+        return _READERS[task](pairs.aligned_table(dataset, targets, layout.encoding), {}, dataset)
     check_size(dataset.path)
     file = TableFile(dataset, layout)
     if task == "entities" and not file.records and (rows := _token_rows(file)) is not None:

@@ -13,7 +13,7 @@ MOST_BYTES_AT_ONCE = 500_000_000  # a corpus, or a table to answer, is not read 
 _SAMPLE_BYTES = 4 << 20
 
 # Left to choose among all encodings, the detector takes a short GBK file for Korean.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "big5", "cp1252"]
 _WORD = re.compile(rb"[^\0-/]+[\0-/]?")  # in none of these encodings is a byte below "0" part of another character
 _FORMATS = {"wordprocessing": "a Word document", "spreadsheet": "a workbook", "presentation": "a presentation"}
 
@@ -70,9 +70,9 @@ class TextFile:
             sample = b"".join(word for word in dict.fromkeys(_WORD.findall(sample)) if not word.isascii())
         found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False)
         if found["encoding"] is None and found["confidence"]:  # it is sure that this is no text
-            kind = str(found["mime_type"]).replace("application/octet-stream", self.path.suffix or "binary")
+            kind = str(found["mime_type"]).replace("application/octet-stream", f"binary {self.path.suffix}".strip())
             kind = next((name for part, name in _FORMATS.items() if part in kind), f"a file of the type {kind}")
-            raise GlassformerError(f"{self.path} is not text, but {kind}. Save what it holds as plain text or CSV.")
+            raise GlassformerError(f"{self.path} is not text, but {kind}. Save it as plain text or CSV, in UTF-8.")
         if found["encoding"] is None:
             raise self._not_text(["UTF-8", "GBK", "Big5"])
         if not found["encoding"].startswith("utf"):
