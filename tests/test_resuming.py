@@ -107,7 +107,8 @@ def test_ctrl_c_saves_a_model_and_the_run_goes_on(run, tmp_path, monkeypatch):
     assert gf.load(out).spec.labels == ("bad", "good")
 
     assert "--resume" in run(*command, out).err
-    assert "steps was 12, not 13" in run(*command, out, "--resume", "--steps=13").err
+    longer = ["--steps=13" if word == "--steps=12" else word for word in command]
+    assert "steps was 12, not 13" in run(*longer, out, "--resume").err
     content = file.read_bytes()
     file.write_bytes(content + b"one more\tgood\n")
     assert "file is not the one it began with" in run(*command, out, "--resume").err

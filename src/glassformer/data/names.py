@@ -11,10 +11,7 @@ NAMES = {
         "sentence review reviewtext content comment body message tweet document paragraphs "
         "内容 评论 评论内容 评价内容 句子 正文",
     ),
-    "label": (
-        "label labels 标签",
-        "class category cats sentiment polarity target tag intent topic 类别 分类 情感",
-    ),
+    "label": ("label labels 标签", "class category cats sentiment polarity target tag intent topic 类别 分类 情感"),
     "source": ("source src instruction 原文 源文 指令", "input question prompt query user text article 问题 输入"),
     "target": (
         "target tgt trg output 译文",
@@ -56,11 +53,12 @@ POSITIVE_NAME = re.compile(r"(pos|positives?|positive(passages|ctxs|messages|doc
 NEGATIVE_NAME = re.compile(
     r"((hard)?(neg|negatives?|negative(passages|ctxs|messages|docs?))|rejectedresponse|负例|负样本)\d*"
 )
+LIST_NAMES = ("tags", "categories", "topics", "genres", "aspects")  # of several labels for each text
 # A column of whole numbers with such a name holds amounts, and not the numbers of classes.
 AMOUNT_NAME = re.compile(
-    r"score|rating|price|cost|amount|salary|points|marks|percent|^age$|similarity|[评得总]分|分数|分值|成绩|价|金额|工资|薪|年龄|相似度|数量|销量"
+    r"score|rating|price|cost|amount|salary|points|marks|percent|^age$|similarity"
+    r"|[评得总]分|分数|分值|成绩|价格|[单售房总票]价|金额|工资|薪|年龄|相似度|数量|销量"
 )
-LIST_NAMES = ("tags", "categories", "topics", "genres", "aspects")  # of several labels for each text
 SECOND_NAMES = ("textb", "sentence2", "hypothesis")  # whatever the first is called
 SCORE_NAMES = ("score", "similarity", "分数", "相似度", "label", "labels", "标签")
 TOKEN_NAMES = ("tokens", "words", "token", "word", "char", "字", "词")

@@ -49,7 +49,7 @@ def answers(table: Table, column: int) -> Iterator[tuple[str, tuple[Row, str]]]:
             yield row.place, (row, target)
 
 
-def aligned_table(dataset: Dataset, targets: Path, encoding: str | None = None) -> Table:
+def aligned_table(dataset: Dataset, targets: Path, encoding: str | None) -> Table:
     """Line n of one file goes with line n of the other, so a blank line keeps its place."""
     sides = [read_text(path, encoding).split("\n") for path in (dataset.path, targets)]
     filled = [max((number for number, line in enumerate(side, start=1) if line.strip()), default=0) for side in sides]

@@ -14,8 +14,7 @@ from glassformer.engines.interface import Engine, Floats
 from glassformer.errors import GlassformerError, log
 from glassformer.tasks.inputs import require_head
 from glassformer.tasks.lists import Text
-from glassformer.tasks.teacher_forcing import logits_of
-from glassformer.tasks.windows import all_windows, windowed
+from glassformer.tasks.windows import window_logits
 from glassformer.text.tags import BEGINS_WITH_B, best_tags, tag_runs
 from glassformer.text.tokenizer import Span
 from glassformer.text.words import group_words
@@ -65,9 +64,7 @@ def problem_of(checkpoint: Checkpoint) -> Problem:
 
 def label_logits(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long: str) -> list[Floats]:
     """[labels] for each text. Of one that is read in windows, their mean."""
-    read = windowed(checkpoint, texts, long)
-    logits = logits_of(checkpoint, engine, all_windows(read))
-    return [text.mean(text.take(logits))[0] for text in read]
+    return [text.mean(rows)[0] for text, rows in window_logits(checkpoint, engine, texts, long)]
 
 
 def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
@@ -84,9 +81,8 @@ def rank_labels(checkpoint: Checkpoint, logits: Floats) -> list[Label]:
 
 def entities(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long: str) -> list[list[Entity]]:
     require_head(checkpoint.plan, "token-label")
-    read = windowed(checkpoint, texts, long)
-    logits = logits_of(checkpoint, engine, all_windows(read))
-    return [[*join_tags(checkpoint, one.whole.text, one.whole.offsets, one.stitched(one.take(logits)))] for one in read]
+    read = window_logits(checkpoint, engine, texts, long)
+    return [[*join_tags(checkpoint, one.whole.text, one.whole.offsets, one.stitched(rows))] for one, rows in read]
 
 
 def choose_tags(checkpoint: Checkpoint, logits: Floats) -> list[int]:

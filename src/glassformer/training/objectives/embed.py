@@ -54,7 +54,7 @@ class Embed(Objective):
                     yield Example(second, numbers([0]), first, score=record.score, negatives=negatives)
 
     def judge(self, model: Model, records: Iterable[Record]) -> tuple[Scores, list[Verdict]]:
-        """With scores, how well cosines follow their order. Without, how often a text's nearest is a partner of its."""
+        """With scores, how well cosines follow their order. Without, how often the nearest text is a partner."""
         examples = list(self.examples(records))
         first, queries = _vectors(model, [one.source for one in examples if one.source is not None])
         negatives = [ids for one in examples for ids in one.negatives]
@@ -64,10 +64,8 @@ class Embed(Objective):
             scores = torch.tensor([one.score for one in examples])
             loss = sum(_ranking_loss(first[part], second[part], scores[part]) for part in parts)
             cosines = (first * second).sum(dim=1)
-            return {
-                "loss": float(loss) / len(examples),
-                "spearman": 100 * spearman(cosines.numpy(), scores.numpy()),
-            }, []
+            correlation = spearman(cosines.numpy(), scores.numpy())
+            return {"loss": float(loss) / len(examples), "spearman": 100 * correlation}, []
         owners = torch.tensor([*range(len(examples)), *(at for at, one in enumerate(examples) for _ in one.negatives)])
         total, nearest = 0.0, []
         for part in parts:

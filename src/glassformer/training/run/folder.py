@@ -199,7 +199,8 @@ class RunFolder:
         """Gives a path to write to. The file takes its place only when it is whole."""
         with self._blaming():
             self.path.mkdir(parents=True, exist_ok=True)
-            with staged(self.path / name) as draft:
+            weights = files.matching(self.path, (*files.WEIGHTS, *files.ADAPTER_WEIGHTS, STATE))
+            with staged(self.path / name, main_file=weights[0] if weights else self.path / name) as draft:
                 yield draft
 
     @contextmanager
