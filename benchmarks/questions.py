@@ -4,13 +4,14 @@ import argparse
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import torch
 
 import glassformer as gf
 from glassformer.data.datasets import read_dataset
 from glassformer.data.layout import Layout
 from glassformer.data.records import Record
-from glassformer.tasks.embeddings import embed, unit_length
+from glassformer.tasks.embeddings import embed, unit_length, window_vectors
 from glassformer.tasks.search import CANDIDATES, Match, reranked
 from glassformer.training.objectives.answer import overlap
 
@@ -52,9 +53,12 @@ def answering(name: str, records: list[Record]) -> None:
 
 def finding(name: str, reranker: str | None, precision: str, records: list[Record]) -> None:
     model, paragraphs = gf.load(name, precision=precision), list(dict.fromkeys(one.second for one in records))
-    documents = unit_length(embed(model.checkpoint, model.engine(), paragraphs, "document"))
+    read = window_vectors(model.checkpoint, model.engine(), paragraphs, "document", "windows")
+    documents = [unit_length(np.array(vectors)) for _, vectors in read]
     queries = unit_length(embed(model.checkpoint, model.engine(), [one.text for one in records], "query"))
-    nearest = (-queries @ documents.T).argsort(axis=1)[:, :CANDIDATES].tolist()
+    # As in `search`, a paragraph scores as its best window.
+    scores = np.stack([(queries @ windows.T).max(axis=1) for windows in documents], axis=1)
+    nearest = (-scores).argsort(axis=1)[:, :CANDIDATES].tolist()
     own = [paragraphs.index(one.second) for one in records]
     for count in (1, CANDIDATES):
         share = fmean(right in row[:count] for right, row in zip(own, nearest, strict=True))

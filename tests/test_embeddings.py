@@ -46,15 +46,17 @@ def test_embeddings_match_sentence_transformers(tiny, tmp_path, pooling, options
     gf.load(folder).save(tmp_path / "ours")
     for place in (folder, tmp_path / "theirs", tmp_path / "ours"):
         expected = SentenceTransformer(str(place), device="cpu").encode(MIXED)
-        assert largest_gap(gf.load(place).embed(MIXED), expected) < 2e-5
+        assert largest_gap(gf.load(place).embed(MIXED, long="cut"), expected) < 2e-5
     assert torch.equal(gf.load(tmp_path / "ours").embed(MIXED), gf.load(folder).embed(MIXED))
 
 
-def test_a_cut_is_reported(tiny, caplog):
+def test_a_long_text_is_read_whole_unless_a_cut_is_asked_for(tiny, caplog):
     model = gf.load(sentence_model(tiny, {"pooling_mode": "mean"}))
     assert model.embed("Hi").shape == (24,)
     assert not caplog.text
-    assert model.embed(MIXED).shape == (5, 24)
+    whole, cut = model.embed(MIXED), model.embed(MIXED, long="cut")
+    assert torch.equal(whole, model.embed(MIXED, long="windows"))
+    assert sum(not torch.allclose(*pair) for pair in zip(whole, cut, strict=True)) == 2
     assert "2 of 5 texts were cut to the checkpoint's limit of 40" in caplog.text
 
 
@@ -105,7 +107,7 @@ def test_a_sentence_model_may_name_the_head_that_it_no_longer_has(tiny, tmp_path
     gf.load(folder).save(tmp_path)
     for place in (folder, tmp_path):
         expected = SentenceTransformer(str(place), device="cpu").encode(MIXED)
-        assert largest_gap(gf.load(place).embed(MIXED), expected) < 2e-5
+        assert largest_gap(gf.load(place).embed(MIXED, long="cut"), expected) < 2e-5
     (folder / "modules.json").unlink()
     with pytest.raises(gf.GlassformerError, match="lack lm_head"):
         gf.load(folder)

@@ -28,3 +28,8 @@ def test_what_loses_nothing_may_be_repeated(run):
     flags = ("-m", "poet", "--max-tokens", 2, "--json", "--json", "--stop", "-m", "--stop", "x")
     assert run("generate", "春", *flags).status == 0
     assert run("predict", "-m", "poet", "--", "-m").status == 0
+
+
+@pytest.mark.parametrize("first", [["--set", "width=16"], ["--width", 16]])
+def test_a_field_of_the_spec_is_refused_twice(run, first):
+    assert "width is given twice" in run("train", "lm", "a.txt", *first, "--set", "width=32").err

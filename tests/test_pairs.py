@@ -95,6 +95,11 @@ def test_an_answer_is_the_likeliest_stretch_of_the_passage(tiny):
     assert model.answer([question, "x"], passage, top=100)[0] == found
 
 
+def test_an_entailment_model_refuses_a_single_text(tiny):
+    with pytest.raises(gf.GlassformerError, match="compare two texts"):
+        gf.load(tiny.build("bert", "ForSequenceClassification", id2label=NLI)).classify("the cat")
+
+
 def test_labels_through_entailment(tiny, run):
     folder = tiny.build("bart", "ForSequenceClassification", id2label=NLI)
     oracle, labels = Oracle.open(folder), ["sport", "food", "{x}"]

@@ -146,3 +146,12 @@ def test_the_commands_keep_their_outputs_private(run, tmp_path):
         assert not run("embed", "--file", texts, "-o", out / "vectors.csv", "-m", "reader").status
         assert not run("explain", "床前", "-o", out / "page.html", "-m", "poet").status
         assert [mode(path) for path in files_in(out)] == [0o600 if attempt else 0o644] * 6
+
+
+def test_training_over_a_private_model_leaves_nothing_readable(tmp_path):
+    (file := tmp_path / "poems.txt").write_text("床前明月光，疑是地上霜。\n" * 300, encoding="utf-8")
+    gf.load("poet").save(out := tmp_path / "out")
+    make_private(out)
+    gf.train("lm", file, out, steps=1, spec={"width": 16, "layers": 1}, overwrite=True)
+    assert (out / "metrics.json").is_file()
+    assert {mode(path) for path in files_in(out)} == {0o600}

@@ -41,6 +41,8 @@ def parameters(name, function):
     yield name
     for place, one in enumerate(inspect.signature(function).parameters.values()):
         default = "" if one.default is one.empty else f" = {one.default!r}"
+        if one.name.startswith("_"):
+            continue
         if one.kind == one.KEYWORD_ONLY:
             yield f"{name}: {one.name}{default}"
         elif one.kind != one.VAR_KEYWORD and one.name != "self":

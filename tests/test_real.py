@@ -142,7 +142,7 @@ def test_chat_matches_over_several_turns():
 def test_embeddings_match_sentence_transformers(name):
     name, texts = f"sentence-transformers/{name}", [*MIXED, *AWKWARD, LONG_CHINESE * 3]
     texts = [text.replace("<pad>", "") for text in texts]  # MPNet gives it no position, and we do
-    gap = largest_gap(gf.load(name).embed(texts), SentenceTransformer(name, device="cpu").encode(texts))
+    gap = largest_gap(gf.load(name).embed(texts, long="cut"), SentenceTransformer(name, device="cpu").encode(texts))
     print(f"\n{name}: embeddings {gap:.1e}")
     assert gap < 1e-5
 

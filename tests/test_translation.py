@@ -122,6 +122,13 @@ def test_a_t5_that_was_tuned_here_gets_no_task_of_its_bases(asked, t5, tmp_path)
     (file := tmp_path / "a.tsv").write_text("".join(f"the cat {n}\t猫 {n}\n" for n in range(20)), encoding="utf-8")
     gf.train("translate", file, tmp_path / "m", from_model=t5, steps=1, progress=False)
     asked(tmp_path / "m", "The cat sat. It slept.", ["The cat sat.", "It slept."])
+    asked(tmp_path / "m", "12+34", ["12+34"])
+
+
+def test_a_model_that_learned_whole_texts_is_given_them_whole(asked, t5, tmp_path):
+    (file := tmp_path / "a.tsv").write_text("".join(f"It is {n}. It sat.\tcat {n}\n" for n in range(20)))
+    gf.train("translate", file, tmp_path / "m", from_model=t5, steps=1, progress=False)
+    asked(tmp_path / "m", "The cat sat. It slept.", ["The cat sat. It slept."])
 
 
 def marian(tiny, source, target, codes=()):

@@ -270,7 +270,7 @@ class Model:
         return answers[0] if is_one(question) and is_one(passage) else answers
 
     def embed(self, text: Texts, *, long: str | None = None, edits: Edits | None = None) -> Tensor:
-        """[width], or [texts, width] for a list. Left out, `long` is "cut" where the checkpoint states a length."""
+        """[width], or [texts, width] for a list. Left out, `long` is "windows" if the checkpoint states a length."""
         import torch
 
         vectors = torch.from_numpy(embed(self.checkpoint, self.engine(edits), as_list(text), long=long))

@@ -26,7 +26,7 @@ class SentenceSettings:
     is_stated: bool = False  # the checkpoint was made for embedding, and says how
     pooling: tuple[str, ...] = ("mean",)  # several are joined end to end
     normalize: bool = False
-    max_tokens: int | None = None  # longer texts are cut to this
+    max_tokens: int | None = None  # the most that it reads at once
     lower_case: bool = False
     prompts: Mapping[Role, str] = field(default_factory=dict)  # put before a text
     pools_prompt: bool = True

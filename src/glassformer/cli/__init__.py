@@ -71,9 +71,9 @@ def main() -> None:
     for stream, errors in ((sys.stdout, "backslashreplace"), (sys.stdin, "surrogateescape")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=errors)
-    handler, level = NoticeHandler(), log.level
+    handler, level = NoticeHandler(logging.INFO), log.level
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)  # what is not worth a notice may still be a note in a table
     try:
         try:
             app(prog_name="glassformer")

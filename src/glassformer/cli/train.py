@@ -76,7 +76,11 @@ def train(
     from glassformer.training.options import Options
 
     sizes = {"width": width, "layers": layers, "heads": heads, "context": context_size}
-    spec = {name: size for name, size in sizes.items() if size is not None} | dict(map(_field, fields_set or ()))
+    spec = {name: size for name, size in sizes.items() if size is not None}
+    for name, value in map(_field, fields_set or ()):
+        if name in spec:
+            raise GlassformerError(f"The field {name} is given twice, by --set or by its own flag. Give it once.")
+        spec[name] = value
     given = {field.name: context.params[field.name] for field in fields(Options) if field.name in context.params}
     given |= layout
     options, kind = Options(**given, spec=spec), cast("Task", task.lower())

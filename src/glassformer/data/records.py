@@ -5,11 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from statistics import median_low
 from typing import Any, Literal, TypeVar, get_args
 
 from glassformer.data.cells import MOST_COLUMNS
 from glassformer.text.chat_template import Message, all_words
+from glassformer.text.sentences import split_passage
 from glassformer.text.tools import Tool
 
 Task = Literal["lm", "mlm", "translate", "classify", "entities", "chat", "embed", "answer", "prefer"]
@@ -44,6 +47,7 @@ NamedSpan = tuple[int, int, str]  # [start, end) in a text, and the kind of enti
 Source = TypeVar("Source")
 Read = TypeVar("Read")
 
+_SOURCES_COUNTED = 500
 _MOST_DESCRIBED = 6  # of more unused columns, only the names are given
 
 
@@ -157,6 +161,9 @@ class Dataset:
             facts |= {"problem": self.problem, "labels": dict(labels.most_common())}
         if task == "embed" and (negatives := sum(len(record.negatives) for record in self.records)):
             facts["negatives"] = negatives
+        if task == "translate":  # `translate` cuts no text for a model that learned to read several at once
+            sample = islice(self.records, 0, None, self.count // _SOURCES_COUNTED + 1)
+            facts["sentences"] = median_low(len(split_passage(record.text).sentences) for record in sample)
         if task == "entities":
             kinds = Counter(kind for record in self.records for *_, kind in record.spans)
             facts |= {"entities": kinds.total(), "labels": dict(kinds.most_common())}

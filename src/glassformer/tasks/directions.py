@@ -93,7 +93,7 @@ def choose_direction(checkpoint: Checkpoint, text: str, to: Language | None, typ
         return typed or Direction(to)
     if found := next((one for one in stated if one.target == target), None):
         return found
-    if typed and checkpoint.spec.gated and checkpoint.family.name == "T5":  # Flan-T5 knows more than its config lists
+    if typed and "gated" in str(checkpoint.config.get("feed_forward_proj")):  # Flan-T5 knows more than its config lists
         return typed
     if not asked and len(stated) == 1 and (stated[0].source == CHINESE) == is_chinese(text):
         return stated[0]

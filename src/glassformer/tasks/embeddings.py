@@ -30,9 +30,9 @@ _POOLING: dict[str, Callable[[Floats, int], Floats]] = {
 def embed(
     checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], role: Role = "text", long: str | None = None
 ) -> Floats:
-    """[texts, width]. With no word on `long` texts, a checkpoint that states a length has them cut to it."""
+    """[texts, width]. With no word on `long` texts, a checkpoint that states a length reads them in windows."""
     settings = checkpoint.sentence
-    long = long or ("cut" if settings.max_tokens else "refuse")
+    long = long or ("windows" if settings.max_tokens else "refuse")
     pooled = np.empty((len(texts), checkpoint.plan.width * len(settings.pooling)), np.float32)
     for row, (text, vectors) in enumerate(window_vectors(checkpoint, engine, texts, role, long)):
         pooled[row] = text.mean(vectors)

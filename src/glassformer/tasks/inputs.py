@@ -197,6 +197,8 @@ def report_unknown(tokenizer: Tokenizer, texts: Iterable[tuple[Text, Split]]) ->
     unknown: list[str] = []
     guessed: list[Text] = []
     for text, split in texts:
+        if not any(map(tokenizer.is_unknown, set(split.ids))):
+            continue
         is_mostly_unknown = False
         for part in split.parts:
             spans = [split.offsets[at] for at in part]
@@ -211,7 +213,7 @@ def report_unknown(tokenizer: Tokenizer, texts: Iterable[tuple[Text, Split]]) ->
         log.warning("The model does not know: %s", printable(" ".join(shown)[:80]))
     if guessed:
         note = noting(guessed, "a guess, for the model does not know most of this text")
-        log.warning("That is most of %r, so the answer is a guess.", str(guessed[0])[:20], extra=note)
+        log.warning("That is most of %r, so what it makes of that text is a guess.", str(guessed[0])[:20], extra=note)
 
 
 def _characters(spans: Iterable[Span]) -> int:

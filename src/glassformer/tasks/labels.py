@@ -11,7 +11,7 @@ from glassformer.checkpoints.configs import CROSS_ENCODER_KEYS, TAKES_PAIRS
 from glassformer.data.records import Problem
 from glassformer.decoding.scores import best, highest, sigmoid, softmax
 from glassformer.engines.interface import Engine, Floats
-from glassformer.errors import GlassformerError, log
+from glassformer.errors import GlassformerError
 from glassformer.tasks.inputs import require_head
 from glassformer.tasks.lists import Text
 from glassformer.tasks.windows import window_logits
@@ -42,11 +42,9 @@ def classify(checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long
     require_head(checkpoint.plan, "sentence-label")
     if takes_pairs(checkpoint) and any(isinstance(text, str) for text in texts):
         remedy = "Give a second text with --second or --second-column, or in Python a gf.Pair."
-        if checkpoint.config.get(TAKES_PAIRS):
-            raise GlassformerError(f"This model was trained to compare two texts. {remedy}")
-        if len(checkpoint.plan.head.labels) == 1:
-            raise GlassformerError(f"This model is a reranker (a cross-encoder), which scores two texts. {remedy}")
-        log.warning("Models with these labels compare two texts, and this one is given a single text. %s", remedy)
+        is_reranker = len(checkpoint.plan.head.labels) == 1 and not checkpoint.config.get(TAKES_PAIRS)
+        kind = "is a reranker (a cross-encoder), which scores" if is_reranker else "was trained to compare"
+        raise GlassformerError(f"This model {kind} two texts. {remedy}")
     return [rank_labels(checkpoint, logits) for logits in label_logits(checkpoint, engine, texts, long)]
 
 

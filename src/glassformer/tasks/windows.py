@@ -90,13 +90,6 @@ def windowed_batches(
     return ([_fitted(split, long, size) for split in batch] for batch in splits.batches())
 
 
-def windowed(
-    checkpoint: Checkpoint, texts: Sequence[Text], long: str, size: int | None = None, prompt: str | None = None
-) -> list[Windowed]:
-    """All at once, so only for a few texts."""
-    return list(chain.from_iterable(windowed_batches(checkpoint, texts, long, size, prompt)))
-
-
 def window_logits(
     checkpoint: Checkpoint, engine: Engine, texts: Sequence[Text], long: str
 ) -> Iterator[tuple[Windowed, list[Floats]]]:

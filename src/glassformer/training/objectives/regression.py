@@ -84,7 +84,8 @@ def target_scale(records: Iterable[Record], checkpoint: Checkpoint) -> tuple[flo
         raise GlassformerError("Every text has the same score, so there is nothing to learn. Check --label-column.")
     if not 1e-20 < np.abs(targets).max() < 1e30:
         raise GlassformerError("The scores are too large or too small for a model's weights. Give them in other units.")
-    centre = float(targets.mean()) if checkpoint.spec.head_bias else 0.0
+    output = checkpoint.plan.head.output
+    centre = float(targets.mean()) if output and output.bias else 0.0
     if abs(targets.mean() - centre) > _MOST_OFFSET * targets.std():
         raise GlassformerError(
             f"The scores all lie near {targets.mean():.6g}, and this model's head has no bias to learn that with. "
