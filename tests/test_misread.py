@@ -239,6 +239,22 @@ def test_a_sheet_is_chosen_by_its_name_or_number_and_the_others_are_listed(read)
     assert "--sheet does not apply" in read("classify", "a.csv", delimited(REVIEWS), sheet="Train").describe()
 
 
+def test_a_first_row_with_a_label_is_no_header(read):
+    rows = [(*row, "checked" if number else "odd") for number, row in enumerate(REVIEWS)]
+    assert pairs(read("classify", "a.csv", delimited(rows), label_column=1)) == REVIEWS
+
+
+def test_a_cover_sheet_is_not_taken_for_the_table(read):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Exported on Monday"])
+    sheet = book.create_sheet("Reviews")
+    for row in REVIEWS:
+        sheet.append(row)
+    book.save(content)
+    with pytest.raises(GlassformerError, match=r"may be a cover.*--sheet.*'Reviews'"):
+        read("lm", "a.xlsx", content.getvalue())
+
+
 def annotated(text, *results, **more):
     annotations = [{"id": 7, "result": list(some), "lead_time": 1.5} for some in results]
     return {
@@ -348,6 +364,7 @@ def test_every_export_of_entities_gives_the_same_names(read, name):
         ("classify", [{"text": "", "note": x, "label": y} for x, y in REVIEWS], "text belongs in"),
         ("classify", [{"key": f"doc-{n * 7 % 12}", "label": y} for n, y in enumerate(LABELS)], "looks like the text"),
         ("lm", [{"title": x, "paragraphs": [{"context": x, "qas": []}]} for x in TEXTS], "records of its own"),
+        ("lm", [{"id": n, "label": y} for n, y in enumerate(LABELS)], "looks like the text"),
         ("lm", [{"id": "first"}, {"id": "second"}], "looks like the text"),
         ("translate", [{"n": n, "english": x} for n, x in enumerate(TEXTS)], "looks like the source"),
         ("translate", [{"source": x, "target": "", "note": x} for x in TEXTS], "target belongs in"),

@@ -49,7 +49,8 @@ def choose_columns(table: Table, task: Task, wanted: Wanted) -> dict[str, int]:
             if role == "label":
                 found = _label_columns(table, columns, has_text="text" in chosen or _is_annotated(table))
             elif role == "text":
-                found = text_columns(table, columns)
+                labels = table.named(NAMES["label"][0].split())
+                found = text_columns(table, [column for column in columns if column not in labels])
             else:  # of two columns of text, the first is the source
                 missing = 1 if _is_annotated(table) else sum(role not in chosen for role in ROLES[task])
                 found = _prose_columns(table, columns, missing)

@@ -30,8 +30,9 @@ class Sheet:
             ods = _check_unpacked(path) if zipfile.is_zipfile(path) else b""
             book = CalamineWorkbook.from_filelike(file)
             hidden = {sheet.name for sheet in book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
-            filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
-            name = _choose_sheet(book.sheet_names, [name for name in filled if name not in hidden], wanted, path)
+            filled = {name: height for name in book.sheet_names if (height := book.get_sheet_by_name(name).height)}
+            visible = {name: height for name, height in filled.items() if name not in hidden}
+            name = _choose_sheet(book.sheet_names, visible, wanted, path)
             self.number, self._cells = book.sheet_names.index(name), book.get_sheet_by_name(name)
         self.merged = self._cells.merged_cell_ranges or []  # each one's first and last cell. An ods file's are not told
         for sheet, tag, rows, columns in ods_tags(ods):
@@ -58,15 +59,18 @@ class Sheet:
             yield Row.of(f"row {number + 1}", values)
 
 
-def _choose_sheet(names: list[str], visible: list[str], wanted: str | int | None, path: Path) -> str:
+def _choose_sheet(names: list[str], visible: dict[str, int], wanted: str | int | None, path: Path) -> str:
+    """`visible` gives the heights of the sheets that can be seen and are not empty."""
+    cause = "is empty, or its sheets are hidden" if wanted is None else f"has no sheet {wanted!r}"
     if wanted is None:
-        found = visible
+        found = [*visible]
+        if found and visible[found[0]] < min(10, max(visible.values()) / 2):
+            found, cause = [], f"begins with the short sheet {found[0]!r}, which may be a cover for a longer one"
     else:
         found = [name for name in names if isinstance(wanted, str) and plain_name(name) == plain_name(wanted)]
         found = [name for name in found if name == wanted] or found
         found += [name for number, name in enumerate(names) if str(number) == str(wanted)]
     if not found:
-        cause = "is empty, or its sheets are hidden" if wanted is None else f"has no sheet {wanted!r}"
         listing = ", ".join(map(repr, names))
         raise GlassformerError(f"{path} {cause}. Choose with --sheet. Counted from 0, there are: {listing}.")
     return found[0]

@@ -117,11 +117,14 @@ def _stands_out(cells: list[str], below: list[Row]) -> bool:
     """Whether a short row has a word on top of numbers, or a unique value on top of a few that repeat."""
     if any(is_number(cell) or len(cell) > 30 for cell in cells):
         return False
+    stands_out = False
     for column, cell in enumerate(cells):
-        values = Counter(row.cells[column] for row in below if column < len(row.cells) and row.cells[column])
+        values = Counter(row.cells[column] for row in below if row.cells != cells and any(row.cells[column:][:1]))
+        if values[cell] > 1:  # a label, and so no name
+            return False
         if cell and values and cell not in values and (all(map(is_number, values)) or min(values.values()) >= 5):
-            return True
-    return False
+            stands_out = True
+    return stands_out
 
 
 def _filled(row: Row) -> int:
