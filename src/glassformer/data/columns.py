@@ -130,7 +130,9 @@ def only(table: Table, role: str, found: list[int]) -> int:
 
 def text_columns(table: Table, columns: list[int]) -> list[int]:
     prose = [column for column in columns if _may_be_guessed(table, column) and _is_prose(table, column)]
-    return _longest(table, _prose_columns(table, prose, 1))
+    varied = _prose_columns(table, prose, 1)
+    # Texts that all begin alike still go before labels.
+    return _longest(table, prose if all(_are_few(table.values(column)) for column in varied) else varied)
 
 
 def _named(table: Table, role: str, columns: list[int]) -> list[int]:
@@ -224,8 +226,11 @@ def _longest(table: Table, columns: list[int]) -> list[int]:
 
 def _holds_phrases(values: list[str]) -> bool:
     """And no names, or labels, which repeat."""
-    is_few = len(set(values)) <= min(_MOST_NUMBERED_LABELS, 0.75 * len(values))
-    return not is_few and fmean(_PHRASE.search(value) is not None for value in values[:_SAMPLE]) > 0.3
+    return not _are_few(values) and fmean(_PHRASE.search(value) is not None for value in values[:_SAMPLE]) > 0.3
+
+
+def _are_few(values: list[str]) -> bool:
+    return len(set(values)) <= min(_MOST_NUMBERED_LABELS, 0.75 * len(values))
 
 
 def _is_prose(table: Table, column: int) -> bool:
