@@ -1,18 +1,20 @@
 """The commands, as a user types them."""
 
+import io
 import json
 import math
 import shutil
 import subprocess
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
 
 import glassformer as gf
 from glassformer.cli import defaults
-from glassformer.data.text_files import decode
+from glassformer.data.text_files import TextFile
 from support.texts import CHINESE
 from support.tiny import edit_weights
 
@@ -52,7 +54,7 @@ def models(tiny):
 @pytest.mark.parametrize("verb", ["predict", "generate", "translate", "fill", "classify", "entities", "embed"])
 def test_json_is_the_methods_result_from_an_argument_a_pipe_or_a_file(run, models, verb, tmp_path):
     texts = ["我爱[MASK]京", "The [MASK] sat"]
-    results = getattr(gf.load(models[verb]), verb.replace("translate", "generate"))(texts)
+    results = getattr(gf.load(models[verb]), verb)(texts)
     expected = json.loads(json.dumps(results.tolist() if verb == "embed" else results, default=asdict))
     (tmp_path / "texts.txt").write_text("\n\n".join(texts), encoding="utf-8")
 
@@ -66,7 +68,8 @@ def test_json_is_the_methods_result_from_an_argument_a_pipe_or_a_file(run, model
 
     plain = run(verb, "--file", tmp_path / "texts.txt", "-m", models[verb]).out
     assert "\x1b" not in plain
-    assert len(plain.splitlines()) == 2 if verb in ("generate", "translate", "embed") else texts[1] in plain
+    lines = {"generate": 2, "translate": 3, "embed": 2}  # a translation keeps the blank line
+    assert len(plain.splitlines()) == lines[verb] if verb in lines else texts[1] in plain
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk", "big5"])
@@ -80,7 +83,7 @@ def test_a_file_reads_the_same_however_it_was_saved(run, models, tmp_path, encod
 
 @pytest.mark.parametrize("text", ["¿Qué?", "25°C", "A→B", "é\x1b\x1b\x1b", "𠮷😀"])
 def test_short_utf8_is_never_taken_for_something_else(text):
-    assert decode(text.encode(), "The file") == text
+    assert TextFile(Path("The file"), stream=io.BytesIO(text.encode())).read() == text
 
 
 def test_a_guessed_encoding_is_named(run, models):

@@ -449,3 +449,9 @@ def test_each_column_is_used_or_reported(tmp_path_factory, task, columns, usual,
         if name in dataset.unused and name not in ("messages", "entities", "tokens"):
             without = [{key: value for key, value in row.items() if key != name} for row in rows]
             assert outcome(without)[1] in (records, None), name
+
+
+def test_a_comma_at_the_end_of_a_verse_makes_no_column(run, tmp_path):
+    verses = ["Roses are red,", "Violets are blue,", "Sugar is sweet,", "And so are you."]
+    (file := tmp_path / "poem.txt").write_text("\n".join(verses), encoding="utf-8")
+    assert len(json.loads(run("embed", "--file", file, "-m", "reader", "--json").out)) == 4

@@ -2,38 +2,34 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Context, Option
+from typer import Option
 
 from glassformer.cli import options as arg
+from glassformer.cli.decoding import with_chat_decoding
 from glassformer.cli.defaults import ModelFlags, with_writer_flags
 from glassformer.cli.output import notice, print_pieces
 from glassformer.errors import GlassformerError
 
+if TYPE_CHECKING:
+    from glassformer.decoding.settings import Options
+
 CLEAR = "/clear"
 
 
+@with_chat_decoding
 @with_writer_flags
 def chat(
     flags: ModelFlags,
-    context: Context,
+    options: "Options",
     *,
     system: Annotated[str | None, Option(metavar="TEXT", help="Instructions for the assistant.")] = None,
     thinking: arg.Thinking = None,
-    max_tokens: arg.MaxTokens = None,
-    temperature: arg.Temperature = None,
-    top_k: arg.TopK = None,
-    top_p: arg.TopP = None,
-    repetition_penalty: arg.Penalty = None,
-    seed: arg.Seed = None,
-    schema: arg.Schema = None,
-    choices: arg.Choices = None,
 ) -> None:
     """Talk with an assistant, a line for each turn."""
     from glassformer.tasks.inputs import require_template
 
-    options = arg.decoding_options(context)
     loaded = None  # the default depends on the language of the first line
     if flags.model is not None:
         loaded = flags.load(flags.model)

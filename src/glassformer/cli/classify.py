@@ -8,7 +8,7 @@ from typer import Option
 
 from glassformer.cli.defaults import ModelFlags, with_model_flags
 from glassformer.cli.options import Json, Long, Second, Text
-from glassformer.cli.output import print_chances, print_each
+from glassformer.cli.output import print_chances, print_each, print_table
 from glassformer.cli.tables import Input, Job, with_pair_input
 from glassformer.errors import GlassformerError
 from glassformer.text.pairs import Pair
@@ -34,7 +34,7 @@ def classify(
     json: Json = False,
 ) -> None:
     """Label a text, as good or bad for instance."""
-    from glassformer.tasks.labels import takes_pairs
+    from glassformer.tasks.labels import problem_of, takes_pairs
 
     names = re.split("[,，、]", labels[0]) if labels and len(labels) == 1 else labels or None
     verb = "classify --labels" if names else "classify"
@@ -44,8 +44,10 @@ def classify(
     if not (table := source.table(text)):
         texts = source.texts(text)
         asked: list[Any] = [one if second is None else Pair(one, second) for one in texts]
-        results = flags.open(verb, [*texts, *(names or ())]).classify(asked, long=long or "refuse", **options)
-        print_each(texts, results, source.file is not None, json, _print_labels)
+        model = flags.open(verb, [*texts, *(names or ())])
+        results = model.classify(asked, long=long or "refuse", **options)
+        show = _print_numbers if problem_of(model.checkpoint) == "regression" else _print_labels
+        print_each(texts, results, source.file is not None, json, show)
         return
     named = flags.load(flags.model) if flags.model else None
     if names and source.second_column is not None:
@@ -57,15 +59,20 @@ def classify(
 
 
 def _job(model: "Model", ranked: Callable[[list[Any]], Any]) -> Job:
-    problem = model.checkpoint.config.get("problem_type")
-    if problem in ("regression", "multi_label_classification"):  # each label's score stands on its own
+    from glassformer.tasks.labels import problem_of
+
+    if problem_of(model.checkpoint) != "single-label":  # each label's score stands on its own
         names = list(model.plan.head.labels)
         return Job(names, lambda texts: [[_score_of(one, name) for name in names] for one in ranked(texts)])
     return Job(["predicted", "score"], lambda texts: [[top.label, round(top.score, 4)] for top, *_ in ranked(texts)])
 
 
 def _score_of(labels: list[Any], name: str) -> float:
-    return next(round(one.score, 4) for one in labels if one.label == name)
+    return next(float(f"{one.score:.6g}") for one in labels if one.label == name)
+
+
+def _print_numbers(labels: list[Any]) -> None:
+    print_table(("label", "score"), ((one.label, _score_of(labels, one.label)) for one in labels), "<>")
 
 
 def _print_labels(labels: list[Any]) -> None:

@@ -1,39 +1,33 @@
 """The `generate` command."""
 
-from typer import Context
+from typing import TYPE_CHECKING
 
 from glassformer.cli import options as arg
+from glassformer.cli.decoding import with_decoding
 from glassformer.cli.defaults import ModelFlags, with_writer_flags
 from glassformer.cli.output import print_json, print_pieces, printable
 from glassformer.cli.tables import Input, Job, with_input
 
+if TYPE_CHECKING:
+    from glassformer.decoding.settings import Options
 
+
+@with_decoding
 @with_writer_flags
 @with_input
 def generate(
     source: Input,
     flags: ModelFlags,
-    context: Context,
+    options: "Options",
     text: arg.Text = None,
     *,
-    max_tokens: arg.MaxTokens = None,
-    min_tokens: arg.MinTokens = None,
-    beams: arg.Beams = None,
-    temperature: arg.Temperature = None,
-    top_k: arg.TopK = None,
-    top_p: arg.TopP = None,
-    repetition_penalty: arg.Penalty = None,
-    stop: arg.Stop = None,
-    seed: arg.Seed = None,
-    schema: arg.Schema = None,
-    choices: arg.Choices = None,
     json: arg.Json = False,
 ) -> None:
     """Continue a text. Only the new text is printed."""
     if table := source.table(text):
         table.choose(source=True)
     texts = table.some_texts() if table else source.texts(text)
-    loaded, options = flags.open("generate", texts), arg.decoding_options(context)
+    loaded = flags.open("generate", texts)
     if table:
         job = Job(["continuation"], lambda rows: [[new] for new in loaded.generate(rows, **options)], 32)
         source.answer(table, job, json)

@@ -1,21 +1,19 @@
 """Arguments that several commands share, and reading the text that they point to."""
 
-import json
 import re
 import sys
 from collections.abc import Callable, Collection
 from functools import wraps
 from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
-from glassformer.errors import GlassformerError, blaming
+from glassformer.errors import GlassformerError
 
 if TYPE_CHECKING:
     from glassformer.data.text_files import TextFile
-    from glassformer.decoding.settings import Options
 
 MODEL_HELP = "A folder, a hub name, or poet, reader or translator."
 
@@ -44,23 +42,7 @@ Long = Annotated[
     Option(metavar="refuse|cut|windows", help="For a text longer than the model takes. A table's are read in windows."),
 ]
 
-MaxTokens = Annotated[int | None, Option(metavar="N", help="The most new tokens.")]
-MinTokens = Annotated[int | None, Option(metavar="N", help="The fewest new tokens.")]
 Beams = Annotated[int | None, Option(metavar="N", help="Follow this many texts and keep the best.")]
-Temperature = Annotated[
-    float | None,
-    Option(
-        metavar="T",
-        help="Above 0, draw tokens by chance; 0 takes the likeliest. Left out, chat follows the checkpoint.",
-    ),
-]
-TopK = Annotated[int | None, Option(metavar="K", help="Draw from the K likeliest tokens.")]
-TopP = Annotated[float | None, Option(metavar="P", help="Draw from the likeliest tokens that add up to P.")]
-Penalty = Annotated[float | None, Option(metavar="R", help="Above 1, discourage tokens that have occurred.")]
-Stop = Annotated[list[str] | None, Option(metavar="S", help="End before this string. May be repeated.")]
-Seed = Annotated[int | None, Option(metavar="N", help="Makes sampling repeatable.")]
-Schema = Annotated[Path | None, Option(metavar="F", help="A file with a JSON schema, to which the text is held.")]
-Choices = Annotated[list[str] | None, Option("--choice", metavar="TEXT", help="Write one of these. May be repeated.")]
 
 DataFile = Annotated[Path, Argument(metavar="FILE", help="Text, CSV, TSV, xlsx, JSON, Parquet, or tagged tokens.")]
 Column = Annotated[str | None, Option(metavar="C", help="A column's name, or its number from 0.")]
@@ -95,6 +77,7 @@ def with_flags(flags: Callable[..., Any], without: Collection[str] = ()) -> Call
 
         _, *own = signature(command).parameters.values()
         vars(run)["__signature__"] = Signature([*own, *(one.replace(kind=one.KEYWORD_ONLY) for one in shared.values())])
+        run.__annotations__ = {one.name: one.annotation for one in own}  # Typer would evaluate the first one's too
         return run
 
     return decorate
@@ -135,18 +118,6 @@ def _label_map(flags: list[str]) -> dict[str, str]:
             if not old or not new or "=" in new or pairs.setdefault(old, new) != new:
                 raise GlassformerError(f"--label-map takes each label once, as in 1=good,0=bad, not {flag!r}.")
     return pairs
-
-
-def decoding_options(context: Context) -> "Options":
-    from glassformer.decoding.settings import Options
-
-    # A repeatable flag that is left out arrives as ().
-    given = {name: context.params[name] for name in Options.__annotations__ if context.params.get(name, ()) != ()}
-    if given.get("schema") is not None:
-        text = read_whole(path := Path(given["schema"]).expanduser())
-        with blaming(f"{path} is not a JSON object", "Give a file that holds a JSON schema."):
-            given["schema"] = {**json.loads(text)}
-    return cast("Options", given)
 
 
 def read_one(text: str | None, encoding: str | None = None) -> str:

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Context, Option
+from typer import Option
 
 from glassformer.cli import options as arg
+from glassformer.cli.decoding import with_decoding
 from glassformer.cli.defaults import ModelFlags, with_writer_flags
 from glassformer.cli.output import notice, print_json, printable
 from glassformer.cli.tables import Input, Job, with_input
 from glassformer.errors import GlassformerError
 
 if TYPE_CHECKING:
+    from glassformer.decoding.settings import Options
     from glassformer.model import Model
 
 To = Annotated[
@@ -23,26 +25,16 @@ To = Annotated[
 ]
 
 
+@with_decoding
 @with_writer_flags
 @with_input
 def translate(
     source: Input,
     flags: ModelFlags,
-    context: Context,
+    options: "Options",
     text: arg.Text = None,
     *,
     to: To = None,
-    max_tokens: arg.MaxTokens = None,
-    min_tokens: arg.MinTokens = None,
-    beams: arg.Beams = None,
-    temperature: arg.Temperature = None,
-    top_k: arg.TopK = None,
-    top_p: arg.TopP = None,
-    repetition_penalty: arg.Penalty = None,
-    stop: arg.Stop = None,
-    seed: arg.Seed = None,
-    schema: arg.Schema = None,
-    choices: arg.Choices = None,
     json: arg.Json = False,
 ) -> None:
     """Translate a text of any length, sentence by sentence."""
@@ -50,7 +42,7 @@ def translate(
         table.choose(source=True)
     texts = table.some_texts() if table else source.texts(text)
     loaded = _open(flags, texts, to)
-    to, options = to or _shared_target(loaded, texts), arg.decoding_options(context)
+    to = _shared_target(loaded, texts) if to is None else to
     if table:
         job = Job(["translation"], lambda rows: [[new] for new in loaded.translate(rows, to=to, **options)], 32)
         source.answer(table, job, json)

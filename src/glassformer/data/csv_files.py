@@ -116,9 +116,10 @@ def _is_prose(rows: list[list[str]], is_table: bool) -> bool:
     columns = [[cells[at].strip() for cells in parted] for at in (0, -1)]
     if any(sum(map(is_number, column[1:])) > 0.8 * (len(column) - 1) for column in columns):
         return False
+    distinct = parted if is_table else {*map(tuple, parted)}
     for column in columns[is_spaced:]:  # many sentences begin with "Yes," or "Well,"
         are_words = all(len(cell.split()) <= 3 and not cell.endswith((*".!?。！？",)) for cell in column)
-        if are_words and len(set(column)) <= 0.75 * len(parted if is_table else {*map(tuple, parted)}):
+        if are_words and 0 < len(set(column) - {""}) <= 0.75 * (len(distinct) - column.count("")):
             return False
     if sum(has_chinese(first) != has_chinese(last) for first, last in zip(*columns, strict=True)) > 0.8 * len(parted):
         return False

@@ -52,7 +52,7 @@ class Table:
 
 
 def is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+]?\d[\d.,:/\- ]*%?", cell) is not None
+    return re.fullmatch(r"[-+]?[¥￥$€£]?\d[\d.,:/\- ]*[%分元]?", cell) is not None
 
 
 def find_layout(rows: list[Row], layout: Layout, dataset: Dataset) -> Table:

@@ -97,10 +97,6 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return TextFile(path, encoding).read()
 
 
-def decode(content: bytes, origin: str) -> str:
-    return TextFile(Path(origin), stream=io.BytesIO(content)).read()
-
-
 def check_encoding(name: str | None) -> None:
     try:
         "a".encode("utf-8" if name is None else name)

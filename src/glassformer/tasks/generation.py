@@ -113,15 +113,18 @@ class Writer:
     def write(
         self, inputs: Sequence[Ids], name: Callable[[int], str] = lambda _: "The text", texts: Sequence[Text] = ()
     ) -> list[list[int]]:
-        """Each input's new tokens. `name` tells a message which input it is about, and `texts` a table which row."""
+        """Each input's new tokens. `name` tells a message which input it is about.
+
+        Given the user's `texts`, one for each input, it reports those whose output was cut.
+        """
         jobs, beams = [self.job(ids, name(index)) for index, ids in enumerate(inputs)], self.settings.beams
         needs = [len(job.source or job.prompt) + beams * min(job.max_tokens, CONTINUATION_TOKENS) for job in jobs]
         written: list[list[int]] = []
         for batch in batches([max(need, beams * _BATCH_TOKENS // _BATCH_ROWS) for need in needs], _BATCH_TOKENS):
             *_, last = self.steps(jobs[batch])
             written += last
-        if cut := [index for index, job in enumerate(jobs) if job.was_cut(written[index])]:
-            self.report_cut(jobs[cut[0]], written[cut[0]], [texts[index] for index in cut] if texts else ())
+        if cut := [index for index in range(len(texts)) if jobs[index].was_cut(written[index])]:
+            self._report_cut(jobs[cut[0]], written[cut[0]], [texts[index] for index in cut])
         return written
 
     def stream(self, ids: Ids) -> Iterator[str]:
@@ -132,9 +135,9 @@ class Writer:
         for (new,) in self.steps([job], [handle] if handle else None):
             yield new
         if job.was_cut(new):
-            self.report_cut(job, new)
+            self._report_cut(job, new)
 
-    def report_cut(self, job: Job, new: Ids, texts: Sequence[Text] = ()) -> None:
+    def _report_cut(self, job: Job, new: Ids, texts: Sequence[Text] = ()) -> None:
         """Says why a text is unfinished. A table notes it in the rows of `texts`."""
         level, remedy = logging.WARNING, "Raise max_tokens (--max-tokens)."
         if len(job.prompt) + len(new) > self._checkpoint.plan.context:

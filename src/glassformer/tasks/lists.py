@@ -57,4 +57,5 @@ def side_by_side(first: list[Any], second: list[Any], nouns: tuple[str, str]) ->
 
 def noting(texts: Sequence[Text], note: str) -> dict[str, Any]:
     """The `extra` of a notice about some texts, so that a table can put the note into their rows."""
-    return {"note": note, "texts": {*texts, *(text.first for text in texts if isinstance(text, Pair))}}
+    cells = [text for text in texts if isinstance(text, str | Pair)]
+    return {"note": note, "texts": {*cells, *(text.first for text in cells if isinstance(text, Pair))}}

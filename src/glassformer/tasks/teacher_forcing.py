@@ -35,7 +35,8 @@ def readings(
     if targets is None:
         writer = Writer(checkpoint, engine(), {})
         end_tokens = writer.settings.end_tokens
-        answers = [Split(*tokenizer.locate(ids)) for ids in writer.write([split.ids for split in splits])]
+        written = writer.write([split.ids for split in splits], texts=texts)
+        answers = [Split(*tokenizer.locate(ids)) for ids in written]
     elif len(targets) == len(texts):
         end_tokens, answers = (), split_texts(checkpoint, targets, target=True)
     else:
