@@ -184,8 +184,9 @@ def test_pieces_join_to_the_whole_and_a_stop_string_ends_it(tiny, family):
 def test_writing_stops_at_the_last_position_and_more_is_refused(tiny, caplog):
     model = gf.load(tiny.build("gpt2", n_positions=16, eos_token_id=None))
     with caplog.at_level("INFO", "glassformer"):
-        assert len(written(model, ["!" * 10])[0]) == 7
-    assert "limit of 7" in caplog.text
+        model.generate("!" * 10)
+    assert len(written(model, ["!" * 10])[0]) == 7
+    assert "limit of 7 new tokens. The model's context is full" in caplog.text
     with pytest.raises(gf.GlassformerError, match=r"10 tokens.* 8 new.* 16"):
         model.generate("!" * 10, max_tokens=8)
 

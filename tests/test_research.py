@@ -67,7 +67,8 @@ def test_messages_go_through_the_template(tiny):
     for messages, trace, logits in zip(
         [CHAT, answered], model.trace([CHAT, answered]), model.logits([CHAT, answered]), strict=True
     ):
-        ids = theirs.apply_chat_template(messages, add_generation_prompt=messages is CHAT)["input_ids"]
+        ending = "add_generation_prompt" if messages is CHAT else "continue_final_message"
+        ids = theirs.apply_chat_template(messages, **{ending: True})["input_ids"]
         assert trace.tokens["decoder"].ids == ids
         assert torch.equal(logits, model.logits(gf.Tokens(ids)))
     assert gf.rank_heads(model.trace(CHAT), "北京", to="brief")
