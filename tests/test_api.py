@@ -23,6 +23,7 @@ import torch
 
 import glassformer as gf
 from glassformer.server import hosting
+from glassformer.server.api import app as routes
 from glassformer.server.api import gate
 from glassformer.server.api.app import MOST_BYTES, create_api
 from support.assistants import AS_GRANITE, AS_QWEN, CITY, TOOLS, WITH_CALLS, WITH_THOUGHT, trained, untrained
@@ -276,41 +277,48 @@ def test_clients_at_once_get_what_each_would_alone(api, models):
 
 
 @contextmanager
-def paced(batch):
+def paced(scheduler):
     """Each step waits for the test."""
-    steps, step = threading.Semaphore(0), batch.step
-    batch.step = lambda: steps.acquire() and step()
+    steps, step = threading.Semaphore(0), scheduler.step
+    scheduler.step = lambda: steps.acquire() and step()
     try:
         yield steps
     finally:
-        del batch.step
+        del scheduler.step
         steps.release()
 
 
 @pytest.mark.parametrize("stream", [True, False])
 def test_a_client_that_hangs_up_loses_its_place_and_its_pages(api, stream):
-    batch, connection = api.served["endless"].batch, HTTPConnection(api.link.split("/")[2])
-    with paced(batch) as steps:
+    scheduler, connection = api.served["endless"].scheduler, HTTPConnection(api.link.split("/")[2])
+    with paced(scheduler) as steps:
         body = {"model": "endless", "prompt": "A", "max_tokens": 1000, "stream": stream}
         connection.request("POST", "/v1/completions", json.dumps(body))
         steps.release()
-        until(lambda: batch.texts and batch.texts[0].new)
-        new, page = batch.texts[0].new, weakref.ref(batch.texts[0].handle.pages[0])
+        until(lambda: scheduler.requests and scheduler.requests[0].new)
+        new, page = scheduler.requests[0].new, weakref.ref(scheduler.requests[0].handle.pages[0])
         connection.close()
         api.client.models.list()  # by its answer, the server has seen the other go
         steps.release()
-        until(lambda: not batch.texts and page() is None)
+        until(lambda: not scheduler.requests and page() is None)
     assert len(new) <= 2
 
 
 def test_a_full_queue_is_refused_until_there_is_room(api, monkeypatch):
     monkeypatch.setattr(gate, "MOST_REQUESTS", 2)
-    with paced(api.served["gpt2"].batch):
+    with paced(api.served["gpt2"].scheduler):
         waiting = [api.complete(**COMPLETION, stream=True) for _ in range(2)]
         with pytest.raises(openai.RateLimitError):
             api.complete(**COMPLETION)
     assert all([*stream][-1].choices[0].finish_reason for stream in waiting)
     assert api.complete(**COMPLETION).choices
+
+
+def test_a_body_that_never_ends_loses_its_place(api, monkeypatch):
+    monkeypatch.setattr(routes, "BODY_SECONDS", 0.1)
+    connection = HTTPConnection(api.link.split("/")[2])
+    connection.request("POST", "/v1/completions", '{"model"', {"Content-Length": "100"})
+    assert connection.getresponse().status == 408
 
 
 def test_without_a_key_no_other_site_may_ask(api):

@@ -33,7 +33,7 @@ from support.networks import DEEPSEEK
 from support.training_files import write_file
 
 STORED = Path(__file__).with_name("stored")
-NOT_PUBLIC = ("origin", "engine", "grids")  # for the layers above, as their docstrings say
+NOT_PUBLIC = ("origin", "engine", "drafter", "grids")  # for the layers above, as their docstrings say
 KEYED_BY_DATA = ("labels", "reasons", "sides", "samples", "classes", "confusion")
 
 

@@ -14,22 +14,23 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from glassformer.checkpoints.hub import locate
 from glassformer.checkpoints.peft_layout import read_any, stamp_any
 from glassformer.checkpoints.saving import check_spares_adapters, save
-from glassformer.decoding.guessers import FromDraft, FromText, Guesser
+from glassformer.decoding.drafters import Drafter, FromDraft, FromText
+from glassformer.decoding.prefix_cache import PrefixCache
 from glassformer.decoding.rules import Job
 from glassformer.decoding.settings import Options, with_sampling
-from glassformer.engines.interface import Engine, Ids
+from glassformer.engines.interface import Engine
 from glassformer.engines.machine import CPU_PRECISIONS, choose_device
 from glassformer.engines.runtime import Runtime
 from glassformer.errors import GlassformerError, check_choice, check_count, log
 from glassformer.nn.kernels import ENGINES
 from glassformer.nn.spec import Spec
 from glassformer.plan import Kind
-from glassformer.tasks.chat import ChatMemory, begun_part, calls_of, conversation_ids, thinking_for
+from glassformer.tasks.chat import Assistant
 from glassformer.tasks.embeddings import embed
-from glassformer.tasks.generation import Writer, check_draft
+from glassformer.tasks.generation import MOST_SAMPLES, Writer, check_draft
 from glassformer.tasks.inputs import name_text, segments_of, text_ids, tokenize
 from glassformer.tasks.labels import Entity, Label, classify, entities
-from glassformer.tasks.lists import Text, as_list, is_conversation, is_one, one_or_many, side_by_side
+from glassformer.tasks.lists import Text, as_list, in_groups, is_conversation, is_one, one_or_many, side_by_side
 from glassformer.tasks.prediction import Candidate, fill, predict, with_blanks
 from glassformer.tasks.questions import answer
 from glassformer.tasks.scoring import score
@@ -39,7 +40,7 @@ from glassformer.tasks.translation import Translator
 from glassformer.tasks.zero_shot import classify_as
 from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
-from glassformer.text.tools import Tool, read_tools
+from glassformer.text.tools import Tool
 
 if TYPE_CHECKING:
     import torch
@@ -107,7 +108,8 @@ class Model:
         self.name, self.precision = name, runtime.precision
         # For the layers above; not part of the public interface.
         self.runtime, self.checkpoint, self.plan = runtime, runtime.checkpoint, runtime.checkpoint.plan
-        self._chat_memory, self._draft = ChatMemory(), draft
+        self._draft = draft
+        self._prefixes = PrefixCache(most=1)  # of the latest conversation
         if draft:
             check_draft(self.checkpoint, draft.checkpoint)
 
@@ -179,16 +181,18 @@ class Model:
         return fill(self.checkpoint, self.engine(edits), text, top)
 
     @one_or_many
-    def generate(self, text: list[Text], *, edits: Edits | None = None, **options: Unpack[Options]) -> list[str]:
-        """The new text only.
+    def generate(
+        self, text: list[Text], *, n: int = 1, edits: Edits | None = None, **options: Unpack[Options]
+    ) -> list[Any]:
+        """The new text only, or with `n` above 1 a list of so many samples.
 
         Options: max_tokens, min_tokens, beams, temperature, top_k, top_p, repetition_penalty, stop, seed.
         One that is left out follows the checkpoint, which may ask for sampling. `temperature=0` is greedy.
         `schema` holds the text to JSON of that schema, and `choices` to one of those texts.
         """
-        writer = self._writer(edits, options)
-        written = writer.write(text_ids(self.checkpoint, text), partial(name_text, text), text)
-        return [writer.text(new) for new in written]
+        writer = self._writer(edits, options, n)
+        written = writer.write(text_ids(self.checkpoint, text), partial(name_text, text), text, n)
+        return in_groups([writer.text(new) for new in written], n)
 
     @one_or_many
     def translate(
@@ -212,7 +216,7 @@ class Model:
         """Pieces that join to the result of `generate` or, for a list of messages, of `chat`."""
         items = as_list(text)
         if is_conversation(messages := items[0] if is_one(text) else items):
-            return self._chat_memory.reply(*self._ask(messages, thinking, tools, edits, options))
+            return self._assistant(thinking, tools, edits, options).stream(messages)
         if thinking is not None or tools is not None:
             raise GlassformerError("thinking and tools are for a list of messages. Give one, or leave them out.")
         writer = self._writer(edits, options)
@@ -221,22 +225,25 @@ class Model:
 
     def chat(
         self,
-        messages: Text,
+        messages: Texts,
         *,
         thinking: bool | None = None,
         tools: Sequence[Tool] | None = None,
+        n: int = 1,
         edits: Edits | None = None,
         **options: Unpack[Options],
     ) -> Any:
-        """The reply to [{"role": "user", "content": ...}, ...], as a string. Takes the options of `generate`.
+        """The reply to [{"role": "user", "content": ...}, ...], as a string. Takes `n` and the options of `generate`.
 
-        If the last message is the assistant's, this is the rest of that message.
+        A list of conversations gives a list. If the last message is the assistant's, the reply is the rest of it.
+
         `thinking` says whether a model that can think aloud does so first. Left out, its template decides.
         Given `tools`, the string also has `.tool_calls`, `.content`, `.reasoning`, and all three as a `.message`.
         """
-        writer, ids = self._ask(messages, thinking, tools, edits, options)
-        text = "".join(self._chat_memory.reply(writer, ids))
-        return text if tools is None else writer.reply(ids, text)
+        is_many = isinstance(messages, list | tuple) and bool(messages) and not is_one(messages)
+        conversations: list[Any] = as_list(messages) if is_many else [messages]
+        replies = self._assistant(thinking, tools, edits, options, n).replies(conversations)
+        return replies if is_many else replies[0]
 
     @one_or_many
     def classify(
@@ -400,22 +407,24 @@ class Model:
         check_spares_adapters(self.checkpoint, Path(folder).expanduser())
         save(self.runtime.to_save(), Path(folder).expanduser())
 
-    def _writer(self, edits: Edits | None, options: Options, **how: Any) -> Writer:
-        options = with_sampling(self.checkpoint.generation, options)
-        return Writer(self.checkpoint, self.engine(edits), options, guesser=self._guesser, **how)
-
-    def _guesser(self, job: Job) -> Guesser | None:
+    def drafter(self, job: Job) -> Drafter | None:
+        """For the layers above; not part of the public interface."""
         if self._draft:
             return FromDraft(self._draft.engine(), self._draft.plan, job, self.plan.head.outputs)
         return FromText(job, self.plan.head.outputs) if self._draft is None else None
 
-    def _ask(
-        self, messages: Text, thinking: bool | None, tools: Sequence[Tool] | None, edits: Edits | None, options: Options
-    ) -> tuple[Writer, Ids]:
-        tools = [] if tools is None else read_tools(tools)
-        ids = conversation_ids(self.checkpoint, messages, thinking_for(messages, thinking, options), tools)
-        calls, begun = calls_of(self.checkpoint, tools), begun_part(self.checkpoint, messages)
-        return self._writer(edits, options, chat=True, thinking=thinking, calls=calls, begun=begun), ids
+    def _writer(self, edits: Edits | None, options: Options, samples: int = 1, **how: Any) -> Writer:
+        check_count("n", samples, most=MOST_SAMPLES)
+        options = with_sampling(self.checkpoint.generation, options, samples)
+        if samples > 1 and not options.get("temperature"):
+            raise GlassformerError("At temperature 0 all n samples would be the same. Raise it, or leave n out.")
+        return Writer(self.checkpoint, self.engine(edits), options, make_drafter=self.drafter, **how)
+
+    def _assistant(
+        self, thinking: bool | None, tools: Sequence[Tool] | None, edits: Edits | None, options: Options, n: int = 1
+    ) -> Assistant:
+        make_writer = partial(self._writer, edits, options, n, prefixes=self._prefixes)
+        return Assistant(self.checkpoint, make_writer, options, thinking, tools, n)
 
     def _read(self, texts: Sequence[Text], target: Texts | None = None, edits: Edits | None = None) -> list[Reading]:
         targets = None if target is None else as_list(target)

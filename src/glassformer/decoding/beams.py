@@ -67,9 +67,10 @@ class _Search:
         return self._merit(leader, self.job.max_tokens if hopes_for_length else None) > self._merit(self.ended[-1])
 
 
-def search_beams(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -> list[list[int]]:
-    """Every job's new tokens. The searches take the handles out of `handles`, and drop those that lead nowhere."""
-    unread = [job.prompt[handle.length :] for job, handle in zip(jobs, handles, strict=True)]
+def search_beams(engine: Engine, jobs: Sequence[Job]) -> list[list[int]]:
+    """Every job's new tokens."""
+    unread = [job.prompt for job in jobs]
+    handles = engine.start([job.source or () for job in jobs])  # the searches drop those that lead nowhere
     searches = [_Search(job, handles.pop(0)) for job in jobs]
     while unread:
         scores = engine.step([handle for search in searches for handle in search.handles], unread, normalised=True)

@@ -1,5 +1,6 @@
 """Holding a text to a grammar: at each step, llguidance rules out the tokens that would break it."""
 
+import copy
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -56,6 +57,11 @@ class Guide:
         self._matcher = LLMatcher(vocabulary.trie, grammar, log_level=0, limits=_LIMITS)
         self._vocabulary, self._end_tokens, self._read = vocabulary, list(end_tokens), list[int]()
         self._check("The schema cannot be enforced", "Mend it, or leave that keyword out.")
+
+    def copy(self) -> "Guide":
+        other = copy.copy(self)
+        other._matcher = self._matcher.deep_copy()
+        return other
 
     def restrict(self, scores: Floats, new: Ids) -> None:
         self._follow(new)

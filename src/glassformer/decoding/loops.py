@@ -1,6 +1,6 @@
 """Noticing that a reply goes round in circles, and so would run to the end of the context."""
 
-from collections import Counter
+from array import array
 
 from glassformer.engines.interface import Ids
 
@@ -15,7 +15,7 @@ def is_looping(new: Ids) -> bool:
     """Whether the latest tokens consist wholly of runs that the text holds many times over."""
     if len(new) % _EVERY or len(new) < _STALE + _RUN:
         return False
-    recent = tuple(new[-_MEMORY:])
-    runs = [recent[start : start + _RUN] for start in range(len(recent) - _RUN + 1)]
-    counts = Counter(runs)
-    return all(counts[run] >= _TIMES for run in runs[-_STALE:])
+    recent = array("I", new[-_MEMORY:])
+    text = recent.tobytes()
+    runs = (recent[end - _RUN : end].tobytes() for end in range(len(recent), len(recent) - _STALE, -1))
+    return all(text.count(run) >= _TIMES for run in runs)

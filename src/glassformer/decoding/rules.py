@@ -1,7 +1,7 @@
 """A text being written, and the rules that narrow its next token."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +27,18 @@ class Job:
     guide: "Guide | None" = None
     ends_loops: bool = False
 
+    def samples(self, count: int) -> list["Job"]:
+        """The same job so many times. Each has a seed of its own, and a copy of the compiled grammar."""
+        jobs = [self]
+        for number in range(1, count):
+            settings = (
+                self.settings
+                if self.settings.seed is None
+                else replace(self.settings, seed=self.settings.seed + number)
+            )
+            jobs.append(replace(self, settings=settings, guide=self.guide.copy() if self.guide else None))
+        return jobs
+
     def ends(self, new: Ids) -> bool:
         """Whether the text is complete with these new tokens."""
         return self.ends_itself(new) or len(new) >= self.max_tokens or self.loops(new)
@@ -45,7 +57,9 @@ class Job:
 
     def restrict(self, scores: Floats, new: Ids) -> None:
         """Change the scores [vocabulary] for the token after `new`, in place."""
-        settings, text = self.settings, [*self.prompt, *new]
+        settings = self.settings
+        looks_back = settings.repetition_penalty != 1 or settings.no_repeat or settings.no_copy or settings.banned
+        text = [*self.prompt, *new] if looks_back else []  # else a step would cost more as the text grows
         if settings.repetition_penalty != 1:
             seen = scores[text]
             scores[text] = np.where(seen < 0, seen * settings.repetition_penalty, seen / settings.repetition_penalty)
@@ -59,7 +73,7 @@ class Job:
             self.guide.restrict(scores, new)
 
         for forced, due in (
-            (settings.forced_first, len(text) == 1),
+            (settings.forced_first, len(self.prompt) + len(new) == 1),
             (settings.forced_last, len(new) == self.max_tokens - 1),
         ):
             if forced and due:

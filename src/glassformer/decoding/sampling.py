@@ -1,31 +1,12 @@
-"""Writing one token after another: the likeliest, or one drawn by chance."""
-
-from collections.abc import Iterator, Sequence
+"""Choosing the next token: the likeliest, or one drawn by chance."""
 
 import numpy as np
 
-from glassformer.decoding.rules import Job
 from glassformer.decoding.scores import best, highest
 from glassformer.decoding.settings import Settings
-from glassformer.engines.interface import Engine, Floats, Handle
+from glassformer.engines.interface import Floats
 
 _BLOCK = 512
-
-
-def write_stepwise(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -> Iterator[list[list[int]]]:
-    """Yields every job's new tokens after each step. A text that ends leaves `handles`, which frees its cache."""
-    written: list[list[int]] = [[] for _ in jobs]
-    # Each text has its own generator, so what it draws does not depend on its batch.
-    generators = [np.random.default_rng(job.settings.seed) for job in jobs]
-    active = list(range(len(jobs)))  # the job of each handle
-    while active:
-        unread = [written[index][-1:] or jobs[index].prompt[handles[row].length :] for row, index in enumerate(active)]
-        for index, scores in zip(active, engine.step(handles, unread), strict=True):
-            jobs[index].restrict(scores, written[index])
-            written[index].append(choose(scores, jobs[index].settings, generators[index]))
-        yield written
-        rows = [row for row, index in enumerate(active) if not jobs[index].ends(written[index])]
-        active, handles[:] = [active[row] for row in rows], [handles[row] for row in rows]
 
 
 def choose(scores: Floats, settings: Settings, generator: np.random.Generator) -> int:

@@ -116,11 +116,11 @@ class Settings:
             raise GlassformerError("bad_words_ids in generation_config.json must be a list of lists of tokens.")
 
 
-def with_sampling(generation: Mapping[str, Any], options: Options) -> Options:
+def with_sampling(generation: Mapping[str, Any], options: Options, samples: int = 1) -> Options:
     """The options with a temperature, if they leave it out and either they or the checkpoint ask for sampling."""
     beams = options.get("beams") or generation.get("num_beams") or 1
-    is_narrowed = bool(options.get("top_k") or options.get("top_p"))
-    if options.get("temperature") is not None or not (is_narrowed or (generation.get("do_sample") and beams == 1)):
+    is_asked = bool(options.get("top_k") or options.get("top_p")) or samples > 1
+    if options.get("temperature") is not None or not (is_asked or (generation.get("do_sample") and beams == 1)):
         return options
     stated = generation.get("temperature")
     return options | {"temperature": 1.0 if stated is None else stated}

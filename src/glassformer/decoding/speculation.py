@@ -5,16 +5,14 @@ logits after it are at hand already. So the text is the same as without guessing
 """
 
 from collections import deque
-from collections.abc import Iterator
 from statistics import median
 from time import perf_counter
 
 import numpy as np
 
-from glassformer.decoding.guessers import Guesser
-from glassformer.decoding.rules import Job
-from glassformer.decoding.sampling import choose
-from glassformer.engines.interface import Engine, Handle
+from glassformer.decoding.drafters import Drafter
+from glassformer.decoding.request import Request
+from glassformer.engines.interface import Engine
 
 MOST_GUESSES = 11
 
@@ -35,41 +33,47 @@ class _Price:
             self.share = max(median(self._shares), 0.05)
 
 
-def write_with_guesses(engine: Engine, job: Job, handle: Handle, guesser: Guesser) -> Iterator[list[list[int]]]:
-    """Like write_stepwise, for one text."""
-    written: list[int] = []
-    guesses: list[int] = []
-    generator, price = np.random.default_rng(job.settings.seed), _Price()
-    logits = engine.step([handle], [job.prompt[handle.length :]])
-    while True:
-        for scores, guess in zip(logits, [*guesses, None], strict=True):
-            job.restrict(scores, written)
-            written.append(token := choose(scores, job.settings, generator))
-            guesser.add(token)
-            if (ends := job.ends(written)) or token != guess:
-                break
-        handle.take_back(handle.length - (len(job.prompt) + len(written) - 1))
-        yield [written]
-        if ends:
-            return
+class Speculation:
+    """For one request."""
+
+    def __init__(self, engine: Engine, drafter: Drafter) -> None:
+        self._engine = engine
+        self._drafter = drafter
+        self._price = _Price()
+        self._told = 0  # new tokens that the drafter knows of. Others may have come in steps with other requests
+
+    def step(self, request: Request) -> bool:
+        """Gives the request one token or more. Returns whether it has ended."""
+        handle, last = request.handle, request.new[-1]
+        assert handle
+        most = min(MOST_GUESSES, request.job.max_tokens - len(request.new) - 1) if self._told else 0  # time a plain one
+        for token in request.new[self._told :]:
+            self._drafter.add(token)
+        self._told = len(request.new)
+
         start = perf_counter()
-        most = min(MOST_GUESSES, job.max_tokens - len(written) - 1) if len(written) > 1 else 0  # first time a plain one
-        guesses = _worth_trying(guesser, price.share, most)
-        logits = engine.step([handle], [[token, *guesses]], each=True)
+        guesses = _worth_trying(self._drafter, self._price.share, most)
+        logits = self._engine.step([handle], [[last, *guesses]], each=True)
         if guesses and np.isnan(logits[:, 0]).any():  # in a guess's values, it spreads to the tokens before
             handle.take_back(1 + len(guesses))
-            guesses, logits = [], engine.step([handle], [[token]])
-        price.note(len(guesses), perf_counter() - start)
+            guesses, logits = [], self._engine.step([handle], [[last]])
+        self._price.note(len(guesses), perf_counter() - start)
+
+        for row, guess in zip(logits, [*guesses, None], strict=True):
+            if (has_ended := request.advance(row)) or request.new[-1] != guess:
+                break
+        handle.take_back(handle.length - (request.length - 1))
+        return has_ended
 
 
-def _worth_trying(guesser: Guesser, share: float, most: int) -> list[int]:
+def _worth_trying(drafter: Drafter, share: float, most: int) -> list[int]:
     """Guesses, for as long as one more raises the tokens to be expected for the step's time."""
     guesses: list[int] = []
     all_right = expected = 1.0
     while len(guesses) < most:
-        all_right *= guesser.chance(guesses)
+        all_right *= drafter.chance(guesses)
         if all_right / share <= expected / (1 + share * len(guesses)):
             break
-        guesses.append(guesser.guess(guesses))
+        guesses.append(drafter.guess(guesses))
         expected += all_right
     return guesses

@@ -1,22 +1,20 @@
-"""Chat: a conversation goes through the checkpoint's template, and its cache is kept for the next turn."""
+"""Chat: a conversation goes through the checkpoint's template."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.grammars import Calls
-from glassformer.decoding.rules import Job
 from glassformer.decoding.settings import Options
-from glassformer.engines.interface import Engine, Handle, Ids, shared_length
 from glassformer.errors import GlassformerError, log
 from glassformer.tasks.generation import Begun, Writer
 from glassformer.tasks.inputs import require_template, split_conversation, text_ids
-from glassformer.tasks.lists import Text
+from glassformer.tasks.lists import Text, in_groups
 from glassformer.text.chat_template import is_unfinished
 from glassformer.text.pairs import Pair
 from glassformer.text.tokenizer import Tokens
-from glassformer.text.tools import Tool
+from glassformer.text.tools import Tool, read_tools
 
 
 def conversation_ids(
@@ -57,28 +55,47 @@ def calls_of(checkpoint: Checkpoint, tools: Sequence[Tool]) -> Calls | None:
     return None
 
 
-class ChatMemory:
-    """The cache of the latest conversation. A turn reads only the tokens that are not in it."""
+class Assistant:
+    """One call's settings, applied to any number of conversations."""
 
-    def __init__(self) -> None:
-        # A turn takes the cache out and puts it back when it is done, so two threads never share it.
-        self._latest: deque[tuple[Engine, Handle, Ids]] = deque(maxlen=1)
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        make_writer: Callable[..., Writer],
+        options: Options,
+        thinking: bool | None,
+        tools: Sequence[Tool] | None,
+        samples: int,
+    ) -> None:
+        """`make_writer` takes the keywords of a Writer."""
+        self._checkpoint, self._options = checkpoint, options
+        self._thinking, self._samples = thinking, samples
+        self._tools = None if tools is None else read_tools(tools)
+        calls = calls_of(checkpoint, self._tools or [])
+        self._make_writer = partial(make_writer, chat=True, thinking=thinking, calls=calls)
 
-    def reply(self, writer: Writer, ids: Ids) -> Iterator[str]:
-        return writer.pieces(self._drafts(writer, writer.job(ids)))
+    def stream(self, conversation: Text) -> Iterator[str]:
+        ids = self._ids(conversation)
+        return self._make_writer(begun=begun_part(self._checkpoint, conversation)).stream(ids)
 
-    def _drafts(self, writer: Writer, job: Job) -> Iterator[Ids]:
-        handle = self._take(writer.engine, job.prompt)
-        new: Ids = ()
-        for new in writer.drafts(job, handle):
-            yield new
-        read = new[:-1] if job.settings.beams == 1 else ()  # beams have only the prompt in common
-        self._latest.append((writer.engine, handle, [*job.prompt, *read]))
+    def replies(self, conversations: Sequence[Text]) -> list[Any]:
+        prompts = [self._ids(conversation) for conversation in conversations]
+        # Replies that go on from a thought, from an answer or from nothing are read in different ways.
+        parts = [begun_part(self._checkpoint, conversation) for conversation in conversations]
+        replies: dict[int, Any] = {}
+        for begun in dict.fromkeys(parts):
+            places = [at for at, part in enumerate(parts) if part == begun]
+            own = self._replies(begun, [prompts[at] for at in places], [conversations[at] for at in places])
+            replies.update(zip(places, own, strict=True))
+        return [replies[at] for at in range(len(conversations))]
 
-    def _take(self, engine: Engine, prompt: Ids) -> Handle:
-        """A sequence that has read what it can of the prompt. One token is left over, to give logits."""
-        with suppress(IndexError):
-            owner, handle, read = self._latest.pop()
-            if owner is engine:
-                return handle.fork(shared_length(read, prompt[:-1]))
-        return engine.start([()])[0]
+    def _replies(self, begun: Begun, prompts: list[list[int]], conversations: list[Text]) -> list[Any]:
+        writer = self._make_writer(begun=begun)
+        texts = [*map(writer.text, writer.write(prompts, texts=conversations, samples=self._samples))]
+        if self._tools is not None:
+            texts = [writer.reply(prompts[at // self._samples], text) for at, text in enumerate(texts)]
+        return in_groups(texts, self._samples)
+
+    def _ids(self, conversation: Text) -> list[int]:
+        thinking = thinking_for(conversation, self._thinking, self._options)
+        return conversation_ids(self._checkpoint, conversation, thinking, self._tools or [])

@@ -1,21 +1,23 @@
 """Writing text: continuing a prompt, or answering a source."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.beams import search_beams
+from glassformer.decoding.drafters import Drafter
 from glassformer.decoding.grammars import Calls, Thought, grammar
-from glassformer.decoding.guessers import Guesser
+from glassformer.decoding.prefix_cache import PrefixCache
+from glassformer.decoding.request import Request
 from glassformer.decoding.rules import Job
-from glassformer.decoding.sampling import write_stepwise
+from glassformer.decoding.scheduler import Scheduler
 from glassformer.decoding.settings import Options, Settings, read_settings, unhindered
-from glassformer.decoding.speculation import write_with_guesses
 from glassformer.decoding.stopping import cut_at_stop
-from glassformer.engines.interface import Engine, Handle, Ids, batches
+from glassformer.decoding.streaming import TextStream
+from glassformer.engines.interface import Engine, Ids, batches
 from glassformer.errors import GlassformerError, TooLong, check_count, log
 from glassformer.tasks.inputs import require_head
 from glassformer.tasks.lists import Text, noting
@@ -30,6 +32,8 @@ Begun = Literal["thought", "answer"] | None  # the part of a reply that the prom
 # New tokens, where neither the user nor the checkpoint says. A base model seldom stops by itself. A chat has no limit.
 CONTINUATION_TOKENS = 64
 ANSWER_TOKENS = 512
+
+MOST_SAMPLES = 1024  # of one input
 
 _BATCH_ROWS = 64
 _BATCH_TOKENS = 16_384  # in the cache of one batch, at the most
@@ -69,13 +73,15 @@ class Writer:
         calls: Calls | None = None,
         begun: Begun = None,
         usual_tokens: int | None = None,
-        guesser: Callable[[Job], Guesser | None] = lambda _: None,
+        make_drafter: Callable[[Job], Drafter | None] = lambda _: None,
+        prefixes: PrefixCache | None = None,
     ) -> None:
         """`usual_tokens` is the limit where the options set none, whatever the checkpoint says."""
         require_head(checkpoint.plan, "next-token")
         self.engine = engine
         self.settings = read_settings(checkpoint.generation, checkpoint.plan.head.outputs, options)
-        self._checkpoint, self._options, self._guesser = checkpoint, options, guesser
+        self.make_drafter = make_drafter
+        self._checkpoint, self._options, self._prefixes = checkpoint, options, prefixes
         self._is_limited = options.get("max_tokens") is not None  # by the user
         self._tokenizer = checkpoint.tokenizers.target
         self._begun = begun
@@ -111,29 +117,37 @@ class Writer:
         return Job(prompt, source, most, least, settings, self._has_stop_string, guide, ends_loops)
 
     def write(
-        self, inputs: Sequence[Ids], name: Callable[[int], str] = lambda _: "The text", texts: Sequence[Text] = ()
+        self,
+        inputs: Sequence[Ids],
+        name: Callable[[int], str] = lambda _: "The text",
+        texts: Sequence[Text] = (),
+        samples: int = 1,
     ) -> list[list[int]]:
-        """Each input's new tokens. `name` tells a message which input it is about.
+        """The new tokens of so many samples of each input. `name` tells a message which input it is about.
 
         Given the user's `texts`, one for each input, it reports those whose output was cut.
         """
-        jobs, beams = [self.job(ids, name(index)) for index, ids in enumerate(inputs)], self.settings.beams
+        jobs = [job for index, ids in enumerate(inputs) for job in self.job(ids, name(index)).samples(samples)]
+        beams = self.settings.beams
         needs = [len(job.source or job.prompt) + beams * min(job.max_tokens, CONTINUATION_TOKENS) for job in jobs]
         written: list[list[int]] = []
         for batch in batches([max(need, beams * _BATCH_TOKENS // _BATCH_ROWS) for need in needs], _BATCH_TOKENS):
             *_, last = self.steps(jobs[batch])
             written += last
-        if cut := [index for index in range(len(texts)) if jobs[index].was_cut(written[index])]:
-            self._report_cut(jobs[cut[0]], written[cut[0]], [texts[index] for index in cut])
+        if cut := [at for at in range(len(texts) * samples) if jobs[at].was_cut(written[at])]:
+            self._report_cut(jobs[cut[0]], written[cut[0]], [texts[at // samples] for at in cut])
         return written
 
     def stream(self, ids: Ids) -> Iterator[str]:
-        return self.pieces(self.drafts(self.job(ids)))
+        return self._pieces(self.job(ids))
 
-    def drafts(self, job: Job, handle: Handle | None = None) -> Iterator[Ids]:
-        """The new tokens as they become certain. A given `handle` has read a part of the prompt."""
-        for (new,) in self.steps([job], [handle] if handle else None):
-            yield new
+    def _pieces(self, job: Job) -> Iterator[str]:
+        stream = self.text_stream()
+        for (new,) in self.steps([job]):
+            if piece := stream.more(new, len(new), finished=False):
+                yield piece
+        if piece := stream.more(new, len(new), finished=True):
+            yield piece
         if job.was_cut(new):
             self._report_cut(job, new)
 
@@ -157,30 +171,21 @@ class Writer:
             level = logging.DEBUG  # the user asked for that, and only a table has to show which rows it met
         log.log(level, message, len(new), remedy, extra=noting(texts, "the output was cut short") if texts else None)
 
-    def steps(self, jobs: Sequence[Job], handles: list[Handle] | None = None) -> Iterator[list[list[int]]]:
+    def steps(self, jobs: Sequence[Job]) -> Iterator[list[list[int]]]:
         """Every job's new tokens after each step. With beams, nothing is certain until the end."""
-        handles = handles or self.engine.start([job.source or () for job in jobs])
         if self.settings.beams > 1:
-            return iter([search_beams(self.engine, jobs, handles)])
-        # Several texts share their steps already, so guessing would not pay.
-        if len(jobs) == 1 and self.engine.is_same_in_any_batch and (guesser := self._guesser(jobs[0])):
-            return write_with_guesses(self.engine, jobs[0], handles[0], guesser)
-        return write_stepwise(self.engine, jobs, handles)
-
-    def pieces(self, drafts: Iterable[Ids]) -> Iterator[str]:
-        """What each longer draft adds to the text for good."""
-        shown = ""
-        tokens: Ids = ()
-        for tokens in drafts:
-            text = self.text(tokens, finished=False)
-            if len(text) > len(shown):
-                yield text[len(shown) :]
-                shown = text
-        if rest := self.text(tokens)[len(shown) :]:
-            yield rest
+            return iter([search_beams(self.engine, jobs)])
+        requests = [Request(job, make_drafter=self.make_drafter) for job in jobs]
+        written = [request.new for request in requests]
+        # What is kept of one text would keep the memory of its whole batch.
+        scheduler = Scheduler(self.engine, prefixes=self._prefixes if len(jobs) == 1 else None)
+        return (written for _ in scheduler.run(requests))
 
     def text(self, new: Ids, *, finished: bool = True) -> str:
-        return cut_at_stop(self._decode(new, finished), self.settings.stop, finished=finished)
+        return cut_at_stop(self._decode(new, finished=finished), self.settings.stop, finished=finished)
+
+    def text_stream(self) -> TextStream:
+        return TextStream(self._decode, self.settings.stop)
 
     def reply(self, prompt: Ids, text: str, *, finished: bool = True) -> Reply:
         form = self._calls.form if self._calls else None
@@ -211,11 +216,13 @@ class Writer:
 
         return vocabulary_of(self._tokenizer, self._checkpoint.plan.head.outputs)
 
-    def _decode(self, new: Ids, finished: bool = True) -> str:
-        new = new[:-1] if new and new[-1] in self.settings.end_tokens else new
+    def _decode(self, tokens: Ids, *, finished: bool = True, is_start: bool = True) -> str:
+        new = tokens[:-1] if tokens and tokens[-1] in self.settings.end_tokens else tokens
         if not self._is_guided:
-            return self._tokenizer.decode(new, continues=self._continues, finished=finished)
+            return self._tokenizer.decode(new, continues=self._continues or not is_start, finished=finished)
         text = self._vocabulary.text(new)
+        if not is_start:
+            return text
         if self.settings.holds:
             has_own_space = any(choice.startswith(text) for choice in self.settings.choices)
         else:
@@ -227,8 +234,12 @@ class Writer:
         return b"".join(map(self._tokenizer.piece, ids)).decode(errors="ignore")
 
     def _has_stop_string(self, new: Ids) -> bool:
-        text = self._decode(new) if self.settings.stop else ""
-        return any(stop in text for stop in self.settings.stop)
+        """One that was not there a step ago lies in the last few tokens. The whole text only confirms it."""
+        if not (stops := self.settings.stop):
+            return False
+        reach = 4 * max(map(len, stops)) + 8  # a token may be one byte of a character
+        ending = self._decode(new[-reach:], is_start=len(new) <= reach)
+        return any(stop in ending and stop in self._decode(new) for stop in stops)
 
 
 def with_endings(settings: Settings, checkpoint: Checkpoint, chat: bool) -> Settings:

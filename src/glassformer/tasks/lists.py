@@ -48,6 +48,11 @@ def is_conversation(text: object) -> bool:
     return isinstance(text, list | tuple) and any(isinstance(item, Mapping) for item in text)
 
 
+def in_groups(samples: list[Any], size: int) -> list[Any]:
+    """Each input's samples, or its only one."""
+    return samples if size == 1 else [samples[start : start + size] for start in range(0, len(samples), size)]
+
+
 def side_by_side(first: list[Any], second: list[Any], nouns: tuple[str, str]) -> tuple[list[Any], list[Any]]:
     """Equally long. One item serves all those of the other list."""
     if len(first) != len(second) and 1 not in (len(first), len(second)):

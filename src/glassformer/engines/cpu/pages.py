@@ -5,6 +5,7 @@ being copied. A page is freed when the last text that holds it is.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ class Pool:
         self.spare: list[_Memory] = []
 
     def take(self) -> _Memory:
-        if self.spare:
+        with suppress(IndexError):  # not `if`, since threads may fork from one text
             return self.spare.pop()
         counts = [heads * head_numbers(size, latent) // STRIP for heads, size, latent in self._slots]
         memory, slots = allocate(sum(counts) * STRIP * self._number_bytes), []

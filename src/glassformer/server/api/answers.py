@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
-from glassformer.decoding.batching import Chance, Writing
+from glassformer.decoding.request import Logprobs, Request
 from glassformer.server.api.orders import Order
 from glassformer.text.chat_template import REASONING
 from glassformer.text.tools import CALLS, ToolCall
 
 Json = dict[str, Any]
 _LEAST = -9999.0  # JSON has no minus infinity
+_CONTEXT = 8  # earlier tokens, on which the text of the next may depend
 
 
 class Choice(ABC):
@@ -24,10 +25,11 @@ class Choice(ABC):
     whole_object: str
     chunk_object: str
 
-    def __init__(self, order: Order, index: int, text: Writing) -> None:
+    def __init__(self, order: Order, index: int, text: Request) -> None:
         self._order, self._index, self._text = order, index, text
         self._seen = self._sent_tokens = 0
         self._has_ended = False
+        self._stream = order.writer.text_stream()
 
     def whole(self) -> Json:
         part, reason = self._news(is_done=True)
@@ -41,7 +43,7 @@ class Choice(ABC):
         if self._has_ended or (not is_done and self._seen == len(self._text.new)):
             return
         part, reason = self._news(is_done)
-        if part or (is_done and self._text.rivals is not None):
+        if part or (is_done and self._text.top_logprobs is not None):
             yield self._choice(self._in_chunk(part), self._chances(is_done), None)
         if is_done:
             self._has_ended = True
@@ -49,20 +51,25 @@ class Choice(ABC):
 
     def _news(self, is_done: bool) -> tuple[Json, str]:
         """What has not been sent, and why the text ends if it does."""
-        new, writer = list(self._text.new), self._order.writer
-        self._seen, part = len(new), self._unsent(writer.text(new, finished=is_done), is_done)
-        return part, "length" if self._text.was_cut else "tool_calls" if CALLS in part else "stop"
+        self._seen = len(self._text.new)
+        part = self._unsent(self._stream.more(self._text.new, self._seen, finished=is_done), is_done)
+        return part, "length" if self._was_cut(is_done) else "tool_calls" if CALLS in part else "stop"
+
+    def _was_cut(self, is_done: bool) -> bool:
+        return is_done and self._text.job.was_cut(self._text.new)
 
     def _chances(self, is_done: bool) -> Json | None:
         """Those not sent, of the tokens that show in the text: no end token, and no part of a stop string."""
-        if self._text.rivals is None:
+        if self._text.top_logprobs is None:
             return None
-        new, writer, first = self._text.new[: self._seen], self._order.writer, self._sent_tokens
-        shown = writer.text(new, finished=is_done)
-        while len(new) > first and not (is_done and self._text.was_cut) and writer.text(new[:-1]).startswith(shown):
-            new.pop()
-        self._sent_tokens = len(new)
-        return self._logprobs([*zip(new, self._text.chances, strict=False)], first)
+        new, writer = self._text.new, self._order.writer
+        first, end = self._sent_tokens, self._seen
+        start = max(first - _CONTEXT, 0)
+        shown = writer.text(new[start:end], finished=is_done)
+        while end > first and not self._was_cut(is_done) and writer.text(new[start : end - 1]).startswith(shown):
+            end -= 1
+        self._sent_tokens = end
+        return self._logprobs([*zip(new[first:end], self._text.logprobs[first:end], strict=True)])
 
     def _spelling(self, token: int) -> bytes:
         return self._order.tokenizer.spell(token) or self._order.tokenizer.piece(token)
@@ -83,14 +90,15 @@ class Choice(ABC):
     def _in_chunk(self, part: Json) -> Json: ...
 
     @abstractmethod
-    def _unsent(self, text: str, is_done: bool) -> Json: ...
+    def _unsent(self, more: str, is_done: bool) -> Json: ...
 
     @abstractmethod
-    def _logprobs(self, tokens: list[tuple[int, Chance]], first: int) -> Json: ...
+    def _logprobs(self, tokens: list[tuple[int, Logprobs]]) -> Json: ...
 
 
 class ChatChoice(Choice):
     prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
+    _whole = ""
     _reasoning = _content = ""  # as sent
 
     def opening(self) -> list[Json]:
@@ -103,8 +111,9 @@ class ChatChoice(Choice):
         calls = [{"index": index} | call for index, call in enumerate(part.get(CALLS, ()))]
         return {"delta": part | ({CALLS: calls} if calls else {})}
 
-    def _unsent(self, text: str, is_done: bool) -> Json:
-        reply = self._order.writer.reply(self._text.job.prompt, text, finished=is_done)
+    def _unsent(self, more: str, is_done: bool) -> Json:
+        self._whole += more
+        reply = self._order.writer.reply(self._text.job.prompt, self._whole, finished=is_done)
         part = {
             REASONING: reply.reasoning[len(self._reasoning) :],
             "content": reply.content[len(self._content) :],
@@ -113,45 +122,42 @@ class ChatChoice(Choice):
         self._reasoning, self._content = max(self._reasoning, reply.reasoning), max(self._content, reply.content)
         return {key: value for key, value in part.items() if value}
 
-    def _logprobs(self, tokens: list[tuple[int, Chance]], first: int) -> Json:
+    def _logprobs(self, tokens: list[tuple[int, Logprobs]]) -> Json:
         def entry(token: int, logprob: float) -> Json:
             return {"token": self._name(token), "logprob": max(logprob, _LEAST), "bytes": list(self._spelling(token))}
 
         return {
             "content": [
-                entry(token, chance.chosen) | {"top_logprobs": [entry(*rival) for rival in chance.likeliest]}
-                for token, chance in tokens[first:]
+                entry(token, chance.chosen) | {"top_logprobs": [entry(*rival) for rival in chance.top]}
+                for token, chance in tokens
             ]
         }
 
 
 class CompletionChoice(Choice):
     prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
-    _sent = 0  # characters
+    _offset = 0  # of the next token, in characters
 
     def _in_whole(self, part: Json) -> Json:
         return {"text": ""} | part
 
     _in_chunk = _in_whole
 
-    def _unsent(self, text: str, is_done: bool) -> Json:
-        more, self._sent = text[self._sent :], max(self._sent, len(text))
+    def _unsent(self, more: str, is_done: bool) -> Json:
         return {"text": more} if more else {}
 
-    def _logprobs(self, tokens: list[tuple[int, Chance]], first: int) -> Json:
+    def _logprobs(self, tokens: list[tuple[int, Logprobs]]) -> Json:
         # A character begins at each byte that continues none.
         sizes = (sum(byte & 0xC0 != 0x80 for byte in self._spelling(token)) for token, _ in tokens)
+        *offsets, self._offset = accumulate(sizes, initial=self._offset)
         return {
-            "tokens": [self._name(token) for token, _ in tokens[first:]],
-            "token_logprobs": [max(chance.chosen, _LEAST) for _, chance in tokens[first:]],
+            "tokens": [self._name(token) for token, _ in tokens],
+            "token_logprobs": [max(chance.chosen, _LEAST) for _, chance in tokens],
             "top_logprobs": [
-                {
-                    self._name(rival): max(logprob, _LEAST)
-                    for rival, logprob in [*chance.likeliest, (token, chance.chosen)]
-                }
-                for token, chance in tokens[first:]
+                {self._name(rival): max(logprob, _LEAST) for rival, logprob in [*chance.top, (token, chance.chosen)]}
+                for token, chance in tokens
             ],
-            "text_offset": [0, *accumulate(sizes)][first:-1],
+            "text_offset": offsets,
         }
 
 
@@ -186,7 +192,7 @@ class Answer:
             "prompt_tokens": read,
             "completion_tokens": written,
             "total_tokens": read + written,
-            "prompt_tokens_details": {"cached_tokens": sum(text.reused for text in prompts)},
+            "prompt_tokens_details": {"cached_tokens": sum(text.cached_tokens for text in prompts)},
         }
 
 

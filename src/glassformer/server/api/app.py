@@ -25,6 +25,7 @@ from glassformer.server.refusal import Refusal
 from glassformer.server.watching import WatchClient
 
 MOST_BYTES = 4_000_000  # of a request
+BODY_SECONDS = 30  # or a body that never ends would keep its place for ever
 
 Body = TypeVar("Body", bound=Fields)
 
@@ -85,10 +86,14 @@ def _sender(request: Request) -> tuple[str, str]:
 async def _read(request: Request, shape: type[Body]) -> Body:
     body = bytearray()
     try:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > MOST_BYTES:
-                raise ApiError(f"A request may have {MOST_BYTES:,} bytes. Send less at once.", 413, "request_too_large")
+        async with asyncio.timeout(BODY_SECONDS):
+            async for piece in request.stream():
+                body += piece
+                if len(body) > MOST_BYTES:
+                    message = f"A request may have {MOST_BYTES:,} bytes. Send less at once."
+                    raise ApiError(message, 413, "request_too_large")
+    except TimeoutError as error:
+        raise ApiError(f"The request's body did not arrive within {BODY_SECONDS} seconds.", 408, "timeout") from error
     except ClientDisconnect as error:
         raise Refusal("gone", 400) from error
     return shape.model_validate_json(body)

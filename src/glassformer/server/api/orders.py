@@ -1,11 +1,10 @@
-"""A request for text, turned into jobs for the running batch."""
+"""A request for text, turned into jobs for the scheduler."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from glassformer.decoding.batching import Writing
 from glassformer.decoding.grammars import Calls
-from glassformer.engines.interface import Ids
+from glassformer.decoding.request import Request
 from glassformer.model import Model
 from glassformer.server.api.errors import ApiError
 from glassformer.server.api.requests import COMPLETION_TOKENS, MOST_TEXTS, Chat, Completion, Tool, Writes
@@ -22,7 +21,7 @@ class Order:
     request: Writes
     writer: Writer
     tokenizer: Tokenizer
-    texts: list[Writing]  # `n` for each prompt
+    texts: list[Request]  # `n` for each prompt
 
 
 def order_chat(model: Model, request: Chat, sender: Hashable) -> Order:
@@ -47,16 +46,11 @@ def order_completion(model: Model, request: Completion, sender: Hashable) -> Ord
 
 
 def _order(
-    model: Model, request: Writes, sender: Hashable, writer: Writer, prompts: list[list[int]], rivals: int | None
+    model: Model, request: Writes, sender: Hashable, writer: Writer, prompts: list[list[int]], top_logprobs: int | None
 ) -> Order:
     client = (sender, request.user, request.safety_identifier, request.prompt_cache_key)
-
-    def writing(ids: Ids, number: int) -> Writing:
-        job = writer.job(ids, "The prompt")
-        seed = None if job.settings.seed is None else job.settings.seed + number  # or all `n` would be alike
-        return Writing(replace(job, settings=replace(job.settings, seed=seed)), rivals, client)
-
-    texts = [writing(ids, number) for ids in prompts for number in range(request.n)]
+    jobs = [job for ids in prompts for job in writer.job(ids, "The prompt").samples(request.n)]
+    texts = [Request(job, top_logprobs, client, model.drafter) for job in jobs]
     return Order(request, writer, model.checkpoint.tokenizers.target, texts)
 
 

@@ -1,4 +1,4 @@
-"""Guessing a text's next token, and how likely that guess is to be right."""
+"""Drafters for speculative decoding: guessing a text's next token, and how likely that guess is to be right."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,7 +12,7 @@ _CHANCES = {8: 0.8, 4: 0.55, 3: 0.4, 2: 0.25, 1: 0.1}
 _LONGEST = max(_CHANCES)
 
 
-class Guesser(Protocol):
+class Drafter(Protocol):
     """For one text, of which it keeps a copy."""
 
     def add(self, token: int) -> None:
