@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from glassformer.decoding.prefix_cache import Prefix, PrefixCache
 from glassformer.decoding.rules import Job
 from glassformer.decoding.scores import best, highest, log_softmax
-from glassformer.engines.interface import Engine, Floats, Handle
+from glassformer.engines.interface import Engine, Floats, Handle, shared_length
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,9 @@ class _Search:
         return self._merit(leader, self.job.max_tokens if hopes_for_length else None) > self._merit(self.ended[-1])
 
 
-def search_beams(engine: Engine, jobs: Sequence[Job]) -> list[list[int]]:
-    """Every job's new tokens."""
-    unread = [job.prompt for job in jobs]
-    handles = engine.start([job.source or () for job in jobs])  # the searches drop those that lead nowhere
+def search_beams(engine: Engine, jobs: Sequence[Job], handles: list[Handle]) -> list[list[int]]:
+    """Every job's new tokens. The searches take the handles out of `handles`, and drop those that lead nowhere."""
+    unread = [job.prompt[handle.length :] for job, handle in zip(jobs, handles, strict=True)]
     searches = [_Search(job, handles.pop(0)) for job in jobs]
     while unread:
         scores = engine.step([handle for search in searches for handle in search.handles], unread, normalised=True)
@@ -80,3 +80,13 @@ def search_beams(engine: Engine, jobs: Sequence[Job]) -> list[list[int]]:
                 scores = scores[count:]
         unread = [beam.tokens[-1:] for search in searches for beam in search.alive]
     return [search.ended[0].tokens for search in searches]
+
+
+def search_beams_from(prefixes: PrefixCache, engine: Engine, job: Job) -> list[int]:
+    """The same for a decoder's one job, whose prompt may begin as an earlier one did. Beams share only the prompt."""
+    offers = [(shared_length(one.tokens, job.prompt[:-1]), one.handle) for one in prefixes.of(engine, None)]
+    length, parent = max(offers, key=lambda offer: offer[0], default=(0, None))
+    handle = parent.fork(length) if parent else engine.start([()])[0]
+    (new,) = search_beams(engine, [job], [handle])
+    prefixes.keep(Prefix(engine, None, job.prompt, handle.fork(len(job.prompt))))
+    return new

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.decoding.beams import search_beams
+from glassformer.decoding.beams import search_beams, search_beams_from
 from glassformer.decoding.drafters import Drafter
 from glassformer.decoding.grammars import Calls, Thought, grammar
 from glassformer.decoding.prefix_cache import PrefixCache
@@ -173,13 +173,14 @@ class Writer:
 
     def steps(self, jobs: Sequence[Job]) -> Iterator[list[list[int]]]:
         """Every job's new tokens after each step. With beams, nothing is certain until the end."""
+        prefixes = self._prefixes if len(jobs) == 1 else None  # one text would keep the memory of its whole batch
+        if self.settings.beams > 1 and prefixes:
+            return iter([[search_beams_from(prefixes, self.engine, jobs[0])]])
         if self.settings.beams > 1:
-            return iter([search_beams(self.engine, jobs)])
+            return iter([search_beams(self.engine, jobs, self.engine.start([job.source or () for job in jobs]))])
         requests = [Request(job, make_drafter=self.make_drafter) for job in jobs]
         written = [request.new for request in requests]
-        # What is kept of one text would keep the memory of its whole batch.
-        scheduler = Scheduler(self.engine, prefixes=self._prefixes if len(jobs) == 1 else None)
-        return (written for _ in scheduler.run(requests))
+        return (written for _ in Scheduler(self.engine, prefixes=prefixes).run(requests))
 
     def text(self, new: Ids, *, finished: bool = True) -> str:
         return cut_at_stop(self._decode(new, finished=finished), self.settings.stop, finished=finished)
