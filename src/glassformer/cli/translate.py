@@ -83,14 +83,15 @@ def _open(flags: ModelFlags, texts: Sequence[str], to: str | None) -> "Model":
 
 def _shared_target(model: "Model", texts: Sequence[str]) -> str | None:
     """A file goes into one language: that of the task in its first line, or else the one that most of it calls for."""
-    from glassformer.tasks.directions import choose_direction, is_no_translation, require_translator, typed_task
+    from glassformer.tasks.directions import Abilities, choose_direction, require_translator, typed_task
 
     checkpoint, sample = model.checkpoint, "\n".join(texts)
     require_translator(checkpoint, sample, None)
+    abilities = Abilities.of(checkpoint)
     targets = {typed.target for typed, _ in map(typed_task, texts) if typed}
-    if len(targets) > 1 or any(is_no_translation(checkpoint, text) for text in texts[:1]):
+    if len(targets) > 1 or abilities.reads_whole(texts[0]):
         return None
-    target = targets.pop() if targets else choose_direction(checkpoint, sample, None, None).target
+    target = targets.pop() if targets else choose_direction(abilities, sample, None, None).target
     return target.name if target else None
 
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.files import read_json
@@ -43,19 +42,31 @@ def typed_task(text: str) -> tuple[Direction | None, str]:
     return None, text
 
 
-def has_other_task(text: str) -> bool:
-    """Such as `summarize:`."""
-    return _OTHER_TASK.match(text) is not None and typed_task(text)[0] is None
+@dataclass(frozen=True)
+class Abilities:
+    """What a checkpoint's files say of its translating. They are read once for any number of texts."""
 
+    checkpoint: Checkpoint
+    stated: list[Direction]
+    was_tuned_here: bool
+    learned_whole_texts: bool
 
-def is_no_translation(checkpoint: Checkpoint, text: str) -> bool:
-    """Whether the text is to be read whole: under another task of T5's, or by a model that learned whole texts."""
-    family, metrics = checkpoint.family.name, _metrics(checkpoint)
-    if family in ("T5", "mT5") and has_other_task(text):
-        return True
-    if metrics.get("task") == "translate":
-        return metrics.get("data", {}).get("sentences", 1) > 1
-    return family == "BART"  # the published ones summarise
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Abilities":
+        metrics = read_json(checkpoint.folder / "metrics.json")  # what `train` left beside a model that it made
+        was_tuned_here = checkpoint.adapter is not None or bool(metrics.get("from"))
+        if metrics.get("task") == "translate":
+            learned_whole_texts = metrics.get("data", {}).get("sentences", 1) > 1
+        else:
+            learned_whole_texts = checkpoint.family.name == "BART"  # the published ones summarise
+        # A model that was fine-tuned keeps its base's settings, but may have learned anything.
+        stated = [] if was_tuned_here else _stated_directions(checkpoint)
+        return cls(checkpoint, stated, was_tuned_here, learned_whole_texts)
+
+    def reads_whole(self, text: str) -> bool:
+        """So does T5 under a task that is no translation, such as `summarize:`."""
+        has_other_task = _OTHER_TASK.match(text) is not None and typed_task(text)[0] is None
+        return self.learned_whole_texts or (has_other_task and self.checkpoint.family.name in ("T5", "mT5"))
 
 
 def best_model(text: str, target: Language) -> str:
@@ -78,14 +89,14 @@ def require_translator(checkpoint: Checkpoint, text: str, target: Language | Non
         raise refusal(text, target or usual_target(text), f"is {describe(plan)} and cannot translate")
 
 
-def choose_direction(checkpoint: Checkpoint, text: str, to: Language | None, typed: Direction | None) -> Direction:
+def choose_direction(abilities: Abilities, text: str, to: Language | None, typed: Direction | None) -> Direction:
+    checkpoint, stated = abilities.checkpoint, abilities.stated
     if to and typed and typed.target != to:
         raise GlassformerError(f"The text begins with {typed.prefix.strip()!r}, but {to.name} is asked for. Keep one.")
     asked = typed.target if typed else to
     target = asked or usual_target(text)
     if checkpoint.plan.kind == "decoder":
         return Direction(target, f"Translate into {'Simplified ' * (target == CHINESE)}{target.name}: ")
-    stated = stated_directions(checkpoint)
     if not stated:
         # Its output will tell Chinese from English, but not French from German.
         if to and not typed and to != ENGLISH and (to not in LANGUAGES or to.script == ENGLISH.script):
@@ -102,10 +113,7 @@ def choose_direction(checkpoint: Checkpoint, text: str, to: Language | None, typ
     raise refusal(text, target, cause + " (see --to)" * (len(names) > 1))
 
 
-def stated_directions(checkpoint: Checkpoint) -> list[Direction]:
-    """A model that was fine-tuned keeps its base's settings, but may have learned anything."""
-    if was_tuned_here(checkpoint):
-        return []
+def _stated_directions(checkpoint: Checkpoint) -> list[Direction]:
     tokenizers, tasks = checkpoint.tokenizers, checkpoint.config.get("task_specific_params")
     # In place of a code, Marian may name a family of languages.
     source, target = (
@@ -123,12 +131,3 @@ def stated_directions(checkpoint: Checkpoint) -> list[Direction]:
     )
     known = (typed_task(prefix)[0] for prefix in prefixes if isinstance(prefix, str))
     return [Direction(one.target, one.prefix, ENGLISH, True) for one in known if one]
-
-
-def was_tuned_here(checkpoint: Checkpoint) -> bool:
-    return checkpoint.adapter is not None or bool(_metrics(checkpoint).get("from"))
-
-
-def _metrics(checkpoint: Checkpoint) -> dict[str, Any]:
-    """What `train` left beside the model, if it made it."""
-    return read_json(checkpoint.folder / "metrics.json")

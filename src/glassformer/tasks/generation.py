@@ -80,7 +80,7 @@ class Writer:
         require_head(checkpoint.plan, "next-token")
         self.engine = engine
         self.settings = read_settings(checkpoint.generation, checkpoint.plan.head.outputs, options)
-        self.make_drafter = make_drafter
+        self._make_drafter = make_drafter
         self._checkpoint, self._options, self._prefixes = checkpoint, options, prefixes
         self._is_limited = options.get("max_tokens") is not None  # by the user
         self._tokenizer = checkpoint.tokenizers.target
@@ -178,7 +178,7 @@ class Writer:
             return iter([[search_beams_from(prefixes, self.engine, jobs[0])]])
         if self.settings.beams > 1:
             return iter([search_beams(self.engine, jobs, self.engine.start([job.source or () for job in jobs]))])
-        requests = [Request(job, make_drafter=self.make_drafter) for job in jobs]
+        requests = [Request(job, make_drafter=self._make_drafter) for job in jobs]
         written = [request.new for request in requests]
         return (written for _ in Scheduler(self.engine, prefixes=prefixes).run(requests))
 

@@ -9,15 +9,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.decoding.settings import Options, with_sampling
 from glassformer.errors import log
 from glassformer.tasks.chat import conversation_ids
-from glassformer.tasks.directions import (
-    Direction,
-    choose_direction,
-    is_no_translation,
-    refusal,
-    require_translator,
-    typed_task,
-    was_tuned_here,
-)
+from glassformer.tasks.directions import Abilities, Direction, choose_direction, refusal, require_translator, typed_task
 from glassformer.tasks.generation import ANSWER_TOKENS, Writer
 from glassformer.tasks.inputs import check_ids, check_text, name_text, report_unknown, split_text
 from glassformer.tasks.lists import Text, noting
@@ -53,6 +45,7 @@ class Translator:
         """`make_writer` takes the options, and the keywords of a Writer."""
         self._chats = checkpoint.plan.kind == "decoder"
         self._checkpoint = checkpoint.with_thinking(False) if self._chats else checkpoint
+        self._abilities = Abilities.of(self._checkpoint)
         self._make_writer, self._options = make_writer, options
 
     def translate(self, texts: Sequence[Text], to: str | None) -> list[str]:
@@ -76,10 +69,10 @@ class Translator:
 
     def _source(self, given: Text, name: str, target: Language | None) -> _Source:
         checkpoint, text = self._checkpoint, check_text(given, name)
-        if target is None and is_no_translation(checkpoint, text):
+        if target is None and self._abilities.reads_whole(text):
             return _Source(text, name, Direction(None), Passage([text], ["", ""]))
         typed, body = typed_task(text)
-        direction = choose_direction(checkpoint, check_text(body, name), target, typed)
+        direction = choose_direction(self._abilities, check_text(body, name), target, typed)
         most = min(_SENTENCE_TOKENS, checkpoint.plan.context // 2)
         passage = split_passage(body, lambda sentence: len(checkpoint.tokenizers.source.ids(sentence)) <= most)
         return _Source(text, name, direction, passage)
@@ -113,7 +106,7 @@ class Translator:
         if source.direction.is_stated or target is None:
             return
         # A model that the user trained may know nothing of books, but its letters tell something.
-        is_general = self._chats and not was_tuned_here(self._checkpoint)
+        is_general = self._chats and not self._abilities.was_tuned_here
         probe, most = _PROBES[is_chinese(sentence)], min(_PROBE_TOKENS, self._checkpoint.plan.context // 2)
         (written,) = self._write([(replace(source, text=probe), probe)], {"temperature": 0, "max_tokens": most})
         if not target.has_letters_in(written) or (is_general and not re.search(target.book, written.lower())):

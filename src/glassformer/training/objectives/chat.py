@@ -1,6 +1,5 @@
 """Conversations: the next token, in the assistant's turns only."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from glassformer.data.records import PIECES, WEIGHT, Record
 from glassformer.data.turns import is_learned
+from glassformer.engines.interface import shared_length
 from glassformer.model import Model
 from glassformer.tasks.inputs import require_template
 from glassformer.text.chat_template import THINK, TOKEN_BREAK, Message, TemplateRefusal
@@ -74,7 +74,7 @@ class Chat(Objective):
 
         def tokens_before(place: int) -> int:
             before = following(self._ids, prompt, text[len(prompt) : place])
-            return len(os.path.commonprefix([before, written]))
+            return shared_length(before, written)
 
         start = tokens_before(places[first])
         for piece, weight in message[PIECES]:
