@@ -1,4 +1,4 @@
-"""What guessing ahead gains: a model's replies with it and without, in turn. The texts must be the same."""
+"""What speculative decoding gains: replies with it and without, in turn. The texts must be the same."""
 
 import argparse
 import time

@@ -101,7 +101,7 @@ def test_a_result_is_the_same_to_the_bit_in_any_batch(spec, precision):
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("spec", [WIDE, TRANSLATOR, DEEPSEEK], ids=["wide", "both", "deepseek"])
 def test_it_is_also_the_same_however_a_text_is_cut_into_steps(spec, precision):
-    """Guessing ahead rests on this."""
+    """Speculative decoding rests on this."""
     (fast, _), (ids, source) = engines(spec, precision), texts(sum(range(16)), 9 * (spec is TRANSLATOR))
     whole, handles = fast.step(fast.start([source]), [ids], each=True), fast.start([source])
     for count in range(1, 16):

@@ -1,4 +1,4 @@
-"""Guessing ahead changes the number of steps, and nothing else."""
+"""Speculative decoding changes the number of steps, and nothing else."""
 
 import itertools
 

@@ -1,1 +1,1 @@
-"""Choosing tokens: greedy, sampling, guessing ahead and beams, over any engine."""
+"""Choosing tokens: greedy, sampling, speculative decoding and beams, over any engine."""
